@@ -1,0 +1,111 @@
+package gate
+
+import (
+	"crypto/rand"
+	"time"
+)
+
+// An EventType says what happened. The values are stored and printed.
+type EventType string
+
+// The things that go on the record.
+const (
+	GateOpened      EventType = "opened"
+	GateClosed      EventType = "closed"
+	WaitPassed      EventType = "passed"
+	WaitTimedOut    EventType = "timeout"     // also a wait that a failure marker ended
+	WaitInterrupted EventType = "interrupted" // by a signal
+	TimeoutMet      EventType = "met"         // Ref is the timeout
+	TurnTaken       EventType = "turn-taken"
+	TurnEnded       EventType = "turn-ended"   // Ref is the turn-taken event
+	TurnExpired     EventType = "turn-expired" // max_turn passed or the lease was lost; Ref as above
+	UnitReleased    EventType = "released"     // started late
+	UnitWithdrawn   EventType = "withdrawn"    // will not be started late
+	FileRepaired    EventType = "repaired"
+	BypassSet       EventType = "bypass-set"
+	BypassEnded     EventType = "bypass-ended"
+	FallbackTaken   EventType = "fallback"
+	DaemonStarted   EventType = "started"
+	ConfigReloaded  EventType = "reloaded"
+	ConfigRefused   EventType = "reload-failed"
+)
+
+// A Fallback is a way in which readygate carried on without one of its parts.
+type Fallback string
+
+// The values are the reason label of readygate_fallbacks_total.
+const (
+	NoDaemon         Fallback = "no_daemon"
+	DaemonSilent     Fallback = "daemon_unresponsive"
+	LastGoodConfig   Fallback = "last_good_config"
+	NoTurn           Fallback = "no_turn"
+	BypassOnItsOwn   Fallback = "bypass_without_config"
+	DaemonOutOfDate  Fallback = "daemon_config_differs"
+	HistoryInRuntime Fallback = "history_unwritable"
+)
+
+// An EventID is unique to one event, so that a copy of it counts once.
+type EventID string
+
+// NewEventID returns a fresh id.
+func NewEventID() EventID { return EventID(rand.Text()[:16]) }
+
+// A BootID is the kernel's id of one boot.
+type BootID string
+
+// An Event is one line of the history.
+type Event struct {
+	ID   EventID   `json:"id"`
+	Type EventType `json:"type"`
+	Time time.Time `json:"time"`
+	Boot BootID    `json:"boot"`
+	// Uptime orders the events of a boot, during which the wall clock may
+	// step. It is the kernel's monotonic clock, as in systemd's timestamps.
+	Uptime   time.Duration `json:"uptime_ns"`
+	Gates    []Name        `json:"gates,omitempty"`
+	Unit     Unit          `json:"unit,omitempty"`
+	Message  string        `json:"message,omitempty"` // the cause, where there is one
+	Fallback Fallback      `json:"fallback,omitempty"`
+	Ref      EventID       `json:"ref,omitempty"`
+	UID      uint32        `json:"uid"` // of the user whose command this was
+	Wait     *WaitRecord   `json:"wait,omitempty"`
+}
+
+// A WaitRecord describes a wait that has ended. It began at the event's Uptime less Took.
+type WaitRecord struct {
+	Took      time.Duration `json:"took_ns"`
+	StableFor time.Duration `json:"stable_for_ns,omitempty"`
+	// Spent lists what held the wait, in order.
+	Spent []Span `json:"spent,omitempty"`
+	// OneOff is the name of the wait's one-off checks, if it had any. It is
+	// among the event's Gates. Checks is their fingerprint.
+	OneOff Name   `json:"one_off,omitempty"`
+	Checks string `json:"checks,omitempty"`
+	// Bypassed lists the gates that counted as open without being so.
+	Bypassed []Name `json:"bypassed,omitempty"`
+	// Queued is set if the gates were open and the wait ended without its turn.
+	Queued bool `json:"queued,omitempty"`
+	// Invocation is systemd's id of the start that this wait was part of.
+	Invocation string `json:"invocation,omitempty"`
+	// Dependents are the units whose queued starts failed with this one.
+	Dependents []Unit `json:"dependents,omitempty"`
+}
+
+// A Phase is the sort of thing that holds a wait.
+type Phase string
+
+// The phases of a wait.
+const (
+	PhaseCheck  Phase = "check"  // a check fails or has not answered
+	PhaseSettle Phase = "stable" // all pass, but not yet for stable_for
+	PhaseTurn   Phase = "turn"   // queued behind another master
+)
+
+// A Span is a stretch of a wait during which one thing held it.
+type Span struct {
+	Phase Phase         `json:"phase"`
+	Gate  Name          `json:"gate"`
+	Check CheckID       `json:"check,omitempty"`
+	Cause string        `json:"cause"` // the last one seen
+	Took  time.Duration `json:"took_ns"`
+}

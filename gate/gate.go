@@ -1,0 +1,85 @@
+// Package gate decides when gates open, close or time out.
+//
+// Like every package here it is the program's inside, not a library: the
+// stable interfaces are the commands, the config and the metrics.
+package gate
+
+import (
+	"fmt"
+	"math"
+	"time"
+)
+
+// A Name names a gate, or a one-off wait.
+type Name string
+
+// Adhoc is the name of a one-off wait that was given none. No gate may have it.
+const Adhoc Name = "adhoc"
+
+// A Unit is a systemd unit's full name, such as "etcd.service".
+type Unit string
+
+// A Kind is a kind of check, such as "file".
+type Kind string
+
+// A CheckID names a check within its gate, such as "file:/pki/etcd.key".
+type CheckID string
+
+const (
+	// Never is the timeout of a wait that does not end by itself.
+	Never time.Duration = math.MaxInt64
+	// DefaultTimeout ends a wait when neither it nor its gates name a timeout.
+	DefaultTimeout = 10 * time.Minute
+	// DefaultCheckTimeout leaves an apiserver the 2 s it takes to report a dead etcd.
+	DefaultCheckTimeout = 5 * time.Second
+	// DefaultMaxTurn ends a turn whose config names no max_turn.
+	DefaultMaxTurn = 5 * time.Minute
+)
+
+// A Gate is open while all its checks pass and every gate it needs is open.
+type Gate struct {
+	Name      Name
+	Checks    []Check
+	Needs     []Name
+	StableFor time.Duration
+	Timeout   time.Duration // 0 if the config names none
+	Holds     []Unit
+	Turn      *Turn // nil without one_at_a_time
+	Source    Position
+}
+
+// A Check is a probe and the part that it plays in its gate.
+type Check struct {
+	ID    CheckID
+	Kind  Kind
+	Probe Probe
+	// Fingerprint is the same for checks of the same kind, options, interval
+	// and timeout. Such checks share their runs, also across a reload.
+	Fingerprint string
+	Advisory    bool
+	StartOnly   bool
+	Interval    time.Duration // 0 leaves the pace to the engine
+	Timeout     time.Duration // 0 means DefaultCheckTimeout
+	Source      Position
+}
+
+// A Turn says how masters take turns to start the units that a gate holds.
+type Turn struct {
+	Lock    string
+	Until   Name
+	MaxTurn time.Duration
+	Source  Position
+}
+
+// A Position is a line in a file.
+type Position struct {
+	File string
+	Line int
+}
+
+func (p Position) String() string {
+	if p.Line == 0 {
+		return p.File
+	}
+	return fmt.Sprintf("%s:%d", p.File, p.Line)
+}

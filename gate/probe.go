@@ -1,0 +1,106 @@
+package gate
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+)
+
+// A Probe observes one precondition. The engine never runs one probe twice at
+// once. A probe that keeps a connection implements io.Closer; it must work
+// again after Close.
+type Probe interface {
+	// Check looks once and returns nil if the precondition holds. Its error
+	// is one line that names the subject, what was found and what was wanted.
+	// It should return promptly once ctx ends, and still say why.
+	Check(ctx context.Context) error
+}
+
+// Hints name the kernel events after which a probe's result may differ.
+type Hints struct {
+	Paths     []string // absolute paths or globs, which need not exist
+	Mounts    bool     // the mount table
+	Addresses bool     // network addresses and links
+	Hostname  bool
+	Clock     bool // a step of the wall clock
+	Units     []Unit
+}
+
+// A Hinter is a probe that events can wake before its next poll.
+type Hinter interface {
+	Hints() Hints
+}
+
+// A Watcher turns kernel events into calls of wake, which does not block.
+// Events that follow the return of Watch are not missed.
+type Watcher interface {
+	Watch(hints Hints, wake func()) (stop func())
+}
+
+// Pace says how hard a probe may be driven. Zero fields take the engine's defaults.
+type Pace struct {
+	// Retry is the pause after a failure while someone waits.
+	Retry time.Duration
+	// CheapRetry replaces Retry after a failure marked with Cheap.
+	CheapRetry time.Duration
+	// Floor is the least average time between runs, however many waits or
+	// events ask for one. Cheap failures do not count.
+	Floor time.Duration
+}
+
+// A Pacer is a probe with a pace of its own.
+type Pacer interface {
+	Pace() Pace
+}
+
+// A Repairer is a probe that may be configured to mend what it finds. Only the
+// daemon lets it.
+type Repairer interface {
+	// CheckAndRepair is Check, but first mends what it may, and reports each change.
+	CheckAndRepair(ctx context.Context, report func(change string)) error
+}
+
+// An Expirer is a probe that reads a certificate.
+type Expirer interface {
+	// Expiry returns the end of the certificate that the last run read, if it
+	// read one. It may be called during a run.
+	Expiry() (path string, notAfter time.Time, ok bool)
+}
+
+type (
+	cheapError struct{ error }
+	finalError struct{ error }
+)
+
+func (e cheapError) Unwrap() error { return e.error }
+func (e finalError) Unwrap() error { return e.error }
+
+// Cheap marks a failure that cost no server anything, such as a refused
+// connection, so that it may be retried fast.
+func Cheap(err error) error { return cheapError{err} }
+
+// Final marks a failure that ends a wait at once, such as a failure marker.
+func Final(err error) error { return finalError{err} }
+
+// IsCheap reports whether err was marked with Cheap.
+func IsCheap(err error) bool {
+	_, ok := errors.AsType[cheapError](err)
+	return ok
+}
+
+// IsFinal reports whether err was marked with Final.
+func IsFinal(err error) bool {
+	_, ok := errors.AsType[finalError](err)
+	return ok
+}
+
+type activityKey struct{}
+
+// Doing notes the step that a probe is about to block in, such as "reading
+// /pki/etcd.key". It becomes the cause if the run, or a wait, ends there.
+func Doing(ctx context.Context, activity string) {
+	if slot, ok := ctx.Value(activityKey{}).(*atomic.Pointer[string]); ok {
+		slot.Store(&activity)
+	}
+}
