@@ -1,0 +1,76 @@
+package option
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"readygate/gate"
+)
+
+const (
+	maxNameLength = 63
+	maxUnitLength = 255 // systemd's
+)
+
+// ParseName checks the name of a gate, a lock or a one-off wait. Such a name
+// needs no quoting in a unit file, a shell, a file name or an etcd key.
+func ParseName(s string) (gate.Name, error) {
+	switch {
+	case s == "":
+		return "", errors.New("the name is empty")
+	case len(s) > maxNameLength:
+		return "", fmt.Errorf("the name %s is longer than %d characters", Quote(s), maxNameLength)
+	case !isAlphanumeric(rune(s[0])) || !consistsOf(s, "-_."):
+		return "", fmt.Errorf(`%s is not a valid name: want letters, digits, "-", "_" and ".", beginning with a letter or digit`, Quote(s))
+	}
+	return gate.Name(s), nil
+}
+
+// A Unit is a systemd unit's full name. "etcd" is read as "etcd.service".
+type Unit gate.Unit
+
+// UnmarshalText implements encoding.TextUnmarshaler with ParseUnit.
+func (u *Unit) UnmarshalText(text []byte) error {
+	parsed, err := ParseUnit(string(text))
+	*u = Unit(parsed)
+	return err
+}
+
+var unitTypes = []string{"service", "socket", "target", "mount", "automount", "device", "swap", "path", "timer", "slice", "scope"}
+
+// ParseUnit checks a unit's name and, as systemctl does, adds ".service" if it has no type.
+func ParseUnit(s string) (gate.Unit, error) {
+	s = strings.TrimSpace(s)
+	stem, unitType := s, "service"
+	if dot := strings.LastIndexByte(s, '.'); dot >= 0 {
+		suffix := s[dot+1:]
+		if slices.Contains(unitTypes, suffix) {
+			stem, unitType = s[:dot], suffix
+		} else if near, ok := Nearest(suffix, unitTypes[:4]); ok && len(suffix) >= len(near)-1 {
+			return "", fmt.Errorf("%s has an unknown unit type; did you mean %s?", Quote(s), Quote(s[:dot+1]+near))
+		}
+	}
+	name := stem + "." + unitType
+	switch {
+	case stem == "" || stem[0] == '@' || stem[0] == '.' || strings.HasSuffix(stem, ".") || !consistsOf(stem, `-_.:@\`):
+		return "", fmt.Errorf("%s is not a unit's name, such as etcd.service", Quote(s))
+	case strings.IndexByte(stem, '@') == len(stem)-1:
+		return "", fmt.Errorf("%s is a template; name one of its instances", Quote(s))
+	case len(name) > maxUnitLength:
+		return "", fmt.Errorf("the unit name %s is longer than %d characters", Quote(s), maxUnitLength)
+	}
+	return gate.Unit(name), nil
+}
+
+func isAlphanumeric(r rune) bool {
+	return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9'
+}
+
+// consistsOf reports whether s has only ASCII letters, digits and the given punctuation.
+func consistsOf(s, punctuation string) bool {
+	return !strings.ContainsFunc(s, func(r rune) bool {
+		return !isAlphanumeric(r) && !strings.ContainsRune(punctuation, r)
+	})
+}
