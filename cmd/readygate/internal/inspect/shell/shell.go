@@ -1,0 +1,354 @@
+// Package shell finds the programs that a command line or a script runs, and
+// what becomes of their failures. It runs nothing.
+package shell
+
+import (
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"mvdan.cc/sh/v3/syntax"
+)
+
+// MaxScript is the size of the largest script that is parsed.
+const MaxScript = 256 << 10
+
+// maxDepth ends the descent into scripts and functions that call each other,
+// and maxSteps the work that they can multiply.
+const (
+	maxDepth = 8
+	maxSteps = 100_000
+)
+
+// A Fate is what becomes of a command's failure.
+type Fate int
+
+const (
+	Fails       Fate = iota // the whole script fails with it
+	Handled                 // the script tests it
+	Ignored                 // "|| true" and the like
+	Overwritten             // a later command's status takes its place
+	Piped                   // the end of its pipeline decides
+	Background              // nothing waits for it
+)
+
+// Lost reports whether nothing learns of the failure.
+func (f Fate) Lost() bool { return f > Handled }
+
+// A Command is one program that would run, without wrappers such as env or timeout.
+type Command struct {
+	Argv []string
+	Env  map[string]string
+	Dir  string // set by cd; relative to the script's own directory
+	Line int    // in the outermost script, from 1; 0 without a script
+	Fate Fate
+}
+
+// Program returns the name of the program, without its directory.
+func (c Command) Program() string { return path.Base(c.Argv[0]) }
+
+// A Reader follows command lines into the scripts that they run.
+type Reader struct {
+	// ReadFile returns a script or a sourced file. If nil, none is followed.
+	ReadFile func(path string) ([]byte, error)
+}
+
+// Script returns the commands of a script, in the order of its text.
+func (r Reader) Script(text string, env map[string]string) ([]Command, error) {
+	w := &walker{Reader: r}
+	err := w.script(text, newScope(env, shebangOptions(text)), outcome{}, 0)
+	return w.commands, err
+}
+
+// Argv returns the commands that a command line runs.
+func (r Reader) Argv(argv []string, env map[string]string) []Command {
+	w := &walker{Reader: r}
+	w.run(Command{Argv: argv, Env: maps.Clone(env)})
+	return w.commands
+}
+
+type walker struct {
+	Reader
+	commands     []Command
+	depth, steps int
+}
+
+// A scope is the state of one shell process.
+type scope struct {
+	vars              map[string]string
+	funcs             map[string]*syntax.Stmt
+	args              []string
+	dir               string
+	errexit, pipefail bool
+}
+
+func newScope(env map[string]string, options []string) *scope {
+	s := &scope{vars: map[string]string{}, funcs: map[string]*syntax.Stmt{}}
+	maps.Copy(s.vars, env)
+	s.set(options)
+	return s
+}
+
+func (s *scope) fork() *scope {
+	child := *s
+	child.vars = maps.Clone(s.vars)
+	return &child
+}
+
+// set applies the options of the set builtin, or of a shell's command line.
+func (s *scope) set(options []string) {
+	for i, option := range options {
+		if option == "--" {
+			return
+		}
+		if len(option) < 2 || option[1] == '-' || option[0] != '-' && option[0] != '+' {
+			continue
+		}
+		on := option[0] == '-'
+		if strings.Contains(option, "e") {
+			s.errexit = on
+		}
+		if strings.HasSuffix(option, "o") && i+1 < len(options) {
+			switch options[i+1] {
+			case "errexit":
+				s.errexit = on
+			case "pipefail":
+				s.pipefail = on
+			}
+		}
+	}
+}
+
+// An outcome is the place of a statement in its script.
+type outcome struct {
+	status Fate // of the statement's non-zero status
+	exit   Fate // of the shell process's non-zero exit
+	tested bool // set -e does not apply here
+}
+
+func (w *walker) script(text string, s *scope, o outcome, line int) error {
+	if len(text) > MaxScript {
+		return fmt.Errorf("the script has %d bytes, want at most %d", len(text), MaxScript)
+	}
+	file, err := syntax.NewParser().Parse(strings.NewReader(strings.ReplaceAll(text, "\r\n", "\n")), "")
+	if err != nil {
+		return err
+	}
+	first := len(w.commands)
+	w.list(file.Stmts, s, o)
+	if w.depth > 0 {
+		for i := first; i < len(w.commands); i++ {
+			w.commands[i].Line = line
+		}
+	}
+	return nil
+}
+
+// nested walks a script that another runs, and reports whether it could.
+func (w *walker) nested(text string, s *scope, o outcome, line int) bool {
+	if w.depth >= maxDepth {
+		return false
+	}
+	w.depth++
+	defer func() { w.depth-- }()
+	return w.script(text, s, o, line) == nil
+}
+
+func (w *walker) list(stmts []*syntax.Stmt, s *scope, o outcome) {
+	for i, stmt := range stmts {
+		here := o
+		if i+1 < len(stmts) {
+			here.status = Overwritten
+			if readsStatus(stmts[i+1]) {
+				here.status = Handled
+			}
+		}
+		w.stmt(stmt, s, here)
+	}
+}
+
+func (w *walker) stmt(stmt *syntax.Stmt, s *scope, o outcome) {
+	if w.steps++; w.steps > maxSteps {
+		return
+	}
+	condition := outcome{status: Handled, exit: o.exit, tested: true}
+	switch {
+	case stmt.Background:
+		o = outcome{status: Background, exit: Background}
+	case stmt.Negated:
+		o = condition
+	}
+	switch cmd := stmt.Cmd.(type) {
+	case *syntax.CallExpr:
+		w.call(cmd, s, o)
+	case *syntax.BinaryCmd:
+		w.binary(cmd, s, o)
+	case *syntax.Block:
+		w.list(cmd.Stmts, s, o)
+	case *syntax.Subshell:
+		fate := s.fate(o)
+		w.list(cmd.Stmts, s.fork(), outcome{status: fate, exit: fate, tested: o.tested})
+	case *syntax.IfClause:
+		for clause := cmd; clause != nil; clause = clause.Else {
+			w.list(clause.Cond, s, condition)
+			w.list(clause.Then, s, o)
+		}
+	case *syntax.WhileClause:
+		w.list(cmd.Cond, s, condition)
+		w.list(cmd.Do, s, o)
+	case *syntax.ForClause:
+		o.status = Overwritten // by the next round
+		w.list(cmd.Do, s, o)
+	case *syntax.CaseClause:
+		for _, item := range cmd.Items {
+			w.list(item.Stmts, s, o)
+		}
+	case *syntax.TimeClause:
+		if cmd.Stmt != nil {
+			w.stmt(cmd.Stmt, s, o)
+		}
+	case *syntax.FuncDecl:
+		if cmd.Name != nil {
+			s.funcs[cmd.Name.Value] = cmd.Body
+		}
+	case *syntax.DeclClause:
+		s.assign(cmd.Args, s.vars)
+	}
+}
+
+// fate returns what becomes of a simple command's failure.
+func (s *scope) fate(o outcome) Fate {
+	if s.errexit && !o.tested {
+		return o.exit
+	}
+	return o.status
+}
+
+func (w *walker) binary(cmd *syntax.BinaryCmd, s *scope, o outcome) {
+	left := outcome{status: o.status, exit: o.exit, tested: true}
+	switch cmd.Op {
+	case syntax.AndStmt:
+	case syntax.OrStmt:
+		left.status = s.fallback(cmd.Y, o, true, 0)
+	default:
+		fate := Piped
+		if s.pipefail {
+			fate = s.fate(o)
+		}
+		w.stmt(cmd.X, s.fork(), outcome{status: fate, exit: fate})
+		w.stmt(cmd.Y, s.fork(), outcome{status: s.fate(o), exit: s.fate(o)})
+		return
+	}
+	w.stmt(cmd.X, s, left)
+	w.stmt(cmd.Y, s, o)
+}
+
+// fallback returns the fate of a failure after which stmt runs. While fresh,
+// $? is still that failure's.
+func (s *scope) fallback(stmt *syntax.Stmt, o outcome, fresh bool, depth int) Fate {
+	switch cmd := stmt.Cmd.(type) {
+	case *syntax.Block:
+		for i, inner := range cmd.Stmts {
+			if fate := s.fallback(inner, o, fresh && i == 0, depth); fate != Ignored {
+				return fate
+			}
+		}
+	case *syntax.Subshell:
+		// An exit in here ends only the subshell.
+		o.exit = s.fate(o)
+		return s.fallback(&syntax.Stmt{Cmd: &syntax.Block{Stmts: cmd.Stmts}}, o, fresh, depth)
+	case *syntax.CallExpr:
+		argv := s.words(cmd.Args)
+		if len(argv) == 0 {
+			return Handled // failed=1
+		}
+		if body, ok := s.funcs[argv[0]]; ok && depth < 2 {
+			return s.fallback(body, o, fresh, depth+1)
+		}
+		failing := len(argv) == 1 && fresh || len(argv) > 1 && argv[1] != "0"
+		switch name := path.Base(argv[0]); {
+		case name == "exit" && failing:
+			return o.exit
+		case name == "false", name == "return" && failing:
+			return s.fate(o)
+		case name == "exit", name == "return", slices.Contains([]string{"true", ":", "echo", "printf", "logger", "sleep"}, name):
+			return Ignored
+		}
+		return Handled
+	default:
+		return Handled
+	}
+	return Ignored
+}
+
+func (w *walker) call(call *syntax.CallExpr, s *scope, o outcome) {
+	if len(call.Args) == 0 {
+		s.assign(call.Assigns, s.vars)
+		return
+	}
+	argv, line := s.words(call.Args), int(call.Pos().Line()) //nolint:gosec // a line of a script of bounded size
+	if len(argv) == 0 {
+		return
+	}
+	fate := s.fate(o)
+	switch name := argv[0]; {
+	case name == "set":
+		s.set(argv[1:])
+		return
+	case name == "cd" && len(argv) == 2:
+		s.dir = Join(s.dir, argv[1])
+		return
+	case (name == "." || name == "source") && len(argv) > 1:
+		if text, ok := w.read(Join(s.dir, argv[1])); ok {
+			w.nested(text, s, o, line)
+		}
+		return
+	case name == "exec":
+		argv, fate = argv[1:], o.exit
+	case s.funcs[name] != nil:
+		if w.depth < maxDepth {
+			outer := s.args
+			s.args = argv[1:]
+			w.depth++
+			w.stmt(s.funcs[name], s, outcome{status: fate, exit: o.exit, tested: o.tested})
+			w.depth--
+			s.args = outer
+		}
+		return
+	}
+	env := maps.Clone(s.vars)
+	s.assign(call.Assigns, env)
+	w.run(Command{Argv: argv, Env: env, Dir: s.dir, Line: line, Fate: fate})
+}
+
+// readsStatus reports whether stmt uses $?.
+func readsStatus(stmt *syntax.Stmt) bool {
+	if call, ok := stmt.Cmd.(*syntax.CallExpr); ok && len(call.Args) > 0 {
+		switch call.Args[0].Lit() {
+		case "echo", "printf", "logger":
+			return false
+		case "exit", "return":
+			if len(call.Args) == 1 {
+				return true
+			}
+		}
+	}
+	found := false
+	syntax.Walk(stmt, func(node syntax.Node) bool {
+		if p, ok := node.(*syntax.ParamExp); ok && p.Param != nil && p.Param.Value == "?" {
+			found = true
+		}
+		return !found
+	})
+	return found
+}
+
+// Join returns name as seen from dir.
+func Join(dir, name string) string {
+	if path.IsAbs(name) {
+		return path.Clean(name)
+	}
+	return path.Join(dir, name)
+}
