@@ -1,0 +1,37 @@
+#!/bin/sh
+# Prints the path of the nodes' base image, and builds it first if the cache
+# has none for this package list. Any number of these may run at once.
+set -eu
+
+packages=systemd,systemd-sysv,dbus,iproute2,procps,curl,ca-certificates,acl,cloud-init,etcd-server,etcd-client
+
+cache=${READYGATE_TEST_CACHE:-/var/cache/readygate-test}
+suite=$(. /etc/os-release && echo "$VERSION_CODENAME")
+image=$cache/image-$suite-$(echo "$packages" | sha256sum | cut -c1-12)
+
+build() {
+	# The host may have other vendors' repositories; a node gets Debian's only.
+	# shellcheck disable=SC2016 # apt expands these
+	apt-get indextargets --format 'deb $(REPO_URI) $(RELEASE) main' \
+		'Origin: Debian' 'Created-By: Packages' 'Component: main' | sort -u >"$image.list"
+	if [ ! -s "$image.list" ]; then
+		echo "apt knows of no Debian repository; run apt-get update" >&2
+		exit 1
+	fi
+	rm -rf --one-file-system "$image.new"
+	mmdebstrap --variant=apt --include="$packages" "$suite" "$image.new" "$image.list"
+	: >"$image.new/etc/machine-id"
+	: >"$image.new/etc/fstab"
+	: >"$image.new/etc/resolv.conf"
+	: >"$image.new/etc/cloud/cloud-init.disabled"
+	systemctl --root="$image.new" disable etcd.service
+	mv "$image.new" "$image"
+}
+
+if [ ! -d "$image" ]; then
+	mkdir -p "$cache"
+	exec 9>"$image.lock"
+	flock 9
+	[ -d "$image" ] || build >&2
+fi
+echo "$image"
