@@ -1,0 +1,138 @@
+package gate
+
+import (
+	"slices"
+	"time"
+)
+
+// A State is the standing of a gate.
+type State string
+
+// The states of a gate.
+const (
+	Open     State = "open"
+	Closed   State = "closed"
+	Bypassed State = "bypassed"
+)
+
+// A CheckState is the standing of a check.
+type CheckState string
+
+// The states of a check.
+const (
+	Passing CheckState = "passing"
+	Failing CheckState = "failing"
+	Unknown CheckState = "unknown"
+)
+
+// A Status describes one gate, as --json prints it.
+type Status struct {
+	Name  Name      `json:"name"`
+	State State     `json:"state"`
+	Since time.Time `json:"since"`
+	// Cause is why the gate is closed, or would be without its bypass.
+	Cause    string        `json:"cause"`
+	Checks   []CheckStatus `json:"checks"`
+	Needs    []Name        `json:"needs,omitempty"`
+	Holds    []Unit        `json:"holds,omitempty"`
+	Settling bool          `json:"settling,omitempty"`
+}
+
+// A CheckStatus describes one check.
+type CheckStatus struct {
+	ID        CheckID    `json:"id"`
+	Kind      Kind       `json:"kind"`
+	State     CheckState `json:"state"`
+	Advisory  bool       `json:"advisory"`
+	StartOnly bool       `json:"start_only,omitempty"`
+	Message   string     `json:"message"`
+}
+
+// Status describes the named gates, or all, with those that they need, needs first.
+func (e *Engine) Status(names []Name) ([]Status, error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	states, err := e.selected(names)
+	now := time.Now()
+	statuses := make([]Status, len(states))
+	for i, g := range states {
+		statuses[i] = e.describe(g, 0, now)
+	}
+	return statuses, err
+}
+
+// describe gives g's standing. Results from before fresh count as unknown.
+func (e *Engine) describe(g *gateState, fresh tick, now time.Time) Status {
+	status := Status{
+		Name: g.Name, State: Open, Since: g.since, Cause: g.cause, Checks: make([]CheckStatus, len(g.Checks)),
+		Needs: g.Needs, Holds: g.Holds, Settling: g.settling,
+	}
+	if e.bypassed[g.Name] {
+		status.State = Bypassed
+	} else if g.cause != "" {
+		status.State = Closed
+	}
+	for i, check := range g.Checks {
+		r := g.runners[i]
+		c := CheckStatus{ID: check.ID, Kind: check.Kind, State: Passing, Advisory: check.Advisory, StartOnly: check.StartOnly}
+		switch {
+		case r.last.tick == 0 || !check.Advisory && !r.answeredAfter(fresh):
+			c.State, c.Message = Unknown, step{check: check.ID, runner: r}.silence(now)
+		case !r.last.passed():
+			c.State, c.Message = Failing, r.last.failure
+		}
+		status.Checks[i] = c
+	}
+	return status
+}
+
+// describeWait gives the standing of a wait's gates as that wait sees them:
+// on its own runs, and with its start_only checks and --stable-for.
+func (w *waiter) describeWait(now time.Time) []Status {
+	e := w.engine
+	var roots []*gateState
+	for _, name := range w.plan.names {
+		if g := e.gates[name]; g != nil {
+			roots = append(roots, g)
+		}
+	}
+	statuses := []Status{}
+	passed := w.plan.judge(w.fresh, w.began, now).finding == passing
+	for _, g := range needsFirst(roots, e.bypassed) {
+		status := e.describe(g, w.fresh, now)
+		if status.State != Bypassed {
+			status.State, status.Cause, status.Settling = Open, "", false
+			if !passed {
+				w.judgeGate(g, &status, now)
+			}
+		}
+		statuses = append(statuses, status)
+	}
+	return statuses
+}
+
+func (w *waiter) judgeGate(g *gateState, status *Status, now time.Time) {
+	alone := &plan{names: []Name{g.Name}, passedOn: true}
+	if slices.Contains(w.plan.names, g.Name) {
+		alone.passedOn, alone.stableFor = false, w.plan.stableFor
+	}
+	w.engine.fill(alone)
+	if v := alone.judge(w.fresh, w.began, now); v.finding != passing {
+		status.State, status.Cause, status.Settling = Closed, v.span(now).Cause, v.finding == settling
+	}
+}
+
+// Expiries returns when each certificate that a check has read ends, by path.
+func (e *Engine) Expiries() map[string]time.Time {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	expiries := map[string]time.Time{}
+	for _, r := range e.runners {
+		if expirer, ok := r.check.Probe.(Expirer); ok {
+			if path, notAfter, ok := expirer.Expiry(); ok {
+				expiries[path] = notAfter
+			}
+		}
+	}
+	return expiries
+}

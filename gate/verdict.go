@@ -1,0 +1,145 @@
+package gate
+
+import (
+	"fmt"
+	"time"
+)
+
+// A finding is what the evidence says of a plan.
+type finding int
+
+const (
+	pending  finding = iota // a check has yet to answer
+	failing                 // a check fails
+	aborted                 // a check fails for good
+	settling                // all pass, but not yet for stable_for
+	passing
+)
+
+// A verdict is a finding and its root cause.
+type verdict struct {
+	finding finding
+	step    step
+	// unanswered is a check that has yet to answer, also when another fails.
+	unanswered *runner
+	// rerun lists the checks that need a run begun after mark.
+	rerun []*runner
+	mark  tick
+	// While settling: the window, since when it holds, and the step that broke it last.
+	window window
+	from   time.Time
+	broken *step
+}
+
+// judge weighs the runs begun after fresh. Time before since does not count
+// towards a stable_for. It changes nothing.
+func (p *plan) judge(fresh tick, since, now time.Time) verdict {
+	if p.missing != "" {
+		return verdict{finding: failing, step: step{gate: p.missing}}
+	}
+	v := verdict{finding: passing, mark: fresh}
+	var unanswered step
+	for _, s := range p.steps {
+		switch r := s.runner; {
+		case !r.answeredAfter(fresh):
+			unanswered, v.unanswered = s, r
+		case r.last.final:
+			return verdict{finding: aborted, step: s}
+		case !r.last.passed():
+			if v.finding == passing {
+				v.finding, v.step = failing, s
+			}
+		case r.history.recovered > v.mark:
+			// Checks must pass together: once one has recovered, an older
+			// pass of another proves nothing.
+			v.mark = r.history.recovered - 1
+		}
+	}
+	if v.finding == failing {
+		return v
+	}
+	if v.unanswered != nil {
+		v.finding, v.step = pending, unanswered
+		return v
+	}
+	for _, w := range p.windows {
+		if unsettled := w.judge(since, now); unsettled.finding != passing {
+			return unsettled
+		}
+	}
+	for _, s := range p.steps {
+		if r := s.runner; r.last.tick <= v.mark || r.expired(now) {
+			v.finding, v.step, v.rerun = pending, s, append(v.rerun, r)
+		}
+	}
+	return v
+}
+
+// judge says whether the window's checks, which all pass, have done so for its length.
+func (w window) judge(since, now time.Time) verdict {
+	v := verdict{finding: passing, window: w, from: since}
+	for i, s := range w.steps {
+		h := s.runner.history
+		v.from = later(v.from, h.from)
+		if h.reason != "" && !h.broke.Before(since) && (v.broken == nil || h.broke.After(v.broken.runner.history.broke)) {
+			v.broken = &w.steps[i]
+		}
+	}
+	end := v.from.Add(w.length)
+	for _, s := range w.steps {
+		if ended := s.runner.last.ended; ended.Before(end) || now.Sub(ended) > maxSampleGap {
+			v.finding, v.step = settling, s
+			if !now.Before(end) {
+				v.rerun = append(v.rerun, s.runner)
+			}
+		}
+	}
+	return v
+}
+
+// span puts a verdict other than passing into words.
+func (v verdict) span(now time.Time) Span {
+	span := Span{Phase: PhaseCheck, Gate: v.step.gate, Check: v.step.check}
+	r := v.step.runner
+	switch {
+	case r == nil:
+		span.Cause = fmt.Sprintf("gate %q is no longer in the config", v.step.gate)
+	case v.finding == settling:
+		span = Span{Phase: PhaseSettle, Gate: v.window.gate, Cause: v.unsettled(now)}
+	case v.finding == pending:
+		span.Cause = v.step.silence(now)
+	default:
+		span.Cause = r.last.failure
+	}
+	return span
+}
+
+func (v verdict) unsettled(now time.Time) string {
+	cause := fmt.Sprintf("the checks of gate %q pass, but not yet for %s without a break", v.window.gate, FormatDuration(v.window.length))
+	for _, s := range v.window.steps {
+		if now.Sub(s.runner.last.ended) > maxSampleGap && s.runner.flight != nil {
+			return cause + "; " + s.silence(now)
+		}
+	}
+	switch {
+	case v.broken == nil:
+		return cause
+	case v.broken.runner.history.sparse:
+		return fmt.Sprintf("%s; %s is too slow: %s", cause, v.broken.check, v.broken.runner.history.reason)
+	default:
+		return cause + "; the last break: " + v.broken.runner.history.reason
+	}
+}
+
+// silence describes a check that has not answered.
+func (s step) silence(now time.Time) string {
+	r := s.runner
+	cause := string(s.check) + " has not answered yet"
+	if f := r.flight; f != nil {
+		cause = fmt.Sprintf("%s has given no answer for %s%s", s.check, FormatDuration(now.Sub(f.began)), f.doing())
+	}
+	if r.last.failure != "" {
+		cause += "; before that: " + r.last.failure
+	}
+	return OneLine(cause)
+}

@@ -1,0 +1,265 @@
+package gate
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+)
+
+// silenceWorthTelling is how long a check may take before a wait names it as its cause.
+const silenceWorthTelling = 500 * time.Millisecond
+
+// A Request asks the engine to wait for gates.
+type Request struct {
+	Gates []Name
+	// Timeout runs from the call of Wait. It may be Never.
+	Timeout time.Duration
+	// StableFor applies to all the checks, beside each gate's own stable_for.
+	StableFor time.Duration
+	// Once ends the wait at the first failure.
+	Once bool
+	// IgnoreBypass judges bypassed gates by their checks.
+	IgnoreBypass bool
+	// Started leaves out start_only checks, for a service that already runs.
+	Started bool
+	// Patient leaves failing checks at their idle pace.
+	Patient bool
+	// Queue, if set, must be passed after the gates open.
+	Queue Queue
+	// Progress hears of each new cause, on the goroutine that called Wait.
+	Progress func(Span)
+}
+
+// An Outcome is how a wait ended.
+type Outcome string
+
+// The ends of a wait.
+const (
+	Passed    Outcome = "passed"
+	TimedOut  Outcome = "timeout"
+	Aborted   Outcome = "aborted" // by a failure marker
+	NotOpen   Outcome = "closed"  // at the one look of Request.Once
+	Cancelled Outcome = "cancelled"
+)
+
+// A Result is the end of a wait.
+type Result struct {
+	Outcome Outcome `json:"outcome"`
+	// Cause is the root cause of any outcome but Passed.
+	Cause    Span     `json:"cause,omitzero"`
+	Spent    []Span   `json:"spent,omitempty"`
+	Gates    []Status `json:"gates"`
+	Bypassed []Name   `json:"bypassed,omitempty"`
+}
+
+// A waiter is one call of Wait.
+type waiter struct {
+	engine *Engine
+	req    Request
+	plan   *plan
+	began  time.Time
+	wake   chan struct{}
+
+	// Guarded by engine.mu.
+	fresh   tick // only runs begun after it count
+	eager   bool
+	blocker *runner
+
+	// Only the waiting goroutine touches these.
+	turn         turn
+	timesheet    Timesheet
+	pendingSince time.Time
+}
+
+// Wait blocks until the gates are open, the timeout passes or ctx ends. It
+// passes only on runs begun after the call.
+func (e *Engine) Wait(ctx context.Context, req Request) (Result, error) {
+	w, err := e.enrol(req)
+	if err != nil {
+		return Result{}, err
+	}
+	defer w.leave()
+	timer := time.NewTimer(Never)
+	defer timer.Stop()
+	for {
+		result, cause, pause := w.look(ctx)
+		if result.Outcome != "" {
+			w.turn.finish(result.Outcome == Passed)
+			return result, nil
+		}
+		if cause.Cause != "" && req.Progress != nil {
+			req.Progress(cause)
+		}
+		timer.Reset(pause)
+		select {
+		case <-w.wake:
+		case <-timer.C:
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (e *Engine) enrol(req Request) (*waiter, error) {
+	if len(req.Gates) == 0 {
+		return nil, errors.New("no gate to wait for")
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	// A bypass must work even for a gate that a broken config has lost.
+	if _, err := e.lookUp(slices.DeleteFunc(slices.Clone(req.Gates), func(n Name) bool { return e.bypassed[n] })); err != nil {
+		return nil, err
+	}
+	w := &waiter{engine: e, req: req, plan: e.planFor(req), began: time.Now(), wake: make(chan struct{}, 1)}
+	w.turn = turn{queue: req.Queue, wakeUp: w.wakeUp}
+	w.timesheet.Start(w.began)
+	w.plan.waiters[w] = true
+	w.setEager(!req.Patient)
+	w.renew()
+	return w, nil
+}
+
+func (w *waiter) leave() {
+	e := w.engine
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	w.blockOn(nil)
+	w.setEager(false)
+	delete(w.plan.waiters, w)
+	if len(w.plan.waiters) == 0 {
+		w.plan.detach()
+		delete(e.plans, w.plan.key)
+	}
+}
+
+// renew discards the evidence so far and asks for new runs.
+func (w *waiter) renew() {
+	w.fresh = w.engine.clock
+	w.plan.runAfter(w.fresh)
+}
+
+// look ends the wait, or returns any new cause and how long to sleep at most.
+func (w *waiter) look(ctx context.Context) (end Result, news Span, pause time.Duration) {
+	w.engine.mu.Lock()
+	defer w.engine.mu.Unlock()
+	now := time.Now()
+	bypassed := w.plan.bypassed
+	if w.turn.justTaken(bypassed) {
+		w.renew()
+	}
+	v := w.plan.judge(w.fresh, w.began, now)
+	left := w.req.Timeout - now.Sub(w.began)
+
+	var cause Span
+	admitted := false
+	if v.finding == passing {
+		admitted, cause = w.turn.admits(ctx, bypassed)
+	} else {
+		cause = v.span(now)
+	}
+	// Checks that are merely being run again do not hide the queue as the cause.
+	if queued, ok := w.turn.queued(); ok && v.finding == pending {
+		cause = queued
+	}
+	if outcome := w.outcome(ctx, v, admitted, left); outcome != "" {
+		return w.result(outcome, cause, now), Span{}, 0
+	}
+	if v.finding == failing {
+		w.turn.giveUp()
+	}
+	pause = min(left, w.pursue(v, now))
+
+	if v.finding != pending {
+		w.pendingSince = time.Time{}
+	} else {
+		if w.pendingSince.IsZero() {
+			w.pendingSince = now
+		}
+		if quiet := silenceWorthTelling - now.Sub(w.pendingSince); quiet > 0 {
+			return Result{}, Span{}, min(pause, quiet)
+		}
+	}
+	if !w.timesheet.Note(cause, now) {
+		cause = Span{}
+	}
+	return Result{}, cause, pause
+}
+
+func (w *waiter) outcome(ctx context.Context, v verdict, admitted bool, left time.Duration) Outcome {
+	switch {
+	case ctx.Err() != nil:
+		return Cancelled
+	case admitted:
+		return Passed
+	case w.req.Once && (v.finding == aborted || v.finding == failing && v.unanswered == nil || v.finding == settling && v.broken != nil):
+		return NotOpen
+	case v.finding == aborted:
+		return Aborted
+	case left <= 0 && w.req.Once:
+		return NotOpen
+	case left <= 0:
+		return TimedOut
+	}
+	return ""
+}
+
+// pursue asks for the runs that v lacks and arranges to be woken by them. It
+// returns how long the verdict stands if none comes.
+func (w *waiter) pursue(v verdict, now time.Time) time.Duration {
+	for _, r := range v.rerun {
+		r.runAfter(max(v.mark, r.last.tick))
+	}
+	w.setEager(!w.req.Patient || v.finding != failing)
+	if w.req.Once && v.unanswered != nil {
+		w.blockOn(v.unanswered)
+	} else {
+		w.blockOn(v.step.runner)
+	}
+	if v.finding == settling && len(v.rerun) == 0 {
+		return v.from.Add(v.window.length).Sub(now)
+	}
+	return Never
+}
+
+func (w *waiter) result(outcome Outcome, cause Span, now time.Time) Result {
+	result := Result{Outcome: outcome, Gates: w.describeWait(now), Bypassed: w.plan.bypassed}
+	if outcome != Passed {
+		if cause.Cause == "" {
+			cause = Span{Phase: PhaseCheck, Gate: w.req.Gates[0], Cause: "the wait ended just as its gates opened"}
+		}
+		result.Cause = cause
+		w.timesheet.Note(cause, now)
+	}
+	result.Spent = w.timesheet.Spans(now)
+	return result
+}
+
+func (w *waiter) setEager(eager bool) {
+	if eager == w.eager {
+		return
+	}
+	w.eager = eager
+	if !eager {
+		w.plan.eager--
+	} else if w.plan.eager++; w.plan.eager == 1 {
+		w.plan.reschedule()
+	}
+}
+
+// blockOn makes every result of r wake w. Other checks wake it only by failing
+// anew, so a wait does not look at all its checks each time that one runs.
+func (w *waiter) blockOn(r *runner) {
+	if w.blocker != nil {
+		delete(w.blocker.blocked, w)
+	}
+	if w.blocker = r; r != nil {
+		r.blocked[w] = true
+	}
+}
+
+func (w *waiter) wakeUp() {
+	select {
+	case w.wake <- struct{}{}:
+	default:
+	}
+}
