@@ -7,16 +7,16 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 )
 
-// unknown stands in a word for what only running the script would tell. No
+// Unknown stands in a word for what only running the script would tell. No
 // real argument holds a NUL.
-const unknown = "\x00"
+const Unknown = "\x00"
 
 // maxWord keeps variables that are built from each other from filling memory.
 const maxWord = 16 << 10
 
 // Known reports whether a word is free of command substitutions and of
 // variables whose values are not known.
-func Known(word string) bool { return !strings.Contains(word, unknown) }
+func Known(word string) bool { return !strings.Contains(word, Unknown) }
 
 // Quote returns argv as a line of shell.
 func Quote(argv []string) string {
@@ -32,7 +32,7 @@ func (s *scope) assign(assigns []*syntax.Assign, into map[string]string) {
 		switch {
 		case a.Name == nil || a.Naked:
 		case a.Array != nil || a.Index != nil:
-			into[a.Name.Value] = unknown
+			into[a.Name.Value] = Unknown
 		case a.Append:
 			into[a.Name.Value] = bounded(into[a.Name.Value] + s.text(a.Value))
 		default:
@@ -43,7 +43,7 @@ func (s *scope) assign(assigns []*syntax.Assign, into map[string]string) {
 
 func bounded(word string) string {
 	if len(word) > maxWord {
-		return unknown
+		return Unknown
 	}
 	return word
 }
@@ -53,7 +53,7 @@ func (s *scope) words(words []*syntax.Word) []string {
 	var argv []string
 	for _, word := range words {
 		if len(argv) > maxWord {
-			return append(argv, unknown)
+			return append(argv, Unknown)
 		}
 		if isAllArgs(word.Parts) {
 			argv = append(argv, s.args...)
@@ -101,10 +101,10 @@ func (s *scope) parts(parts []syntax.WordPart, quoted bool) string {
 		case *syntax.ParamExp:
 			b.WriteString(s.param(part))
 		default:
-			b.WriteString(unknown)
+			b.WriteString(Unknown)
 		}
 		if b.Len() > maxWord {
-			return unknown
+			return Unknown
 		}
 	}
 	return b.String()
@@ -112,7 +112,7 @@ func (s *scope) parts(parts []syntax.WordPart, quoted bool) string {
 
 func (s *scope) param(p *syntax.ParamExp) string {
 	if p.Param == nil || p.Length || p.Excl || p.Index != nil || p.Slice != nil || p.Repl != nil {
-		return unknown
+		return Unknown
 	}
 	value, set := s.vars[p.Param.Value]
 	if n, err := strconv.Atoi(p.Param.Value); err == nil && n >= 1 && n <= len(s.args) {
@@ -124,14 +124,14 @@ func (s *scope) param(p *syntax.ParamExp) string {
 		case syntax.DefaultUnsetOrNull, syntax.AssignUnsetOrNull:
 			set = value != ""
 		default:
-			return unknown
+			return Unknown
 		}
 		if !set {
 			return s.text(p.Exp.Word)
 		}
 	}
 	if !set {
-		return unknown
+		return Unknown
 	}
 	return value
 }

@@ -82,7 +82,7 @@ func (w *walker) follow(c Command) bool {
 			return strings.HasPrefix(o, "-") && !strings.HasPrefix(o, "--") && strings.Contains(o, "c")
 		})
 		if inline {
-			text, args = strings.ReplaceAll(args[0], unknown, "$(:)"), args[min(2, len(args)):]
+			text, args = strings.ReplaceAll(args[0], Unknown, "$(:)"), args[min(2, len(args)):]
 		} else {
 			var ok bool
 			if text, ok = w.read(Join(c.Dir, args[0])); !ok {

@@ -1,0 +1,117 @@
+package survey
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"readygate/cmd/readygate/internal/inspect/shell"
+)
+
+// Flags maps a flag's name, without leading dashes, to its values in order.
+type Flags map[string][]string
+
+// parseFlags reads -a=b, --a=b, --a b and --a. These programs take no
+// operands, so a word without a dash is the value of the flag before it.
+func parseFlags(args []string) Flags {
+	flags := Flags{}
+	for i, arg := range args {
+		if !strings.HasPrefix(arg, "-") {
+			continue
+		}
+		name, value, joined := strings.Cut(strings.TrimLeft(arg, "-"), "=")
+		if !joined {
+			if value = "true"; i+1 < len(args) && !strings.HasPrefix(args[i+1], "-") {
+				value = args[i+1]
+			}
+		}
+		name = strings.ReplaceAll(name, "_", "-")
+		flags[name] = append(flags[name], value)
+	}
+	return flags
+}
+
+// Get returns the value that wins, or "".
+func (f Flags) Get(name string) string {
+	if values := f[name]; len(values) > 0 {
+		return values[len(values)-1]
+	}
+	return ""
+}
+
+// Bool returns a flag's truth, or else unset.
+func (f Flags) Bool(name string, unset bool) bool {
+	if value, err := strconv.ParseBool(f.Get(name)); err == nil {
+		return value
+	}
+	return unset
+}
+
+// List returns the comma-separated items of all of a flag's values.
+func (f Flags) List(name string) []string { return splitList(strings.Join(f[name], ",")) }
+
+func splitList(text string) []string {
+	return strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == ' ' || r == '\n' })
+}
+
+func (f Flags) dropUnknown() (dropped bool) {
+	for name, values := range f {
+		if slices.ContainsFunc(values, func(v string) bool { return !shell.Known(v) }) {
+			delete(f, name)
+			dropped = true
+		}
+	}
+	return dropped
+}
+
+// completeEtcd adds the ETCD_* variables. A config file, as in etcd itself,
+// replaces both them and the flags.
+func (n *Node) completeEtcd(s *Service, env map[string]string) {
+	for variable, value := range env {
+		if name, ok := strings.CutPrefix(variable, "ETCD_"); ok && value != "" {
+			if name = strings.ReplaceAll(strings.ToLower(name), "_", "-"); s.Flags[name] == nil {
+				s.Flags[name] = []string{value}
+			}
+		}
+	}
+	file := s.Flags.Get("config-file")
+	if file == "" || !shell.Known(file) {
+		return
+	}
+	text, err := n.ReadFile(s.HostPath(file))
+	s.Flags = Flags{}
+	if err == nil {
+		s.Flags, err = parseEtcdConfig(text)
+	}
+	if err != nil {
+		s.Opaque = true
+		s.Problems = append(s.Problems, fmt.Sprintf("cannot read its config file %s: %v", file, err))
+	}
+}
+
+func parseEtcdConfig(text []byte) (Flags, error) {
+	var config struct {
+		Client map[string]yaml.Node `yaml:"client-transport-security"`
+		Peer   map[string]yaml.Node `yaml:"peer-transport-security"`
+		Rest   map[string]yaml.Node `yaml:",inline"`
+	}
+	if err := yaml.Unmarshal(text, &config); err != nil {
+		return nil, err
+	}
+	flags := Flags{}
+	add := func(prefix string, section map[string]yaml.Node) {
+		for key, node := range section {
+			var value string
+			if node.Decode(&value) == nil && value != "" {
+				flags[prefix+key] = []string{value}
+			}
+		}
+	}
+	add("", config.Rest)
+	add("", config.Client)
+	add("peer-", config.Peer)
+	return flags, nil
+}

@@ -1,0 +1,155 @@
+package survey
+
+import (
+	"net"
+	"net/netip"
+	"os"
+	"slices"
+	"strings"
+)
+
+// A Host is the names and addresses of a node, as far as they can be known
+// without asking the network.
+type Host struct {
+	Name  string              // "" in a tree that has none yet
+	own   []string            // the advertised ones first
+	hosts map[string][]string // the hosts file: names to addresses
+}
+
+func (n *Node) readHost() {
+	h := Host{hosts: map[string][]string{}}
+	text, _ := n.ReadFile("/etc/hosts") // a node need not have one
+	for _, fields := range tableRows(text) {
+		for _, name := range fields[1:] {
+			h.hosts[normalHost(name)] = append(h.hosts[normalHost(name)], normalHost(fields[0]))
+		}
+	}
+	if n.Root == "" {
+		h.Name, _ = os.Hostname()
+		addresses, _ := net.InterfaceAddrs()
+		for _, address := range addresses {
+			if prefix, ok := address.(*net.IPNet); ok {
+				h.own = append(h.own, prefix.IP.String())
+			}
+		}
+	} else {
+		text, _ := n.ReadFile("/etc/hostname")
+		if rows := tableRows(text); len(rows) > 0 {
+			h.Name = rows[0][0]
+		}
+	}
+	h.Name = normalHost(h.Name)
+	var stated []string
+	for _, s := range n.Services {
+		for _, listener := range s.Listeners() {
+			stated = append(stated, listener.Host)
+		}
+		// A member's peer URL is its own, wherever its clients are sent.
+		for _, peer := range ParseEndpoints(s.Flags.List("initial-advertise-peer-urls"), 0) {
+			stated = append(stated, peer.Host)
+		}
+		// A running node knows better: an advertised address may be a shared one.
+		advertised := []string{normalHost(s.Flags.Get("advertise-address")), normalHost(s.Flags.Get("node-ip"))}
+		for _, client := range ParseEndpoints(s.Flags.List("advertise-client-urls"), 0) {
+			advertised = append(advertised, client.Host)
+		}
+		for _, host := range advertised {
+			if n.Root != "" || slices.Contains(h.own, host) {
+				stated = append(stated, host)
+			}
+		}
+	}
+	h.own = slices.DeleteFunc(slices.Concat(stated, []string{h.Name}, h.own), func(host string) bool { return host == "" })
+	n.Host = h
+}
+
+// tableRows splits a file such as hosts or fstab into the fields of its lines.
+func tableRows(text []byte) [][]string {
+	var rows [][]string
+	for line := range strings.Lines(strings.TrimPrefix(string(text), "\ufeff")) {
+		fields := strings.Fields(line)
+		if i := slices.IndexFunc(fields, func(f string) bool { return f[0] == '#' }); i >= 0 {
+			fields = fields[:i]
+		}
+		if len(fields) > 0 {
+			rows = append(rows, fields)
+		}
+	}
+	return rows
+}
+
+func normalHost(host string) string {
+	if address, err := netip.ParseAddr(host); err == nil {
+		return address.Unmap().WithZone("").String()
+	}
+	return strings.ToLower(strings.TrimSuffix(host, "."))
+}
+
+// IsAddress reports whether host is an IP address rather than a name.
+func IsAddress(host string) bool {
+	_, err := netip.ParseAddr(host)
+	return err == nil
+}
+
+// IsLoopback reports whether host is this machine on every machine.
+func IsLoopback(host string) bool {
+	if address, err := netip.ParseAddr(host); err == nil {
+		return address.IsLoopback()
+	}
+	return host == "" || host == "localhost" || host == "localhost.localdomain" || strings.HasSuffix(host, ".localhost")
+}
+
+// Own returns the node's names and addresses, those that its services state first.
+func (h Host) Own() []string { return h.own }
+
+// resolve returns host and the addresses that the node's files give it.
+func (h Host) resolve(host string) []string {
+	if host == "localhost" || host == "" {
+		return []string{"127.0.0.1", "::1"}
+	}
+	return append([]string{host}, h.hosts[host]...)
+}
+
+// Same reports whether two names or addresses are known to be one host's.
+func (h Host) Same(a, b string) bool {
+	if short, domain, _ := strings.Cut(a, "."); short == b && domain != "" && !IsAddress(a) {
+		return true
+	}
+	if short, domain, _ := strings.Cut(b, "."); short == a && domain != "" && !IsAddress(b) {
+		return true
+	}
+	others := h.resolve(b)
+	return slices.ContainsFunc(h.resolve(a), func(address string) bool { return slices.Contains(others, address) })
+}
+
+// IsLocal reports whether host is known to be this node.
+func (h Host) IsLocal(host string) bool {
+	return slices.ContainsFunc(h.resolve(host), IsLoopback) ||
+		slices.ContainsFunc(h.own, func(own string) bool { return h.Same(host, own) })
+}
+
+// Reaches reports whether a client of to may arrive at a listener on this node.
+func (h Host) Reaches(to, listener Endpoint) bool {
+	switch {
+	case to.Socket != "" || listener.Socket != "":
+		return SameSocket(to.Socket, listener.Socket)
+	case to.Port != listener.Port || !h.IsLocal(to.Host):
+		return false
+	case listener.Host == "" || h.Same(to.Host, listener.Host):
+		return true
+	}
+	// A name of this node's that only DNS can resolve.
+	unresolved := func(host string) bool { return !IsAddress(host) && len(h.resolve(host)) == 1 }
+	return unresolved(to.Host) && !IsLoopback(listener.Host) || unresolved(listener.Host) && !IsLoopback(to.Host)
+}
+
+// SameSocket compares two paths, of which /var/run is /run.
+func SameSocket(a, b string) bool { return RunPath(a) == RunPath(b) }
+
+// RunPath spells a path under /var/run as the one under /run that it is.
+func RunPath(path string) string {
+	if Within(path, "/var/run") {
+		return strings.TrimPrefix(path, "/var")
+	}
+	return path
+}

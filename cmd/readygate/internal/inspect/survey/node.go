@@ -1,0 +1,192 @@
+// Package survey reads what a node will run when it boots: its units, its
+// static pods, and the control plane among them. It runs nothing and asks no
+// server. Paths in its results are as the node sees them.
+package survey
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"readygate/cmd/readygate/internal/inspect/shell"
+	"readygate/gate"
+	"readygate/units/unitfile"
+)
+
+// maxUnits ends the search where templates name ever new instances.
+const maxUnits = 20_000
+
+// A Node is this host, or the one that a tree of files will become.
+type Node struct {
+	Root     string // absolute, or "" for this host
+	Units    map[gate.Unit]*unitfile.Unit
+	Services []*Service
+	Pods     []*Pod
+	PodPath  string // where kubelet looks for static pods
+	Host     Host
+	Gaps     []Gap
+
+	tree   *unitfile.Tree
+	pulled map[gate.Unit]bool
+}
+
+// A Gap is something on the node that could not be read.
+type Gap struct {
+	At   gate.Position
+	Unit gate.Unit // if it is a unit's
+	Err  error
+}
+
+// Read surveys the node under root. It also loads the named units, which may
+// be instances that nothing on the node mentions.
+func Read(root string, named ...gate.Unit) (*Node, error) {
+	n := &Node{Units: map[gate.Unit]*unitfile.Unit{}, pulled: map[gate.Unit]bool{}}
+	if root != "" {
+		abs, err := filepath.Abs(root)
+		if err != nil {
+			return nil, err
+		}
+		if info, err := os.Stat(abs); err != nil {
+			return nil, fmt.Errorf("cannot read the root: %w", err)
+		} else if !info.IsDir() {
+			return nil, fmt.Errorf("the root %s is not a directory", abs)
+		}
+		n.Root = strings.TrimSuffix(abs, "/")
+	}
+	var err error
+	if n.tree, err = unitfile.Open(n.Root); err != nil {
+		return nil, fmt.Errorf("cannot read the units: %w", err)
+	}
+	n.loadUnits(append(n.tree.Names(), named...))
+	for _, name := range n.UnitNames() {
+		if service := n.unitService(n.Units[name]); service != nil {
+			n.Services = append(n.Services, service)
+		}
+	}
+	n.readPods()
+	n.readHost()
+	return n, nil
+}
+
+func (n *Node) loadUnits(todo []gate.Unit) {
+	seen := map[gate.Unit]bool{}
+	for ; len(todo) > 0 && len(seen) < maxUnits; todo = todo[1:] {
+		name := n.Canonical(todo[0])
+		if seen[name] || strings.Contains(string(name), "@.") {
+			continue
+		}
+		seen[name] = true
+		unit, err := n.tree.Load(name)
+		if err != nil {
+			n.Gaps = append(n.Gaps, Gap{At: gate.Position{File: string(name)}, Unit: name, Err: err})
+			continue
+		}
+		n.Units[name] = unit
+		for _, dep := range Pulls(unit) {
+			if unit.State == unitfile.Loaded {
+				todo = append(todo, dep.Unit)
+			}
+			n.pulled[dep.Unit] = n.pulled[dep.Unit] || unit.State == unitfile.Loaded
+		}
+	}
+	// An image may have the links that enable a unit, and not yet their target.
+	links, _ := unitfile.ReadDir(n.Root, unitfile.AdminDir+"/multi-user.target.wants")
+	for _, link := range links {
+		name := n.Canonical(gate.Unit(link.Name()))
+		n.pulled[name] = true
+		if unit, err := n.tree.Load(name); err == nil && n.Units[name] == nil {
+			n.Units[name] = unit
+		}
+	}
+}
+
+// Pulls returns the units that are started along with u.
+func Pulls(u *unitfile.Unit) []unitfile.Dependency {
+	return u.Dependencies("Wants", "Requires", "BindsTo", "Upholds")
+}
+
+// UnitNames lists the loaded units in order.
+func (n *Node) UnitNames() []gate.Unit { return slices.Sorted(maps.Keys(n.Units)) }
+
+// Canonical returns the unit that name is an alias of, or else name.
+func (n *Node) Canonical(name gate.Unit) gate.Unit { return n.tree.Canonical(name) }
+
+// Enabled reports whether another unit, such as a target, starts this one.
+func (n *Node) Enabled(name gate.Unit) bool { return n.pulled[name] }
+
+// All returns the services of a role.
+func (n *Node) All(role Role) []*Service {
+	return slices.DeleteFunc(slices.Clone(n.Services), func(s *Service) bool { return s.Role != role })
+}
+
+// Kubelet returns the unit that runs the static pods.
+func (n *Node) Kubelet() gate.Unit {
+	for _, s := range n.All(Kubelet) {
+		if s.Unit != nil {
+			return s.Unit.Name
+		}
+	}
+	return "kubelet.service"
+}
+
+// ReadFile reads a file of the node. A tree made in place, as by kubeadm with a
+// certificatesDir inside it, names its files by paths that include the root.
+func (n *Node) ReadFile(path string) ([]byte, error) {
+	data, err := unitfile.ReadFile(n.Root, path)
+	if inside, ok := n.InPlace(path); ok && errors.Is(err, fs.ErrNotExist) {
+		return unitfile.ReadFile(n.Root, inside)
+	}
+	return data, err
+}
+
+// InPlace returns path without the root, if it begins with it.
+func (n *Node) InPlace(path string) (string, bool) {
+	rest, ok := strings.CutPrefix(path, n.Root+"/")
+	return "/" + rest, ok && n.Root != ""
+}
+
+// Exists reports whether the node has the file, be it readable or not.
+func (n *Node) Exists(path string) bool {
+	_, err := n.ReadFile(path)
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+// An Exec is a program that a setting such as ExecStartPre= runs, directly or
+// through wrappers and scripts.
+type Exec struct {
+	shell.Command
+	Setting unitfile.Command
+}
+
+// Execs returns the programs that a key of [Service] runs.
+func (n *Node) Execs(u *unitfile.Unit, key string) ([]Exec, error) {
+	return n.execs(u, key, shell.Reader{ReadFile: n.ReadFile})
+}
+
+func (n *Node) execs(u *unitfile.Unit, key string, reader shell.Reader) ([]Exec, error) {
+	settings, err := u.Commands(key)
+	if len(settings) == 0 {
+		return nil, err
+	}
+	env, envErr := u.Environment()
+	vars := make(map[string]string, len(env))
+	for name, variable := range env {
+		vars[name] = variable.Value
+	}
+	var execs []Exec
+	for _, setting := range settings {
+		argv, err := setting.Expand(env)
+		if err != nil {
+			return nil, err
+		}
+		for _, command := range reader.Argv(argv, vars) {
+			execs = append(execs, Exec{command, setting})
+		}
+	}
+	return execs, envErr
+}

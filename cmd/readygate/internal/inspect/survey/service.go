@@ -1,0 +1,172 @@
+package survey
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"readygate/cmd/readygate/internal/inspect/shell"
+	"readygate/gate"
+	"readygate/units/unitfile"
+)
+
+// A Role is a program of the control plane, or kubelet.
+type Role string
+
+const (
+	Etcd              Role = "etcd"
+	APIServer         Role = "kube-apiserver"
+	Scheduler         Role = "kube-scheduler"
+	ControllerManager Role = "kube-controller-manager"
+	Kubelet           Role = "kubelet"
+)
+
+func roles() []Role { return []Role{Etcd, APIServer, Scheduler, ControllerManager, Kubelet} }
+
+// A Service is such a program as a unit or a static pod runs it.
+type Service struct {
+	Role   Role
+	Unit   *unitfile.Unit // either this
+	Pod    *Pod           // or this
+	Source gate.Position
+	// Flags holds what the command line says and, for etcd, what its
+	// environment or its config file says.
+	Flags Flags
+	// Opaque means that only its name gives the role away: the unit is not
+	// installed, or runs the program in a way that cannot be followed.
+	Opaque bool
+	// Problems are the reasons why Flags may be incomplete.
+	Problems []string
+
+	dir    string
+	mounts []bind // deepest first
+}
+
+// A bind shows a directory or a file of the host at another path.
+type bind struct{ inside, host string }
+
+// String names the unit or the static pod.
+func (s *Service) String() string {
+	if s.Pod != nil {
+		return s.Pod.String()
+	}
+	return string(s.Unit.Name)
+}
+
+// Path returns the host's path of the file that a flag names, or "".
+func (s *Service) Path(flag string) string { return s.HostPath(s.Flags.Get(flag)) }
+
+// HostPath returns where the host has a file that the service opens by that
+// name, or "" if it has not.
+func (s *Service) HostPath(name string) string {
+	if name == "" {
+		return ""
+	}
+	name = shell.Join(shell.Join("/", s.dir), name)
+	for _, m := range s.mounts {
+		if Within(name, m.inside) {
+			if m.host == "" {
+				return ""
+			}
+			return path.Join(m.host, strings.TrimPrefix(name, m.inside))
+		}
+	}
+	if s.Pod != nil {
+		return ""
+	}
+	return name
+}
+
+// Within reports whether name is dir or lies below it.
+func Within(name, dir string) bool {
+	return name == dir || strings.HasPrefix(name, strings.TrimSuffix(dir, "/")+"/")
+}
+
+func (n *Node) unitService(u *unitfile.Unit) *Service {
+	if path.Ext(string(u.Name)) != ".service" || u.State == unitfile.Masked {
+		return nil
+	}
+	// A script may be named after the program and run it under another name.
+	for _, reader := range []shell.Reader{{ReadFile: n.ReadFile}, {}} {
+		execs, err := n.execs(u, "ExecStart", reader)
+		for _, exec := range slices.Backward(execs) {
+			if exec.Program() == "etcd" && isEtcdProxy(exec.Argv) {
+				return nil
+			}
+			s := &Service{Unit: u, Source: exec.Setting.Source, mounts: unitBinds(u)}
+			s.dir = shell.Join(strings.TrimPrefix(u.Value("Service", "WorkingDirectory"), "-"), exec.Dir)
+			if n.identify(s, exec.Command) {
+				if err != nil {
+					s.Problems = append(s.Problems, err.Error())
+				}
+				return s
+			}
+		}
+	}
+	if role := Role(strings.TrimSuffix(string(u.Name), ".service")); slices.Contains(roles(), role) {
+		return &Service{Role: role, Unit: u, Source: gate.Position{File: u.Path}, Opaque: true}
+	}
+	return nil
+}
+
+func isEtcdProxy(argv []string) bool {
+	return len(argv) > 1 && (argv[1] == "gateway" || argv[1] == "grpc-proxy")
+}
+
+// identify fills in the role and the flags, if c runs a known program.
+func (n *Node) identify(s *Service, c shell.Command) bool {
+	program, args := c.Program(), c.Argv[1:]
+	if program == "hyperkube" && len(args) > 0 {
+		program, args = args[0], args[1:]
+		if program != string(Kubelet) && !strings.HasPrefix(program, "kube-") {
+			program = "kube-" + program
+		}
+	}
+	for _, role := range roles() {
+		// Such as etcd-v3.5.9.
+		if version, ok := strings.CutPrefix(program, string(role)); ok && strings.Trim(version, "-_.v0123456789") == "" {
+			s.Role = role
+		}
+	}
+	if s.Role == "" || slices.Contains(args, "--version") || isEtcdProxy(c.Argv) {
+		return false
+	}
+	s.Flags = parseFlags(args)
+	if s.Role == Etcd {
+		n.completeEtcd(s, c.Env)
+	}
+	if s.Flags.dropUnknown() || slices.ContainsFunc(args, func(arg string) bool { return !shell.Known(arg) }) {
+		s.Problems = append(s.Problems, fmt.Sprintf("%s: some of its flags are known only when its script runs", s.Source))
+	}
+	return true
+}
+
+// unitBinds returns the paths that mean something else inside the unit.
+func unitBinds(u *unitfile.Unit) []bind {
+	var binds []bind
+	for _, s := range u.List("Service", "LoadCredential") {
+		if id, source, _ := strings.Cut(u.ExpandSpecifiers(s.Value), ":"); path.IsAbs(source) {
+			binds = append(binds, bind{"/%d/" + id, source}, bind{path.Join("/run/credentials", string(u.Name), id), source})
+		}
+	}
+	binds = append(binds, bind{inside: "/%d"}, bind{inside: "/run/credentials"})
+	for _, s := range append(u.List("Service", "BindPaths"), u.List("Service", "BindReadOnlyPaths")...) {
+		for _, word := range u.Words(s) {
+			parts := strings.Split(strings.TrimPrefix(word, "-"), ":")
+			binds = append(binds, bind{parts[min(1, len(parts)-1)], parts[0]})
+		}
+	}
+	if root := u.Value("Service", "RootDirectory"); root != "" || u.Value("Service", "RootImage") != "" {
+		binds = append(binds, bind{"/", root})
+	}
+	return deepestFirst(binds)
+}
+
+func deepestFirst(binds []bind) []bind {
+	for i := range binds {
+		binds[i].inside = path.Clean(binds[i].inside)
+	}
+	slices.SortStableFunc(binds, func(a, b bind) int { return len(b.inside) - len(a.inside) })
+	return binds
+}
