@@ -45,8 +45,8 @@ func withInstance(name gate.Unit, instance string) gate.Unit {
 	return name
 }
 
-// templateOf returns an instance's template, and any other name as it is.
-func templateOf(name gate.Unit) gate.Unit {
+// Template returns an instance's template, and any other name as it is.
+func Template(name gate.Unit) gate.Unit {
 	if parts := splitName(name); parts.templated {
 		return gate.Unit(parts.prefix + "@" + parts.suffix)
 	}
@@ -65,7 +65,7 @@ func generalize(name gate.Unit) []gate.Unit {
 	}
 	names := []gate.Unit{name}
 	if parts.instance != "" {
-		names = append(names, templateOf(name))
+		names = append(names, Template(name))
 	}
 	for _, prefix := range prefixes[1:] {
 		names = append(names, gate.Unit(prefix+parts.suffix))

@@ -136,7 +136,7 @@ func (t *Tree) Canonical(name gate.Unit) gate.Unit {
 	for range maxLinks {
 		next := t.aliasOf[current]
 		if next == "" && t.files[current] == "" {
-			next = t.aliasOf[templateOf(current)]
+			next = t.aliasOf[Template(current)]
 		}
 		if next == "" {
 			return current
@@ -155,12 +155,12 @@ func (t *Tree) Load(name gate.Unit) (*Unit, error) {
 	u := &Unit{Name: t.Canonical(name), State: NotFound, tree: t}
 	u.Aliases = slices.Clone(t.aliases[u.Name])
 	if instance := splitName(u.Name).instance; instance != "" {
-		for _, alias := range t.aliases[templateOf(u.Name)] {
+		for _, alias := range t.aliases[Template(u.Name)] {
 			u.Aliases = append(u.Aliases, withInstance(alias, instance))
 		}
 	}
 	if u.Path = t.files[u.Name]; u.Path == "" {
-		u.Path = t.files[templateOf(u.Name)]
+		u.Path = t.files[Template(u.Name)]
 	}
 	size := 0
 	if u.Path != "" {

@@ -1,0 +1,90 @@
+package dropin
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"readygate/gate"
+	"readygate/units/unitfile"
+)
+
+const (
+	marker = "# readygate drop-in, format "
+
+	header = marker + `1
+# Written by "readygate units sync", which overwrites any edit.
+
+[Unit]
+Wants=readygate.socket
+After=readygate.socket
+`
+
+	// A target is ordered after the units that it wants only if they have
+	// DefaultDependencies=yes. These are that setting's other effects.
+	ownDependencies = `# The default dependencies, spelled out so that no target waits for this unit.
+DefaultDependencies=no
+Requires=sysinit.target
+After=sysinit.target basic.target
+Conflicts=shutdown.target
+Before=shutdown.target
+`
+
+	notifyAccess = `# Lets the wait show its cause and extend the start timeout.
+NotifyAccess=exec
+`
+)
+
+// render returns the drop-in for a unit, which is given without that drop-in.
+func render(unit *unitfile.Unit, gates []gate.Name, opts Options) (string, error) {
+	if err := checkHoldable(unit); err != nil {
+		return "", err
+	}
+	command, err := waitCommand(gates, opts)
+	if err != nil {
+		return "", err
+	}
+	content := header
+	if unit.Bool("Unit", "DefaultDependencies", true) {
+		content += ownDependencies
+	}
+	content += "\n[Service]\n"
+	// Unset is "none", or "main" under Type=notify. "exec" includes the main process.
+	if access := unit.Value("Service", "NotifyAccess"); access != "exec" && access != "all" {
+		content += notifyAccess
+	}
+	return content + "ExecStartPre=" + command + "\n", nil
+}
+
+func checkHoldable(unit *unitfile.Unit) error {
+	if !strings.HasSuffix(string(unit.Name), ".service") {
+		return errors.New("only a service can be held; hold the service that it starts or that needs it")
+	}
+	if unit.Name == "readygate.service" {
+		return errors.New("the daemon would wait for itself")
+	}
+	for _, s := range unit.All("Service", "ExecStartPre") {
+		if s.Value == "" && s.Source.File != unit.Path && filepath.Base(s.Source.File) > FileName {
+			return fmt.Errorf("%s resets ExecStartPre= after %s and would drop the wait; give that file a name that sorts earlier", s.Source, FileName)
+		}
+	}
+	return nil
+}
+
+func waitCommand(gates []gate.Name, opts Options) (string, error) {
+	// "+" runs the wait as root and outside the unit's sandbox.
+	program, err := unitfile.QuoteProgram("+", opts.Binary)
+	if err != nil {
+		return "", err
+	}
+	words := []string{program, "wait"}
+	for _, name := range gates {
+		words = append(words, unitfile.Quote(string(name)))
+	}
+	words = append(words, "--unit", "%n")
+	for _, flag := range opts.Flags {
+		words = append(words, unitfile.Quote(flag))
+	}
+	return strings.Join(words, " "), nil
+}
