@@ -1,0 +1,154 @@
+package units
+
+import (
+	"context"
+	"sync"
+
+	"github.com/godbus/dbus/v5"
+
+	"readygate/gate"
+)
+
+// A watch follows systemd's signals about some units, across reconnections.
+type watch struct {
+	changed chan struct{} // something may have changed: read the state again
+	close   func()
+
+	mu    sync.Mutex // guards units
+	units map[dbus.ObjectPath]*jobTrace
+}
+
+// A jobTrace works out from a unit's signals whether someone stopped it. The
+// stop of a unit that is not running leaves no other mark, and the signals do
+// not give a job's type.
+type jobTrace struct {
+	running  bool   // as last announced
+	job      uint32 // likewise; 0 for none
+	fresh    bool   // job was announced since the last JobNew
+	emptyJob uint32 // the last job that had nothing to do, such as a try-restart
+	stopped  bool
+}
+
+func (t *jobTrace) unitChanged(p properties) {
+	if state := property[string](p, "ActiveState"); state != "" {
+		t.running, t.job, t.fresh = !activeState(state).atRest(), jobID(p), true
+	}
+}
+
+// jobNew follows a change of the unit that names the job, unless it is an empty one.
+func (t *jobTrace) jobNew(id uint32) {
+	if t.fresh && t.job != id {
+		t.emptyJob = id
+	}
+	t.fresh = false
+}
+
+func (t *jobTrace) jobRemoved(id uint32, result string) {
+	if id != t.emptyJob && (result == "canceled" || result == "done" && !t.running) {
+		t.stopped = true
+	}
+	t.fresh = false
+}
+
+func (m *Manager) watch(units ...gate.Unit) *watch {
+	done := m.use()
+	w := &watch{changed: make(chan struct{}, 1), units: map[dbus.ObjectPath]*jobTrace{}}
+	for _, unit := range units {
+		w.add(unit)
+	}
+	w.close = func() {
+		m.mu.Lock()
+		delete(m.watches, w)
+		m.mu.Unlock()
+		done()
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.watches[w] = struct{}{}
+	return w
+}
+
+func (w *watch) add(unit gate.Unit) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if path := unitPath(unit); w.units[path] == nil {
+		w.units[path] = &jobTrace{}
+	}
+}
+
+// sawStop covers every stop made before the last answer from systemd.
+func (w *watch) sawStop(unit gate.Unit) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	trace := w.units[unitPath(unit)]
+	return trace != nil && trace.stopped
+}
+
+func (w *watch) wake() {
+	select {
+	case w.changed <- struct{}{}:
+	default:
+	}
+}
+
+func (w *watch) next(ctx context.Context) error {
+	select {
+	case <-w.changed:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (m *Manager) wakeAll() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for w := range m.watches {
+		w.wake()
+	}
+}
+
+// A dispatcher passes signals to the watches. It runs in the connection's
+// reader, which keeps signals and replies in the order that systemd sent them.
+type dispatcher struct{ m *Manager }
+
+func (d dispatcher) DeliverSignal(_, _ string, signal *dbus.Signal) {
+	var (
+		id           uint32
+		job          dbus.ObjectPath
+		name, result string
+		changed      properties
+		invalidated  []string
+	)
+	switch signal.Name {
+	case managerInterface + ".JobNew":
+		if dbus.Store(signal.Body, &id, &job, &name) == nil {
+			d.update(unitPath(gate.Unit(name)), func(t *jobTrace) { t.jobNew(id) })
+		}
+	case managerInterface + ".JobRemoved":
+		if dbus.Store(signal.Body, &id, &job, &name, &result) == nil {
+			d.update(unitPath(gate.Unit(name)), func(t *jobTrace) { t.jobRemoved(id, result) })
+		}
+	case propsInterface + ".PropertiesChanged":
+		d.update(signal.Path, func(t *jobTrace) {
+			if dbus.Store(signal.Body, &name, &changed, &invalidated) == nil {
+				t.unitChanged(changed)
+			}
+		})
+	case managerInterface + ".Reloading", managerInterface + ".UnitFilesChanged":
+		d.m.wakeAll()
+	}
+}
+
+func (d dispatcher) update(unit dbus.ObjectPath, apply func(*jobTrace)) {
+	d.m.mu.Lock()
+	defer d.m.mu.Unlock()
+	for w := range d.m.watches {
+		w.mu.Lock()
+		if trace := w.units[unit]; trace != nil {
+			apply(trace)
+			w.wake()
+		}
+		w.mu.Unlock()
+	}
+}
