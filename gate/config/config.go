@@ -1,0 +1,117 @@
+// Package config turns YAML files and one-off flags into validated gates.
+package config
+
+import (
+	"fmt"
+
+	"readygate/gate"
+	"readygate/gate/option"
+)
+
+// The limits, which docs/config.md states.
+const (
+	maxFileBytes     = 1 << 20
+	maxTotalBytes    = 4 << 20
+	maxFiles         = 1000
+	maxEnvFiles      = 32
+	maxValues        = 500_000  // keys and values, with aliases written out
+	maxExpandedBytes = 16 << 20 // their text; and apart from that, the text that variables add
+	maxGates         = 2000
+	maxChecks        = 10_000
+	maxErrors        = 20
+)
+
+// A Config is a set of gates that has passed every test that needs no I/O.
+type Config struct {
+	Path    string
+	Gates   []gate.Gate // in file order
+	Sources Sources
+	// UsesHostname says that the gates are out of date once the host's name
+	// is no longer Sources.Hostname.
+	UsesHostname bool
+}
+
+const sourcesVersion = 1
+
+// Sources is everything that a Config was made from. As JSON it is the last
+// good copy. It may hold secrets.
+type Sources struct {
+	Version int    `json:"version"`
+	Path    string `json:"path"`
+	Files   []File `json:"files"`
+	// Variables holds those of the env files' variables that the gates use.
+	Variables map[string]string `json:"variables,omitempty"`
+	// Hostname is empty unless the config uses it.
+	Hostname string `json:"hostname,omitempty"`
+}
+
+// A File is a config file as it was read.
+type File struct {
+	Name string `json:"name"`
+	Text []byte `json:"text"`
+}
+
+// A Loader reads configs. The errors that it finds in one are an *Errors.
+type Loader struct {
+	Kinds []option.Kind
+	// Root, if set, is the directory under which env_files and /etc/hostname are read.
+	Root string
+}
+
+// Load reads the file at path and those in conf.d beside it. The error is
+// fs.ErrNotExist only if neither has a file.
+func (l Loader) Load(path string) (*Config, error) {
+	files, err := readFiles(path)
+	if err != nil {
+		return nil, err
+	}
+	return l.newDecoder().config(path, files)
+}
+
+// Parse reads one file's text. It does read that file's env_files.
+func (l Loader) Parse(name string, text []byte) (*Config, error) {
+	return l.newDecoder().config(name, []File{{Name: name, Text: text}})
+}
+
+// Restore makes a config again from its sources alone, for the host's present name.
+func (l Loader) Restore(sources Sources) (*Config, error) {
+	if sources.Version != sourcesVersion {
+		return nil, fmt.Errorf("the copy of the config has version %d, want %d", sources.Version, sourcesVersion)
+	}
+	d := l.newDecoder()
+	d.vars.restore(sources.Variables)
+	return d.config(sources.Path, sources.Files)
+}
+
+func (d *decoder) config(path string, files []File) (*Config, error) {
+	var sections []section
+	for _, file := range files {
+		d.file = file.Name
+		d.errs.rank(file.Name)
+		for _, document := range d.documents(file.Text) {
+			sections = append(sections, d.topLevel(document)...)
+		}
+	}
+	// A gate or a variable in a file that could not be parsed would be reported as missing.
+	parsed := d.errs.count == 0
+
+	d.readSections(sections, keyEnvFiles, d.envFiles)
+	d.vars.incomplete = d.errs.count > 0
+	d.readSections(sections, keyGates, d.gates)
+	if parsed && len(d.drafts) <= maxGates {
+		d.link()
+	}
+	if err := d.err(); err != nil {
+		return nil, err
+	}
+
+	config := &Config{
+		Path:         path,
+		UsesHostname: d.vars.hostname != "",
+		Sources:      Sources{Version: sourcesVersion, Path: path, Files: files, Variables: d.vars.used, Hostname: d.vars.hostname},
+	}
+	for _, draft := range d.drafts {
+		config.Gates = append(config.Gates, draft.Gate)
+	}
+	return config, nil
+}

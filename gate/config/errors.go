@@ -1,0 +1,133 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"unicode"
+
+	"readygate/gate"
+	"readygate/gate/option"
+)
+
+// An Error is one fault in a config.
+type Error struct {
+	Position gate.Position // for a one-off, File is the flag
+	Subject  string        // such as `gate "etcd", cert check`; may be empty
+	Message  string
+}
+
+func (e Error) Error() string {
+	if e.Subject == "" {
+		return fmt.Sprintf("%s: %s", e.Position, e.Message)
+	}
+	return fmt.Sprintf("%s: %s: %s", e.Position, e.Subject, e.Message)
+}
+
+// Errors is the faults of a config, in file order. It prints one a line.
+type Errors struct {
+	List []Error
+	More int // how many were left out
+}
+
+func (e *Errors) Error() string {
+	var lines []string
+	for _, err := range e.List {
+		lines = append(lines, err.Error())
+	}
+	if e.More > 0 {
+		lines = append(lines, fmt.Sprintf("and %d more errors", e.More))
+	}
+	return strings.Join(lines, "\n")
+}
+
+// A collector gathers a bounded number of errors.
+type collector struct {
+	Errors
+	count int // every report, so that a step can tell whether it added one
+	ranks map[string]int
+}
+
+// rank places a file's errors after those of the files ranked before it.
+func (c *collector) rank(file string) {
+	if c.ranks == nil {
+		c.ranks = map[string]int{}
+	}
+	c.ranks[file] = len(c.ranks)
+}
+
+func (c *collector) full() bool { return len(c.List) >= maxErrors }
+
+func (c *collector) add(err Error) {
+	c.count++
+	switch {
+	case slices.ContainsFunc(c.List, func(e Error) bool { return e.Position == err.Position && e.Message == err.Message }):
+		// A fault in an anchored value is met once for each alias.
+	case c.full():
+		c.More++
+	default:
+		c.List = append(c.List, err)
+	}
+}
+
+// err returns the errors so far, if any, fit for anyone to read.
+func (d *decoder) err() error {
+	c := &d.errs
+	if c.count == 0 {
+		return nil
+	}
+	slices.SortStableFunc(c.List, func(a, b Error) int {
+		return cmp.Or(c.ranks[a.Position.File]-c.ranks[b.Position.File], a.Position.Line-b.Position.Line)
+	})
+	for i := range c.List {
+		c.List[i].Message = oneLine(d.redact(c.List[i].Message), 1000)
+	}
+	return &c.Errors
+}
+
+var urlUserinfo = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`://[^/\s"]*@`) })
+
+// redact removes from text the passwords of URLs and the values of secret variables.
+func (d *decoder) redact(text string) string {
+	text = d.vars.hideSecrets(text)
+	if strings.Contains(text, "@") {
+		text = urlUserinfo().ReplaceAllString(text, "://")
+	}
+	return text
+}
+
+// oneLine makes text printable on one line, in at most limit bytes and an ellipsis.
+func oneLine(text string, limit int) string {
+	text = strings.Map(func(r rune) rune {
+		if !unicode.IsPrint(r) {
+			return ' '
+		}
+		return r
+	}, strings.TrimSpace(text))
+	if len(text) > limit {
+		text = strings.ToValidUTF8(text[:limit], "") + "..."
+	}
+	return text
+}
+
+// suggest ends a message about a word that is not among the valid ones.
+func suggest(word string, valid []string) string {
+	if near, ok := option.Nearest(word, valid); ok {
+		return fmt.Sprintf("did you mean %q?", near)
+	}
+	return "want " + alternatives(valid)
+}
+
+func alternatives(words []string) string {
+	const most = 24
+	switch {
+	case len(words) > most:
+		return strings.Join(words[:most], ", ") + ", ..."
+	case len(words) > 1:
+		return strings.Join(words[:len(words)-1], ", ") + " or " + words[len(words)-1]
+	}
+	return strings.Join(words, "")
+}
