@@ -13,6 +13,7 @@ import (
 	"syscall"
 
 	"readygate/gate"
+	"readygate/gate/option"
 )
 
 // Stat is os.Stat with an error that is fit to be a check's cause.
@@ -140,4 +141,16 @@ func Explain(path string, err error) error {
 		text = fmt.Sprintf("cannot read %s as uid %d: %v", path, os.Geteuid(), reason)
 	}
 	return explained{text, err}
+}
+
+// Permissions are a file's owner and mode, as chown and chmod take them.
+type Permissions struct {
+	UID, GID int
+	Mode     option.Mode
+}
+
+// PermissionsOf returns the permissions in the result of a stat.
+func PermissionsOf(info fs.FileInfo) Permissions {
+	st := info.Sys().(*syscall.Stat_t) //nolint:errcheck,forcetypeassert // always so on Linux
+	return Permissions{int(st.Uid), int(st.Gid), option.Mode(st.Mode & 0o7777)}
 }

@@ -1,0 +1,354 @@
+package probes
+
+import (
+	"context"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+	"time"
+
+	"readygate/gate"
+	"readygate/gate/option"
+	"readygate/probes/internal/access"
+	"readygate/probes/internal/account"
+	"readygate/probes/internal/glob"
+	"readygate/probes/internal/repair"
+	"readygate/probes/internal/safefile"
+)
+
+// File passes when a path, or every match of a glob, is as asked.
+type File struct {
+	Path         option.Path  `key:"path" doc:"The path, or a glob. With no other option it only has to exist."`
+	AtLeast      int          `key:"at_least" doc:"How many paths the glob must match. The default is 1."`
+	Owner        string       `key:"owner" doc:"The user, or user:group, that must own it, by name or number."`
+	Group        string       `key:"group" doc:"The group that must own it, by name or number."`
+	Mode         *option.Mode `key:"mode" doc:"Its exact mode, in octal."`
+	MaxMode      *option.Mode `key:"max_mode" doc:"The permission bits that it may have at most, in octal."`
+	ReadableBy   string       `key:"readable_by" doc:"A user, or user:group, who must be able to read it."`
+	NotEmpty     bool         `key:"not_empty" doc:"A file must hold a byte, and a directory an entry."`
+	Contains     string       `key:"contains" doc:"Text that it must contain."`
+	SHA256       string       `key:"sha256" doc:"Its SHA-256 digest, in hex."`
+	Type         string       `key:"type" doc:"What it must be." enum:"file,directory,socket,symlink,fifo,device"`
+	Absent       bool         `key:"absent" doc:"It must not exist."`
+	FailIfExists option.Path  `key:"fail_if_exists" doc:"A failure marker, or a glob of them, that ends a wait at once."`
+	Repair       bool         `key:"repair" doc:"Let the daemon set the wanted owner, group and mode."`
+
+	scanned map[string]scanResult // of large files, by path
+}
+
+// Validate implements option.Spec.
+func (f *File) Validate() error {
+	if f.Path == "" {
+		return option.Errorf("path", "a file check needs a path")
+	}
+	f.SHA256 = strings.TrimPrefix(strings.ToLower(strings.TrimSpace(f.SHA256)), "sha256:")
+	for _, fault := range []struct {
+		key string
+		err error
+	}{
+		{"path", glob.Validate(string(f.Path))},
+		{"fail_if_exists", glob.Validate(string(f.FailIfExists))},
+		{"owner", unlessEmpty(f.Owner, account.Validate)},
+		{"group", unlessEmpty(f.Group, account.ValidateName)},
+		{"readable_by", unlessEmpty(f.ReadableBy, account.Validate)},
+		{"sha256", unlessEmpty(f.SHA256, validateDigest)},
+	} {
+		if fault.err != nil {
+			return option.Errorf(fault.key, "%w", fault.err)
+		}
+	}
+	return f.validateCombination()
+}
+
+func unlessEmpty(value string, validate func(string) error) error {
+	if value == "" {
+		return nil
+	}
+	return validate(value)
+}
+
+func validateDigest(digest string) error {
+	if raw, err := hex.DecodeString(digest); err != nil || len(raw) != 32 {
+		return fmt.Errorf("%s is not a SHA-256 digest: want 64 hex digits", option.Quote(digest))
+	}
+	return nil
+}
+
+func (f *File) validateCombination() error {
+	permissions := f.Owner != "" || f.Group != "" || f.Mode != nil || f.MaxMode != nil
+	switch {
+	case f.AtLeast < 1 || f.AtLeast > glob.MaxMatches:
+		return option.Errorf("at_least", "at_least is %d, want 1 to %d", f.AtLeast, glob.MaxMatches)
+	case f.AtLeast > 1 && !glob.Is(string(f.Path)):
+		return option.Errorf("at_least", "at_least needs a glob, but %s has no wildcard", f.Path)
+	case f.Group != "" && strings.Contains(f.Owner, ":"):
+		return option.Errorf("group", "owner %s already names the group", option.Quote(f.Owner))
+	case f.Mode != nil && f.MaxMode != nil && *f.Mode&^*f.MaxMode != 0:
+		return option.Errorf("mode", "mode %s can never be within max_mode %s", f.Mode, f.MaxMode)
+	case f.Absent && (permissions || f.readsContents() || f.NotEmpty || f.ReadableBy != "" || f.Type != "" || f.AtLeast > 1):
+		return option.Errorf("absent", "absent cannot go with options that describe the file")
+	case f.readsContents() && f.Type != "" && f.Type != "file" && f.Type != "symlink":
+		return option.Errorf("type", "contains and sha256 need a regular file, not a %s", f.Type)
+	case f.Repair && !permissions:
+		return option.Errorf("repair", "repair needs something to set: owner, group, mode or max_mode")
+	case f.Repair && f.Type != "" && f.Type != "file" && f.Type != "directory":
+		return option.Errorf("repair", "repair changes only regular files and directories, not a %s", f.Type)
+	case f.FailIfExists == f.Path && !f.Absent:
+		return option.Errorf("fail_if_exists", "fail_if_exists is the path itself, so the check could never pass")
+	}
+	return nil
+}
+
+// Hints implements gate.Hinter.
+func (f *File) Hints() gate.Hints {
+	paths := []string{string(f.Path)}
+	if f.FailIfExists != "" {
+		paths = append(paths, string(f.FailIfExists))
+	}
+	if f.NotEmpty && f.Type != "file" {
+		paths = append(paths, string(f.Path)+"/*", string(f.Path)+"/.*")
+	}
+	if f.Owner != "" || f.Group != "" || f.ReadableBy != "" {
+		paths = append(paths, account.Files()...)
+	}
+	return gate.Hints{Paths: paths}
+}
+
+// Pace keeps a file that is being written from being read again at every write.
+func (f *File) Pace() gate.Pace {
+	if f.readsContents() {
+		return gate.Pace{Floor: 50 * time.Millisecond}
+	}
+	return gate.Pace{}
+}
+
+// Check implements gate.Probe.
+func (f *File) Check(ctx context.Context) error { return f.CheckAndRepair(ctx, nil) }
+
+// CheckAndRepair implements gate.Repairer.
+func (f *File) CheckAndRepair(ctx context.Context, report func(change string)) error {
+	if f.FailIfExists != "" {
+		markers, err := existing(ctx, string(f.FailIfExists))
+		if err != nil {
+			return err
+		}
+		if len(markers) > 0 {
+			return gate.Final(fmt.Errorf("the failure marker %s exists", printable(markers[0])))
+		}
+	}
+	pattern := string(f.Path)
+	if !f.Absent && !glob.Is(pattern) {
+		return f.checkAll(ctx, []string{pattern}, report)
+	}
+	paths, err := existing(ctx, pattern)
+	switch {
+	case err != nil:
+		return err
+	case f.Absent && len(paths) > 0:
+		return fmt.Errorf("%s exists, want it absent", printable(paths[0]))
+	case f.Absent:
+		return nil
+	}
+	err = f.checkAll(ctx, paths, report) // repairs need not wait for the other matches
+	if len(paths) < f.AtLeast {
+		return fmt.Errorf("%s matches %s, want at least %d", pattern, countPaths(paths), f.AtLeast)
+	}
+	return err
+}
+
+func countPaths(paths []string) string {
+	switch len(paths) {
+	case 0:
+		return "nothing"
+	case 1:
+		return "only " + printable(paths[0])
+	}
+	return fmt.Sprintf("%d paths", len(paths))
+}
+
+// existing returns the paths that a path or glob names now.
+func existing(ctx context.Context, pattern string) ([]string, error) {
+	gate.Doing(ctx, "looking up "+pattern)
+	paths, err := glob.Expand(ctx, pattern)
+	if err != nil {
+		return nil, fmt.Errorf("cannot tell whether %s exists: %s", pattern, printable(err.Error()))
+	}
+	return paths, nil
+}
+
+func (f *File) checkAll(ctx context.Context, paths []string, report func(string)) error {
+	run := fileRun{File: f, report: report, scanned: map[string]scanResult{}}
+	defer func() { f.scanned = run.scanned }()
+	var first error
+	failed := 0
+	for i, path := range paths {
+		if i > 0 && ctx.Err() != nil {
+			return fmt.Errorf("ran out of time after %d of the %d matches of %s", i, len(paths), f.Path)
+		}
+		if err := run.check(ctx, path); err != nil {
+			if failed++; first == nil {
+				first = err
+			}
+		}
+	}
+	switch failed {
+	case 0:
+		return nil
+	case 1:
+		return errors.New(printable(first.Error()))
+	}
+	return fmt.Errorf("%s (%d of %d matches fail)", printable(first.Error()), failed, len(paths))
+}
+
+// A fileRun is what one run shares between the matches.
+type fileRun struct {
+	*File
+	report  func(string) // nil if this run may not repair
+	scanned map[string]scanResult
+
+	// Accounts are looked up once, and only when a file exists.
+	looked    bool
+	lookupErr error
+	uid, gid  int // -1 for any
+	reader    account.User
+}
+
+func (r *fileRun) check(ctx context.Context, path string) error {
+	info, err := r.stat(ctx, path)
+	if err != nil {
+		return err
+	}
+	if !r.looked {
+		r.looked, r.lookupErr = true, r.lookUpAccounts(ctx)
+	}
+	found := safefile.PermissionsOf(info)
+	if r.lookupErr != nil {
+		return fmt.Errorf("%s is owned by %s, and %w", path, account.Owner(found.UID, found.GID), r.lookupErr)
+	}
+	if found != r.wanted(found) && r.Repair && r.report != nil {
+		gate.Doing(ctx, "repairing "+path)
+		report := func(change string) { r.report(printable(change)) }
+		if err := repair.Apply(path, r.wanted, report); err != nil {
+			return fmt.Errorf("%w; %w", r.checkPermissions(path, found), err)
+		}
+		if info, err = r.stat(ctx, path); err != nil {
+			return err
+		}
+	}
+	if err := r.checkPermissions(path, safefile.PermissionsOf(info)); err != nil {
+		return err
+	}
+	if r.ReadableBy != "" {
+		if err := access.Readable(ctx, path, r.reader); err != nil {
+			return err
+		}
+	}
+	if r.NotEmpty {
+		if err := checkNotEmpty(ctx, path, info); err != nil {
+			return err
+		}
+	}
+	return r.checkContents(ctx, path)
+}
+
+// stat follows symlinks, and checks the type.
+func (f *File) stat(ctx context.Context, path string) (fs.FileInfo, error) {
+	info, err := safefile.Stat(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	mode, want := info.Mode(), fs.FileMode(0)
+	switch f.Type {
+	case "":
+		return info, nil
+	case "directory":
+		want = fs.ModeDir
+	case "socket":
+		want = fs.ModeSocket
+	case "fifo":
+		want = fs.ModeNamedPipe
+	case "device":
+		want = fs.ModeDevice
+	case "symlink":
+		link, err := os.Lstat(path)
+		if err != nil {
+			return nil, safefile.Explain(path, err)
+		}
+		mode, want = link.Mode(), fs.ModeSymlink
+	}
+	if mode.Type()&^fs.ModeCharDevice != want {
+		return nil, fmt.Errorf("%s is %s, want a %s", path, safefile.TypeOf(mode), f.Type)
+	}
+	return info, nil
+}
+
+func (r *fileRun) lookUpAccounts(ctx context.Context) (err error) {
+	r.uid, r.gid = -1, -1
+	user, group, hasColon := strings.Cut(r.Owner, ":")
+	if !hasColon {
+		group = r.Group
+	}
+	if user != "" {
+		if r.uid, err = account.UID(ctx, user); err != nil {
+			return err
+		}
+	}
+	if group != "" {
+		if r.gid, err = account.GID(ctx, group); err != nil {
+			return err
+		}
+	} else if hasColon { // as to chown, "etcd:" means etcd's own group
+		u, err := account.LookupUser(ctx, user)
+		if err != nil {
+			return err
+		}
+		if r.gid = u.GID; u.GID == account.NoGroup {
+			return fmt.Errorf("user %s has no account to take a group from", user)
+		}
+	}
+	if r.ReadableBy != "" {
+		r.reader, err = account.Credentials(ctx, r.ReadableBy)
+	}
+	return err
+}
+
+// wanted returns the permissions nearest to p that pass.
+func (r *fileRun) wanted(p safefile.Permissions) safefile.Permissions {
+	if r.uid >= 0 {
+		p.UID = r.uid
+	}
+	if r.gid >= 0 {
+		p.GID = r.gid
+	}
+	if r.Mode != nil {
+		p.Mode = *r.Mode
+	}
+	if r.MaxMode != nil {
+		p.Mode &= *r.MaxMode
+	}
+	return p
+}
+
+func (r *fileRun) checkPermissions(path string, found safefile.Permissions) error {
+	switch want := r.wanted(found); {
+	case want.UID != found.UID || want.GID != found.GID:
+		owner := r.Owner
+		switch {
+		case owner == "":
+			owner = "group " + r.Group
+		case r.Group != "":
+			owner += ":" + r.Group
+		case strings.HasSuffix(owner, ":"):
+			owner = account.Owner(want.UID, want.GID)
+		}
+		return fmt.Errorf("%s is owned by %s, want %s", path, account.Owner(found.UID, found.GID), owner)
+	case want.Mode == found.Mode:
+		return nil
+	case r.Mode != nil:
+		return fmt.Errorf("%s has mode %s, want %s", path, found.Mode, r.Mode)
+	}
+	return fmt.Errorf("%s has mode %s, want at most %s", path, found.Mode, r.MaxMode)
+}

@@ -1,0 +1,191 @@
+// Package access works out whether a user could read a path, by the kernel's
+// rules and without becoming that user.
+package access
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"readygate/gate"
+	"readygate/probes/internal/account"
+	"readygate/probes/internal/safefile"
+)
+
+const (
+	read   = 4
+	search = 1
+	// maxSymlinks is the kernel's own limit for one lookup.
+	maxSymlinks = 40
+)
+
+// Readable returns nil if u can open the absolute path for reading, or can list
+// and enter it if it is a directory.
+func Readable(ctx context.Context, path string, u account.User) error {
+	gate.Doing(ctx, "looking up "+path)
+	reason, err := obstacle(path, u)
+	if err != nil {
+		return safefile.Explain(path, err)
+	}
+	if reason != "" {
+		return fmt.Errorf("%s is not readable by %s: %s", path, u.Name, reason)
+	}
+	return nil
+}
+
+// obstacle resolves path one name at a time, and describes the first thing that stops u.
+func obstacle(path string, u account.User) (string, error) {
+	at, rest := "/", strings.Split(path, "/")
+	for links := 0; len(rest) > 0; {
+		name := rest[0]
+		if rest = rest[1:]; name == "" {
+			continue
+		}
+		dir, err := load(at)
+		if err != nil {
+			return "", err
+		}
+		if !dir.allows(u, search) {
+			return fmt.Sprintf("%s cannot enter %s, which is %s", u.Name, at, dir), nil
+		}
+		next := filepath.Join(at, name)
+		info, err := os.Lstat(next)
+		if err != nil {
+			return "", err
+		}
+		if info.Mode()&fs.ModeSymlink == 0 {
+			at = next
+			continue
+		}
+		if links++; links > maxSymlinks {
+			return "", unix.ELOOP
+		}
+		// The kernel guards only a symlink that ends the path.
+		if len(rest) == 0 && dir.guardsSymlink(safefile.PermissionsOf(info).UID, u) {
+			return fmt.Sprintf("fs.protected_symlinks forbids following %s, another user's symlink in a sticky directory", next), nil
+		}
+		target, err := os.Readlink(next)
+		if err != nil {
+			return "", err
+		}
+		if filepath.IsAbs(target) {
+			at = "/"
+		}
+		rest = append(strings.Split(target, "/"), rest...)
+	}
+
+	file, err := load(at)
+	switch {
+	case err != nil:
+		return "", err
+	case file.allows(u, read) && (!file.isDir || file.allows(u, search)):
+		return "", nil
+	case at != path:
+		return fmt.Sprintf("it leads to %s, which is %s", at, file), nil
+	}
+	return "it is " + file.String(), nil
+}
+
+type inode struct {
+	safefile.Permissions
+	isDir bool
+	acl   []aclEntry
+}
+
+type aclEntry struct {
+	tag, perm uint16
+	id        int
+}
+
+// The tags of the entries in system.posix_acl_access that the mode does not repeat.
+const (
+	aclUser        = 0x02
+	aclOwningGroup = 0x04
+	aclGroup       = 0x08
+)
+
+func load(path string) (inode, error) {
+	info, err := os.Lstat(path)
+	if err != nil {
+		return inode{}, err
+	}
+	acl, err := loadACL(path)
+	return inode{safefile.PermissionsOf(info), info.IsDir(), acl}, err
+}
+
+func loadACL(path string) ([]aclEntry, error) {
+	const attribute, headerSize, entrySize, largestAttribute = "system.posix_acl_access", 4, 8, 64 << 10
+	raw := make([]byte, 256)
+	n, err := unix.Lgetxattr(path, attribute, raw)
+	if errors.Is(err, unix.ERANGE) {
+		raw = make([]byte, largestAttribute)
+		n, err = unix.Lgetxattr(path, attribute, raw)
+	}
+	if errors.Is(err, unix.ENODATA) || errors.Is(err, unix.EOPNOTSUPP) {
+		return nil, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("the ACL of %s: %w", path, err)
+	}
+	var acl []aclEntry
+	for le, i := binary.LittleEndian, headerSize; i+entrySize <= n; i += entrySize {
+		acl = append(acl, aclEntry{le.Uint16(raw[i:]), le.Uint16(raw[i+2:]), int(le.Uint32(raw[i+4:]))})
+	}
+	return acl, nil
+}
+
+func (f inode) String() string {
+	text := fmt.Sprintf("owned by %s with mode %s", account.Owner(f.UID, f.GID), f.Mode)
+	if f.acl != nil {
+		text += " and an ACL that does not allow it"
+	}
+	return text
+}
+
+func (f inode) allows(u account.User, want uint16) bool {
+	mode := uint16(f.Mode) //nolint:gosec // it has 12 bits
+	owner, group, other := mode>>6&want != 0, mode>>3&want != 0, mode&want != 0
+	switch {
+	case u.UID == 0:
+		return true
+	case u.UID == f.UID:
+		return owner
+	case f.acl != nil && mode&0o070 != 0: // the kernel skips an ACL whose mask is empty
+		if named, granted := f.aclGrants(u, want); named {
+			return granted && group // with an ACL, the group bits are its mask
+		}
+	case slices.Contains(u.Groups, f.GID):
+		return group
+	}
+	return other
+}
+
+// aclGrants relies on the kernel's order of entries: users come before groups.
+func (f inode) aclGrants(u account.User, want uint16) (named, granted bool) {
+	for _, e := range f.acl {
+		switch {
+		case e.tag == aclUser && e.id == u.UID:
+			return true, e.perm&want != 0
+		case e.tag == aclOwningGroup && slices.Contains(u.Groups, f.GID), e.tag == aclGroup && slices.Contains(u.Groups, e.id):
+			named, granted = true, granted || e.perm&want != 0
+		}
+	}
+	return named, granted
+}
+
+// guardsSymlink reports whether the kernel keeps u from following a symlink in this directory.
+func (f inode) guardsSymlink(linkOwner int, u account.User) bool {
+	const stickyAndOpen = unix.S_ISVTX | unix.S_IWOTH
+	if f.Mode&stickyAndOpen != stickyAndOpen || linkOwner == u.UID || linkOwner == f.UID {
+		return false
+	}
+	setting, _ := os.ReadFile("/proc/sys/fs/protected_symlinks") // if unreadable, assume the usual: on
+	return strings.TrimSpace(string(setting)) != "0"
+}
