@@ -6,9 +6,10 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
+
+	"readygate/test/fixture"
 )
 
 // Disk returns where the node's root filesystem is mounted on the host. It
@@ -72,26 +73,13 @@ func (n *Node) CopyIn(hostPath, path string) {
 	mustHost(n.t, "install", "-D", hostPath, n.Path(path))
 }
 
-// InstallPrograms copies programs such as kube-apiserver to /usr/local/bin,
-// from the test tools or else the host's PATH.
+// InstallPrograms copies programs such as kube-apiserver from the host to
+// /usr/local/bin.
 func (n *Node) InstallPrograms(names ...string) {
 	n.t.Helper()
 	for _, name := range names {
-		path, err := exec.LookPath(filepath.Join(cacheDir(), "tools", "bin", name))
-		if err != nil {
-			path, err = exec.LookPath(name)
-		}
-		check(n.t, err)
-		n.CopyIn(path, "/usr/local/bin/"+name)
+		n.CopyIn(fixture.Tool(n.t, name), "/usr/local/bin/"+name)
 	}
-}
-
-// InstallDeb installs or upgrades a package on the running node.
-func (n *Node) InstallDeb(hostPath string) {
-	n.t.Helper()
-	path := "/var/tmp/" + filepath.Base(hostPath)
-	n.CopyIn(hostPath, path)
-	n.Must("dpkg", "--install", path)
 }
 
 // SeedCloudInit makes the real cloud-init run userData at the next boot. It

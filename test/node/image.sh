@@ -5,7 +5,7 @@ set -eu
 
 packages=systemd,systemd-sysv,dbus,iproute2,procps,curl,ca-certificates,acl,cloud-init,etcd-server,etcd-client
 
-cache=${READYGATE_TEST_CACHE:-/var/cache/readygate-test}
+cache=/var/cache/readygate-test
 suite=$(. /etc/os-release && echo "$VERSION_CODENAME")
 image=$cache/image-$suite-$(echo "$packages" | sha256sum | cut -c1-12)
 

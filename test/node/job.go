@@ -15,6 +15,8 @@ import (
 	"time"
 )
 
+const searchPath = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
 // A Result is how a command ended.
 type Result struct {
 	Command        string
@@ -45,8 +47,7 @@ func (n *Node) Start(argv ...string) *Job {
 		n.t.Fatalf("cannot run %q: %s is powered off", argv, n.Name)
 	}
 	enter := []string{
-		"env", "-i", "HOME=/root", "LANG=C.UTF-8",
-		"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+		"env", "-i", "HOME=/root", "LANG=C.UTF-8", searchPath,
 		// The clock and the kernel are the host's.
 		"setpriv", "--bounding-set=-sys_time,-sys_module,-sys_rawio",
 		"nsenter", "--target=" + strconv.Itoa(n.pid1),

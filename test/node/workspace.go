@@ -3,7 +3,6 @@
 package node
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -19,24 +18,22 @@ import (
 // lock on the directory, so a workspace that can be locked is a leftover.
 type workspace string
 
-const workspacePrefix = "readygate-test-"
+const (
+	cacheDir        = "/var/cache/readygate-test"
+	workspacesDir   = cacheDir + "/nodes"
+	workspacePrefix = "readygate-test-"
+)
 
-func cacheDir() string {
-	return cmp.Or(os.Getenv("READYGATE_TEST_CACHE"), "/var/cache/readygate-test")
-}
-
-func workspacesDir() string { return filepath.Join(cacheDir(), "nodes") }
-
-func (w workspace) dir() string    { return filepath.Join(workspacesDir(), string(w)) }
+func (w workspace) dir() string    { return filepath.Join(workspacesDir, string(w)) }
 func (w workspace) cgroup() cgroup { return cgroup(w) }
 
 // claimWorkspace removes dead runs' leftovers and makes a new workspace.
 func claimWorkspace() (w workspace, release func() error, err error) {
-	if err := os.MkdirAll(workspacesDir(), 0o700); err != nil {
+	if err := os.MkdirAll(workspacesDir, 0o700); err != nil {
 		return "", nil, err
 	}
 	// Without this lock, a directory just made could be swept before it is claimed.
-	all, err := lock(workspacesDir(), unix.LOCK_EX)
+	all, err := lock(workspacesDir, unix.LOCK_EX)
 	if err != nil {
 		return "", nil, err
 	}
@@ -45,7 +42,7 @@ func claimWorkspace() (w workspace, release func() error, err error) {
 		return "", nil, fmt.Errorf("cannot remove an earlier run's nodes: %w", err)
 	}
 
-	dir, err := os.MkdirTemp(workspacesDir(), workspacePrefix)
+	dir, err := os.MkdirTemp(workspacesDir, workspacePrefix)
 	if err != nil {
 		return "", nil, err
 	}
@@ -77,7 +74,7 @@ func (w workspace) guard() (dismiss func() error, err error) {
 }
 
 func sweep() error {
-	for _, dir := range glob(filepath.Join(workspacesDir(), workspacePrefix+"*")) {
+	for _, dir := range glob(filepath.Join(workspacesDir, workspacePrefix+"*")) {
 		claim, err := lock(dir, unix.LOCK_EX|unix.LOCK_NB)
 		if err != nil {
 			continue // its owner is alive, or has just removed it
