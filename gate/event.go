@@ -2,6 +2,7 @@ package gate
 
 import (
 	"crypto/rand"
+	"slices"
 	"time"
 )
 
@@ -30,6 +31,11 @@ const (
 	ConfigRefused   EventType = "reload-failed"
 )
 
+// EndsWait reports whether events of this type carry a WaitRecord.
+func (t EventType) EndsWait() bool {
+	return t == WaitPassed || t == WaitTimedOut || t == WaitInterrupted
+}
+
 // A Fallback is a way in which readygate carried on without one of its parts.
 type Fallback string
 
@@ -43,6 +49,11 @@ const (
 	DaemonOutOfDate  Fallback = "daemon_config_differs"
 	HistoryInRuntime Fallback = "history_unwritable"
 )
+
+// Fallbacks lists every Fallback.
+func Fallbacks() []Fallback {
+	return []Fallback{NoDaemon, DaemonSilent, LastGoodConfig, NoTurn, BypassOnItsOwn, DaemonOutOfDate, HistoryInRuntime}
+}
 
 // An EventID is unique to one event, so that a copy of it counts once.
 type EventID string
@@ -89,6 +100,11 @@ type WaitRecord struct {
 	Invocation string `json:"invocation,omitempty"`
 	// Dependents are the units whose queued starts failed with this one.
 	Dependents []Unit `json:"dependents,omitempty"`
+}
+
+// ConfiguredGates returns the event's gates without a wait's one-off checks.
+func (e Event) ConfiguredGates() []Name {
+	return slices.DeleteFunc(slices.Clone(e.Gates), func(n Name) bool { return e.Wait != nil && n == e.Wait.OneOff })
 }
 
 // A Phase is the sort of thing that holds a wait.

@@ -301,6 +301,8 @@ func (h *streak) add(previous, s sample) {
 		h.from = s.ended
 	case !previous.passed():
 		h.recovered, h.from = s.tick, s.ended
+	case gap > maxSampleGap && s.ended.Sub(s.began) < maxSampleGap-denseInterval:
+		h.from = s.ended // no one had asked for close samples
 	case gap > maxSampleGap:
 		h.from, h.broke, h.sparse = s.ended, previous.ended, true
 		h.reason = fmt.Sprintf("its samples came %s apart, want at most %s",

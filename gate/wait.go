@@ -53,6 +53,22 @@ type Result struct {
 	Bypassed []Name   `json:"bypassed,omitempty"`
 }
 
+// Event returns the record of a wait that ended so, without its stamp.
+func (r Result) Event(req Request, took time.Duration) Event {
+	event := Event{Gates: req.Gates, Message: r.Cause.Cause, Wait: &WaitRecord{
+		Took: took, StableFor: req.StableFor, Spent: r.Spent, Bypassed: r.Bypassed, Queued: r.Cause.Phase == PhaseTurn,
+	}}
+	switch r.Outcome {
+	case Passed:
+		event.Type = WaitPassed
+	case Cancelled:
+		event.Type = WaitInterrupted
+	case TimedOut, Aborted, NotOpen:
+		event.Type = WaitTimedOut
+	}
+	return event
+}
+
 // A waiter is one call of Wait.
 type waiter struct {
 	engine *Engine

@@ -1,0 +1,93 @@
+// Package disk writes readygate's own small files, and keeps a dead disk from blocking their writers.
+package disk
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+)
+
+// MakePublicDir makes dir and its missing parents readable by all, whatever the umask.
+func MakePublicDir(dir string) error {
+	err := os.Mkdir(dir, 0o755) //nolint:gosec // any user may read
+	if errors.Is(err, fs.ErrNotExist) && filepath.Dir(dir) != dir {
+		if err = MakePublicDir(filepath.Dir(dir)); err == nil {
+			err = os.Mkdir(dir, 0o755) //nolint:gosec // as above
+		}
+	}
+	switch {
+	case err == nil:
+		return os.Chmod(dir, 0o755) //nolint:gosec // as above
+	case errors.Is(err, fs.ErrExist):
+		return nil
+	}
+	return err
+}
+
+// WriteJSON replaces path with value in one step, so that no reader sees a part of it.
+func WriteJSON[T any](path string, value T, mode fs.FileMode) error {
+	text, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	dir := filepath.Dir(path)
+	if err := MakePublicDir(dir); err != nil {
+		return err
+	}
+	file, err := os.CreateTemp(dir, ".new-*")
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(append(text, '\n'))
+	if err = errors.Join(err, file.Chmod(mode), file.Sync(), file.Close()); err == nil {
+		err = os.Rename(file.Name(), path)
+	}
+	if err != nil {
+		_ = os.Remove(file.Name()) // the first error is the one to tell
+	}
+	return err
+}
+
+// ReadJSON reads what WriteJSON wrote.
+func ReadJSON[T any](path string) (T, error) {
+	var value T
+	text, err := os.ReadFile(path) //nolint:gosec // a path in readygate's own directories
+	if err != nil {
+		return value, err
+	}
+	if err := json.Unmarshal(text, &value); err != nil {
+		return value, fmt.Errorf("%s is damaged: %w", path, err)
+	}
+	return value, nil
+}
+
+// Within runs work, but stops waiting for it after limit: nothing can
+// interrupt a call into a dead disk. what names the thing that did not answer.
+func Within[T any](limit time.Duration, what string, work func() (T, error)) (T, error) {
+	type outcome struct {
+		value T
+		err   error
+	}
+	done := make(chan outcome, 1)
+	go func() {
+		value, err := work()
+		done <- outcome{value, err}
+	}()
+	select {
+	case o := <-done:
+		return o.value, o.err
+	case <-time.After(limit):
+		var none T
+		return none, fmt.Errorf("%s did not answer within %s", what, limit)
+	}
+}
+
+// DoWithin is Within for work that returns only an error.
+func DoWithin(limit time.Duration, what string, work func() error) error {
+	_, err := Within(limit, what, func() (struct{}, error) { return struct{}{}, work() })
+	return err
+}

@@ -1,0 +1,165 @@
+package history
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"readygate/gate"
+)
+
+// maxUnmetPerUser bounds what a user without root can make the daemon remember and follow.
+const maxUnmetPerUser = 32
+
+// A Ledger is what the events of one boot add up to.
+type Ledger struct {
+	// Unmet holds the timeouts that nothing has made good, oldest first. Of
+	// equal waits it keeps the latest.
+	Unmet []gate.Event
+	// Refused holds the units that a gate refused and that may yet be started.
+	Refused   map[gate.Unit]Refusal
+	Timeouts  map[gate.Name]Tally
+	Expired   map[gate.Name]Tally // turns
+	Fallbacks map[gate.Fallback]Tally
+}
+
+// A Tally counts events of one sort.
+type Tally struct {
+	Count int
+	Last  time.Time
+}
+
+// A Refusal is the latest wait that failed a unit's start.
+type Refusal struct {
+	Event gate.Event
+	// Dependents lost their starts to this refusal or to one that it replaced.
+	Dependents []gate.Unit
+	// Overtaken is set once a later wait of the unit has passed.
+	Overtaken bool
+}
+
+// NewLedger adds up events, which are of one boot and in order.
+func NewLedger(events []gate.Event) *Ledger {
+	l := &Ledger{
+		Refused: map[gate.Unit]Refusal{}, Timeouts: map[gate.Name]Tally{},
+		Expired: map[gate.Name]Tally{}, Fallbacks: map[gate.Fallback]Tally{},
+	}
+	for _, event := range events {
+		l.Apply(event)
+	}
+	return l
+}
+
+// Apply adds an event. For a wait that passed, it returns an event for each
+// timeout thereby met: passes age out of the record sooner than timeouts do.
+func (l *Ledger) Apply(event gate.Event) (met []gate.Event) {
+	switch event.Type {
+	case gate.WaitTimedOut:
+		count(l.Timeouts, event, event.Gates...)
+		l.addUnmet(event)
+		l.addRefusal(event)
+	case gate.WaitInterrupted:
+		l.addRefusal(event)
+	case gate.WaitPassed:
+		return l.addPass(event)
+	case gate.TimeoutMet:
+		l.Unmet = slices.DeleteFunc(l.Unmet, func(t gate.Event) bool { return t.ID == event.Ref && t.UID == event.UID })
+	case gate.UnitReleased, gate.UnitWithdrawn:
+		l.settleRefusal(event)
+	case gate.TurnExpired:
+		count(l.Expired, event, event.Gates...)
+	case gate.FallbackTaken:
+		count(l.Fallbacks, event, event.Fallback)
+	default:
+	}
+	return nil
+}
+
+func count[K comparable](tallies map[K]Tally, event gate.Event, keys ...K) {
+	for _, key := range keys {
+		tallies[key] = Tally{Count: tallies[key].Count + 1, Last: event.Time}
+	}
+}
+
+func (l *Ledger) addUnmet(timeout gate.Event) {
+	l.Unmet = slices.DeleteFunc(l.Unmet, func(t gate.Event) bool {
+		return t.UID == timeout.UID && t.Unit == timeout.Unit && t.Wait.Checks == timeout.Wait.Checks && slices.Equal(t.Gates, timeout.Gates)
+	})
+	l.Unmet = append(l.Unmet, timeout)
+	if Privileged(timeout.UID) {
+		return
+	}
+	var own []int
+	for i, t := range l.Unmet {
+		if t.UID == timeout.UID {
+			own = append(own, i)
+		}
+	}
+	if len(own) > maxUnmetPerUser {
+		l.Unmet = slices.Delete(l.Unmet, own[0], own[0]+1)
+	}
+}
+
+func (l *Ledger) addPass(pass gate.Event) (met []gate.Event) {
+	if refusal, ok := l.Refused[pass.Unit]; ok && pass.Wait.Invocation != "" && pass.Wait.Invocation != refusal.Event.Wait.Invocation {
+		refusal.Overtaken = true
+		l.Refused[pass.Unit] = refusal
+	}
+	l.Unmet = slices.DeleteFunc(l.Unmet, func(timeout gate.Event) bool {
+		if !meets(pass, timeout) {
+			return false
+		}
+		met = append(met, Met(timeout, "a later wait passed"))
+		return true
+	})
+	return met
+}
+
+// meets reports whether a wait that passed proves all that one that timed out wanted.
+func meets(pass, timeout gate.Event) bool {
+	for _, name := range timeout.ConfiguredGates() {
+		if !slices.Contains(pass.ConfiguredGates(), name) {
+			return false
+		}
+	}
+	p, t := pass.Wait, timeout.Wait
+	return (pass.UID == timeout.UID || pass.UID == 0) && // a user's word does not clear another's timeout
+		(t.OneOff == "" || p.OneOff == t.OneOff && p.Checks == t.Checks) &&
+		(!t.Queued || pass.Unit == timeout.Unit)
+}
+
+// Met returns the unstamped event that says that a timeout has been made good.
+func Met(timeout gate.Event, how string) gate.Event {
+	return gate.Event{
+		ID: "met-" + timeout.ID, Type: gate.TimeoutMet, Ref: timeout.ID,
+		Gates: timeout.Gates, Unit: timeout.Unit, UID: timeout.UID, Message: how,
+	}
+}
+
+func (l *Ledger) addRefusal(event gate.Event) {
+	// The daemon cannot run one-off checks, so it could not tell when they pass.
+	if event.Unit == "" || event.Wait.Invocation == "" || event.Wait.OneOff != "" {
+		return
+	}
+	dependents := slices.Concat(l.Refused[event.Unit].Dependents, event.Wait.Dependents)
+	slices.Sort(dependents)
+	l.Refused[event.Unit] = Refusal{Event: event, Dependents: slices.Compact(dependents)}
+}
+
+func (l *Ledger) settleRefusal(event gate.Event) {
+	for unit, refusal := range l.Refused {
+		if unit == event.Unit && refusal.Event.ID == event.Ref {
+			delete(l.Refused, unit)
+		} else if i := slices.Index(refusal.Dependents, event.Unit); i >= 0 {
+			refusal.Dependents = slices.Delete(slices.Clone(refusal.Dependents), i, i+1)
+			l.Refused[unit] = refusal
+		}
+	}
+}
+
+func (l *Ledger) clone() *Ledger {
+	return &Ledger{
+		Unmet: slices.Clone(l.Unmet), Refused: maps.Clone(l.Refused), Timeouts: maps.Clone(l.Timeouts),
+		Expired: maps.Clone(l.Expired), Fallbacks: maps.Clone(l.Fallbacks),
+	}
+}

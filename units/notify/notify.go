@@ -1,0 +1,103 @@
+// Package notify is readygate's side of being run by systemd: the notification
+// socket, socket activation, the journal, and which unit a process is part of.
+package notify
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/coreos/go-systemd/v22/activation"
+	"github.com/coreos/go-systemd/v22/daemon"
+
+	"readygate/gate"
+)
+
+// sendTimeout keeps a systemd that does not read from holding up a wait.
+const sendTimeout = 200 * time.Millisecond
+
+// A Message is one assignment of sd_notify(3).
+type Message string
+
+// The messages without a value.
+const (
+	Ready     Message = daemon.SdNotifyReady
+	Reloading Message = daemon.SdNotifyReloading
+	Stopping  Message = daemon.SdNotifyStopping
+	Alive     Message = daemon.SdNotifyWatchdog
+)
+
+// Status sets the line that systemctl status shows. An empty one clears it.
+func Status(text string) Message { return Message("STATUS=" + gate.OneLine(text)) }
+
+// Extend asks for d more before the unit's start times out.
+func Extend(d time.Duration) Message {
+	return Message(fmt.Sprint("EXTEND_TIMEOUT_USEC=", d.Microseconds()))
+}
+
+// Allowed reports whether systemd listens to this process.
+func Allowed() bool { return os.Getenv("NOTIFY_SOCKET") != "" }
+
+// Send tells systemd, if it listens. Nothing depends on its hearing.
+func Send(messages ...Message) {
+	if !Allowed() {
+		return
+	}
+	var text strings.Builder
+	for _, m := range messages {
+		text.WriteString(string(m) + "\n")
+	}
+	done := make(chan struct{})
+	go func() {
+		_, _ = daemon.SdNotify(false, text.String())
+		close(done)
+	}()
+	select {
+	case <-done:
+	case <-time.After(sendTimeout):
+	}
+}
+
+// WatchdogInterval returns how often systemd wants to hear Alive, or 0.
+func WatchdogInterval() time.Duration {
+	interval, _ := daemon.SdWatchdogEnabled(false) // a malformed value is no watchdog
+	return interval
+}
+
+// ActivatedListener returns the unix socket that systemd passed, if any.
+func ActivatedListener() (*net.UnixListener, error) {
+	listeners, err := activation.Listeners()
+	if err != nil || len(listeners) == 0 {
+		return nil, err
+	}
+	if listener, ok := listeners[0].(*net.UnixListener); ok && len(listeners) == 1 {
+		return listener, nil
+	}
+	return nil, fmt.Errorf("systemd passed %d sockets, want one unix stream socket", len(listeners))
+}
+
+// Invocation returns systemd's id of the start that this process descends from, or "".
+func Invocation() string { return os.Getenv("INVOCATION_ID") }
+
+// OwnUnit returns the service of which this process is one of the Exec lines.
+// A process further down, such as a step of cloud-init's script, has none: its
+// failure is not the unit's, and must not get the unit started again.
+func OwnUnit() gate.Unit {
+	pid, stated := os.LookupEnv("SYSTEMD_EXEC_PID") // since systemd 248
+	if Invocation() == "" || stated && pid != strconv.Itoa(os.Getpid()) || os.Getppid() != 1 {
+		return ""
+	}
+	cgroups, _ := os.ReadFile("/proc/self/cgroup") // without it there is no unit to name
+	for line := range strings.Lines(string(cgroups)) {
+		if strings.HasPrefix(line, "0::") || strings.Contains(line, ":name=systemd:") {
+			line = strings.TrimSuffix(strings.TrimSpace(line), "/.control")
+			if name := line[strings.LastIndexByte(line, '/')+1:]; strings.HasSuffix(name, ".service") {
+				return gate.Unit(name)
+			}
+		}
+	}
+	return ""
+}
