@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"readygate/gate"
@@ -50,11 +51,24 @@ func render(unit *unitfile.Unit, gates []gate.Name, opts Options) (string, error
 		content += ownDependencies
 	}
 	content += "\n[Service]\n"
-	// Unset is "none", or "main" under Type=notify. "exec" includes the main process.
-	if access := unit.Value("Service", "NotifyAccess"); access != "exec" && access != "all" {
+	if !hearsExecStartPre(unit) {
 		content += notifyAccess
 	}
 	return content + "ExecStartPre=" + command + "\n", nil
+}
+
+// hearsExecStartPre reports whether NotifyAccess= is "exec" or "all". Unset, it is
+// "none", or "main" under Type=notify, and "exec" includes the main process.
+func hearsExecStartPre(unit *unitfile.Unit) bool {
+	for _, s := range slices.Backward(unit.All("Service", "NotifyAccess")) {
+		switch s.Value { // systemd ignores any other value
+		case "exec", "all":
+			return true
+		case "none", "main":
+			return false
+		}
+	}
+	return false
 }
 
 func checkHoldable(unit *unitfile.Unit) error {
