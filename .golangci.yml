@@ -14,6 +14,7 @@ linters:
     - durationcheck
     - errname
     - errorlint
+    - forbidigo
     - gocheckcompilerdirectives
     - gochecknoinits # start-up time is a target
     - gocritic
@@ -29,6 +30,11 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
+    forbidigo:
+      analyze-types: true
+      forbid:
+        - pattern: ^testing\..*\.Skip(f|Now)?$
+          msg: no test is skipped; give it the build tag "system" or "node"
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -4,6 +4,7 @@ evaluation_interval: 1m
 
 tests:
   - name: a timeout fires on the very first scrape, and ends when it is met
+    interval: 1m
     input_series:
       - {series: 'readygate_gate_timed_out{instance="m0",gate="certs"}', values: '_ 1x4 0x5'}
       - {series: 'readygate_gate_timed_out{instance="m0",gate="etcd"}', values: '_ 0x10'}
@@ -19,6 +20,7 @@ tests:
       - {alertname: ReadygateWaitTimedOut, eval_time: 7m, exp_alerts: []}
 
   - name: a long hold fires, and a slow boot does not
+    interval: 1m
     input_series:
       - {series: 'readygate_unit_held{instance="m0",gate="certs",unit="etcd.service"}', values: '1x20 0x5'}
       - {series: 'readygate_unit_held{instance="m1",gate="certs",unit="etcd.service"}', values: '1x10 0x15'}
@@ -34,6 +36,7 @@ tests:
       - {alertname: ReadygateUnitHeldTooLong, eval_time: 22m, exp_alerts: []}
 
   - name: a gate that stays closed fires, and one that closes briefly does not
+    interval: 1m
     input_series:
       - {series: 'readygate_gate_alerting{instance="m0",gate="etcd"}', values: '1x15 0x5'}
       - {series: 'readygate_gate_alerting{instance="m1",gate="etcd"}', values: '1x5 0 1x5 0x8'}
@@ -49,6 +52,7 @@ tests:
       - {alertname: ReadygateGateClosed, eval_time: 17m, exp_alerts: []}
 
   - name: a bypass fires for as long as it lasts
+    interval: 1m
     input_series:
       - {series: 'readygate_gate_bypassed{instance="m0",gate="etcd"}', values: '0 1x3 0x3'}
     alert_rule_test:
@@ -63,6 +67,7 @@ tests:
       - {alertname: ReadygateBypassActive, eval_time: 6m, exp_alerts: []}
 
   - name: a certificate that has 30 days left at minute 10 fires until it is renewed
+    interval: 1m
     input_series:
       - {series: 'readygate_certificate_expiry_timestamp_seconds{instance="m0",path="/pki/etcd.crt"}', values: '2592600x30 31536000x5'}
       - {series: 'readygate_certificate_expiry_timestamp_seconds{instance="m0",path="/pki/ca.crt"}', values: '315360000x36'}
@@ -78,6 +83,7 @@ tests:
       - {alertname: ReadygateCertificateExpiring, eval_time: 32m, exp_alerts: []}
 
   - name: a bad config fires, and a slip that is mended at once does not
+    interval: 1m
     input_series:
       - {series: 'readygate_config_last_reload_successful{instance="m0"}', values: '0x10 1x3'}
       - {series: 'readygate_config_last_reload_successful{instance="m1"}', values: '1 0x2 1x10'}
@@ -93,6 +99,7 @@ tests:
       - {alertname: ReadygateConfigReloadFailed, eval_time: 12m, exp_alerts: []}
 
   - name: a fallback from before the first scrape fires for an hour
+    interval: 1m
     input_series:
       - {series: 'readygate_last_fallback_timestamp_seconds{instance="m0",reason="no_daemon"}', values: '_x10 60x70'}
     alert_rule_test:
@@ -107,6 +114,7 @@ tests:
       - {alertname: ReadygateFallbackTaken, eval_time: 62m, exp_alerts: []}
 
   - name: only readygate's own job counts as down
+    interval: 1m
     input_series:
       - {series: 'up{instance="m0",job="readygate"}', values: '0x10 1x3'}
       - {series: 'up{instance="m0",job="other"}', values: '0x14'}

@@ -71,7 +71,8 @@ func Deb(t testing.TB, version string) string {
 			check(t, os.RemoveAll(old))
 		}
 	}
-	return mustHost(t, filepath.Join(top, "deploy/package/build"), "--deb-of", binary, "--version", version, "--out", dir)
+	return mustHost(t, filepath.Join(top, "deploy/package/build"),
+		"--binary", binary, "--formats", "deb", "--version", version, "--out", dir)
 }
 
 // digest sums the content of files and trees.
