@@ -153,3 +153,9 @@ func RunPath(path string) string {
 	}
 	return path
 }
+
+// HasUser reports whether the node's /etc/passwd has a user of that name.
+func (n *Node) HasUser(name string) bool {
+	text, _ := n.ReadFile("/etc/passwd") // then it has none
+	return name != "" && strings.Contains("\n"+string(text), "\n"+name+":")
+}

@@ -18,6 +18,10 @@ import (
 	"readygate/units/unitfile"
 )
 
+// BootTarget is the unit whose start ends the boot. It is always loaded, since
+// a tree may have the links that enable units and not yet the target's file.
+const BootTarget gate.Unit = "multi-user.target"
+
 // maxUnits ends the search where templates name ever new instances.
 const maxUnits = 20_000
 
@@ -62,7 +66,7 @@ func Read(root string, named ...gate.Unit) (*Node, error) {
 	if n.tree, err = unitfile.Open(n.Root); err != nil {
 		return nil, fmt.Errorf("cannot read the units: %w", err)
 	}
-	n.loadUnits(append(n.tree.Names(), named...))
+	n.loadUnits(slices.Concat(n.tree.Names(), named, []gate.Unit{BootTarget}))
 	for _, name := range n.UnitNames() {
 		if service := n.unitService(n.Units[name]); service != nil {
 			n.Services = append(n.Services, service)
@@ -87,20 +91,12 @@ func (n *Node) loadUnits(todo []gate.Unit) {
 			continue
 		}
 		n.Units[name] = unit
-		for _, dep := range Pulls(unit) {
-			if unit.State == unitfile.Loaded {
-				todo = append(todo, dep.Unit)
-			}
-			n.pulled[dep.Unit] = n.pulled[dep.Unit] || unit.State == unitfile.Loaded
+		if unit.State != unitfile.Loaded && name != BootTarget {
+			continue
 		}
-	}
-	// An image may have the links that enable a unit, and not yet their target.
-	links, _ := unitfile.ReadDir(n.Root, unitfile.AdminDir+"/multi-user.target.wants")
-	for _, link := range links {
-		name := n.Canonical(gate.Unit(link.Name()))
-		n.pulled[name] = true
-		if unit, err := n.tree.Load(name); err == nil && n.Units[name] == nil {
-			n.Units[name] = unit
+		for _, dep := range Pulls(unit) {
+			todo = append(todo, dep.Unit)
+			n.pulled[dep.Unit] = true
 		}
 	}
 }
@@ -189,4 +185,19 @@ func (n *Node) execs(u *unitfile.Unit, key string, reader shell.Reader) ([]Exec,
 		}
 	}
 	return execs, envErr
+}
+
+// ManagerConfig lists the files that set systemd's defaults; later ones win.
+func (n *Node) ManagerConfig() []string {
+	var dropIns []string
+	for _, dir := range []string{"/usr/lib/systemd/system.conf.d", "/etc/systemd/system.conf.d"} {
+		entries, _ := unitfile.ReadDir(n.Root, dir) // then the built-in defaults are the best guess
+		for _, entry := range entries {
+			if strings.HasSuffix(entry.Name(), ".conf") {
+				dropIns = append(dropIns, filepath.Join(dir, entry.Name()))
+			}
+		}
+	}
+	slices.SortStableFunc(dropIns, func(a, b string) int { return strings.Compare(filepath.Base(a), filepath.Base(b)) })
+	return append([]string{"/etc/systemd/system.conf"}, dropIns...)
 }
