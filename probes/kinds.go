@@ -9,5 +9,12 @@ func Kinds() []option.Kind {
 	return []option.Kind{
 		{Name: "file", Doc: "A path, or every match of a glob, is as asked.", New: func() option.Spec { return &File{AtLeast: 1} }},
 		{Name: "cert", Doc: "A certificate is whole, in date and fit for its use.", New: func() option.Spec { return &Cert{} }},
+		{Name: "mount", Doc: "That very path is a mount point.", New: func() option.Spec { return &Mount{} }},
+		{Name: "address", Doc: "An IP address is assigned here and usable.", New: func() option.Spec { return &Address{} }},
+		{Name: "dns", Doc: "A name resolves.", New: func() option.Spec { return &DNS{} }},
+		{Name: "hostname", Doc: "The host's name matches.", New: func() option.Spec { return &Hostname{} }},
+		{Name: "clock", Doc: "The clock is synchronized, or past a date.", New: func() option.Spec { return &Clock{} }},
+		{Name: "unit", Doc: "A systemd unit is active.", New: func() option.Spec { return &Unit{} }},
+		{Name: "command", Doc: "A command exits 0.", New: func() option.Spec { return &Command{} }},
 	}
 }

@@ -1,0 +1,196 @@
+package probes
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"readygate/gate"
+	"readygate/gate/option"
+)
+
+// Address passes when an IP address is assigned to this host and can be bound.
+type Address struct {
+	IP        string `key:"ip" doc:"The address, or a network in CIDR form that any address may be in."`
+	Interface string `key:"interface" doc:"The interface that must have it. Alone, it asks for any global address there."`
+
+	network netip.Prefix // what ip allows; invalid without one
+	bits    int          // the prefix length of an ip such as 10.0.0.5/24, else 0
+}
+
+// Validate implements option.Spec.
+func (a *Address) Validate() error {
+	if strings.ContainsAny(a.Interface, "/ \t") {
+		return option.Errorf("interface", "%s is not an interface's name", option.Quote(a.Interface))
+	}
+	if a.IP == "" {
+		if a.Interface == "" {
+			return option.Errorf("ip", "an address check needs an ip or an interface")
+		}
+		return nil
+	}
+	if prefix, err := netip.ParsePrefix(a.IP); err == nil {
+		if a.network = prefix; prefix != prefix.Masked() {
+			a.network, a.bits = netip.PrefixFrom(prefix.Addr(), prefix.Addr().BitLen()), prefix.Bits()
+		}
+		return nil
+	}
+	ip, err := netip.ParseAddr(strings.Trim(a.IP, "[]"))
+	switch {
+	case err != nil:
+		return option.Errorf("ip", "%s is not an IP address or a CIDR, such as 10.0.0.5 or 10.0.0.0/24", option.Quote(a.IP))
+	case ip.IsUnspecified():
+		return option.Errorf("ip", "%[1]s is never assigned: write %[1]s/0 for any address", ip)
+	case ip.Zone() != "" && a.Interface != "" && ip.Zone() != a.Interface:
+		return option.Errorf("interface", "%s names another interface than %s", a.IP, a.Interface)
+	case ip.Zone() != "":
+		a.Interface = ip.Zone()
+	}
+	a.network = netip.PrefixFrom(ip.Unmap(), ip.Unmap().BitLen())
+	return nil
+}
+
+// Subject implements option.Subjecter.
+func (a *Address) Subject() string {
+	if a.IP == "" {
+		return a.Interface
+	}
+	return a.IP
+}
+
+// Hints implements gate.Hinter.
+func (*Address) Hints() gate.Hints { return gate.Hints{Addresses: true} }
+
+// Check implements gate.Probe.
+func (a *Address) Check(ctx context.Context) error {
+	gate.Doing(ctx, "asking the kernel for its addresses")
+	links, err := net.Interfaces()
+	if err != nil {
+		return fmt.Errorf("cannot list the network interfaces: %w", err)
+	}
+	if a.Interface != "" && !slices.ContainsFunc(links, func(l net.Interface) bool { return l.Name == a.Interface }) {
+		var names []string
+		for _, link := range links {
+			names = append(names, link.Name)
+		}
+		return fmt.Errorf("interface %s does not exist; this host has %s", a.Interface, listSome(names))
+	}
+	all, err := assignedAddresses(links)
+	if err != nil {
+		return fmt.Errorf("cannot list the network addresses: %w", err)
+	}
+	var fault error
+	var others []assigned
+	for _, found := range all {
+		here := a.Interface == "" || found.link.Name == a.Interface
+		switch {
+		case here && a.wants(found.Addr()):
+			if fault = a.unusable(found); fault == nil {
+				return nil
+			}
+		case fault == nil && a.network.IsSingleIP() && a.wants(found.Addr()):
+			fault = fmt.Errorf("%s is on %s, want it on %s", found.Addr(), printable(found.link.Name), a.Interface)
+		case here && found.Addr().IsGlobalUnicast():
+			others = append(others, found)
+		}
+	}
+	if fault != nil {
+		return fault
+	}
+	return a.missing(others)
+}
+
+// wants keeps loopback and link-local addresses, which a host has without any
+// network, from answering for a wider range.
+func (a *Address) wants(ip netip.Addr) bool {
+	if !a.network.IsValid() {
+		return ip.IsGlobalUnicast()
+	}
+	base := a.network.Addr()
+	return a.network.Contains(ip) && (ip.IsGlobalUnicast() || base.IsLoopback() || base.IsLinkLocalUnicast())
+}
+
+func (a *Address) unusable(found assigned) error {
+	where := fmt.Sprintf("%s on %s", found.Addr(), printable(found.link.Name))
+	switch {
+	case found.link.Flags&net.FlagUp == 0:
+		return fmt.Errorf("%s is not usable: the interface is down", where)
+	case found.flags&unix.IFA_F_DADFAILED != 0:
+		return fmt.Errorf("%s is not usable: another host has it (dadfailed)", where)
+	case found.flags&unix.IFA_F_TENTATIVE != 0 && found.link.Flags&net.FlagRunning == 0:
+		return fmt.Errorf("%s is tentative: the interface has no carrier", where)
+	case found.flags&unix.IFA_F_TENTATIVE != 0:
+		return fmt.Errorf("%s is tentative: duplicate address detection has not finished", where)
+	case a.bits != 0 && found.Bits() != a.bits:
+		return fmt.Errorf("%s has the prefix length /%d, want /%d", where, found.Bits(), a.bits)
+	}
+	return nil
+}
+
+func (a *Address) missing(others []assigned) error {
+	holder, has := "this host", "no global address"
+	if a.Interface != "" {
+		holder = a.Interface
+	}
+	if len(others) > 0 {
+		has = listSome(others)
+	}
+	switch {
+	case !a.network.IsValid():
+		return fmt.Errorf("%s has %s", holder, has)
+	case a.network.IsSingleIP():
+		return fmt.Errorf("%s is not assigned; %s has %s", a.network.Addr(), holder, has)
+	}
+	return fmt.Errorf("no address in %s is assigned; %s has %s", a.network, holder, has)
+}
+
+type assigned struct {
+	netip.Prefix
+	link  net.Interface
+	flags uint8
+}
+
+// assignedAddresses asks netlink itself, since package net drops the flags.
+func assignedAddresses(links []net.Interface) ([]assigned, error) {
+	dump, err := syscall.NetlinkRIB(unix.RTM_GETADDR, unix.AF_UNSPEC)
+	if err != nil {
+		return nil, err
+	}
+	messages, err := syscall.ParseNetlinkMessage(dump)
+	if err != nil {
+		return nil, err
+	}
+	byIndex := make(map[int]net.Interface, len(links))
+	for _, link := range links {
+		byIndex[link.Index] = link
+	}
+	var all []assigned
+	for _, message := range messages {
+		var header unix.IfAddrmsg
+		if _, err := binary.Decode(message.Data, binary.NativeEndian, &header); err != nil || message.Header.Type != unix.RTM_NEWADDR {
+			continue
+		}
+		attributes, err := syscall.ParseNetlinkRouteAttr(&message)
+		if err != nil {
+			return nil, err
+		}
+		var ip netip.Addr
+		for _, attribute := range attributes {
+			// On a point-to-point link, IFA_ADDRESS is the peer's.
+			if attribute.Attr.Type == unix.IFA_LOCAL || attribute.Attr.Type == unix.IFA_ADDRESS && !ip.IsValid() {
+				ip, _ = netip.AddrFromSlice(attribute.Value)
+			}
+		}
+		if link, ok := byIndex[int(header.Index)]; ok && ip.IsValid() {
+			all = append(all, assigned{netip.PrefixFrom(ip, int(header.Prefixlen)), link, header.Flags})
+		}
+	}
+	return all, nil
+}

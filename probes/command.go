@@ -1,0 +1,237 @@
+package probes
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"readygate/gate"
+	"readygate/gate/option"
+	"readygate/probes/internal/account"
+)
+
+// maxOutput is how many bytes from the end of a command's output go into its cause.
+const maxOutput = 400
+
+// Command passes when a command exits 0.
+type Command struct {
+	Run  option.Command `key:"run" doc:"The command, as a list of arguments or as a string for /bin/sh -c."`
+	User string         `key:"user" doc:"The user, or user:group, to run it as."`
+
+	mu    sync.Mutex // guards group
+	group int        // the process group of the run in flight, or 0
+}
+
+// Validate implements option.Spec.
+func (c *Command) Validate() error {
+	if strings.TrimSpace(c.Run.Shell) == "" && (len(c.Run.Argv) == 0 || c.Run.Argv[0] == "") {
+		return option.Errorf("run", "a command check needs something to run")
+	}
+	if err := unlessEmpty(c.User, account.Validate); err != nil {
+		return option.Errorf("user", "%w", err)
+	}
+	return nil
+}
+
+func (c *Command) argv() []string {
+	if len(c.Run.Argv) > 0 {
+		return c.Run.Argv
+	}
+	return []string{"/bin/sh", "-c", c.Run.Shell}
+}
+
+// program names the command without its arguments, which may hold secrets.
+func (c *Command) program() string {
+	word := c.argv()[0]
+	if words := strings.Fields(c.Run.Shell); len(words) > 0 {
+		word = words[0]
+	}
+	if strings.Trim(strings.ToLower(word), "abcdefghijklmnopqrstuvwxyz0123456789_-+./") == "" {
+		return filepath.Base(word)
+	}
+	if len(c.Run.Argv) == 0 {
+		return "sh"
+	}
+	return "command"
+}
+
+// Subject implements option.Subjecter. The digest tells apart two uses of one program.
+func (c *Command) Subject() string {
+	digest := sha256.Sum256(fmt.Appendf(nil, "%q %q", c.argv(), c.User))
+	return fmt.Sprintf("%s-%x", c.program(), digest[:3])
+}
+
+// Pace implements gate.Pacer.
+func (*Command) Pace() gate.Pace {
+	return gate.Pace{Retry: 500 * time.Millisecond, Floor: 100 * time.Millisecond}
+}
+
+// Close ends the run in flight, so that a process that exits leaves nothing behind.
+func (c *Command) Close() error {
+	c.killGroup()
+	return nil
+}
+
+func (c *Command) killGroup() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.group > 0 {
+		_ = unix.Kill(-c.group, unix.SIGKILL) // it may have ended already
+	}
+}
+
+func (c *Command) setGroup(group int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.group = group
+}
+
+// Check implements gate.Probe.
+func (c *Command) Check(ctx context.Context) error {
+	var output tail
+	cmd, err := c.prepare(ctx)
+	if err == nil {
+		gate.Doing(ctx, "running "+c.program())
+		err = c.run(ctx, cmd, &output)
+	}
+	if err == nil {
+		return nil
+	}
+	exit, ran := errors.AsType[*exec.ExitError](err)
+	if !ran {
+		return fmt.Errorf("cannot run %s: %w", c.program(), c.withoutText(err))
+	}
+	status, _ := exit.Sys().(syscall.WaitStatus)
+	switch {
+	case status.Exited():
+		return fmt.Errorf("%s exited %d%s", c.program(), status.ExitStatus(), &output)
+	case ctx.Err() != nil:
+		return fmt.Errorf("%s did not finish in time and was killed%s", c.program(), &output)
+	}
+	return fmt.Errorf("%s was killed by %s%s", c.program(), unix.SignalName(status.Signal()), &output)
+}
+
+// withoutText drops the program's name from a failure to start it, since a
+// whole command line may have been written as the first argument.
+func (c *Command) withoutText(err error) error {
+	if e, ok := errors.AsType[*exec.Error](err); ok {
+		err = e.Err
+	} else if e, ok := errors.AsType[*fs.PathError](err); ok {
+		err = e.Err
+	}
+	switch {
+	case strings.Contains(c.argv()[0], " "):
+		return fmt.Errorf("%w (in a list, each argument is an item of its own)", err)
+	case errors.Is(err, unix.EPERM) && c.User != "":
+		return fmt.Errorf("%w (changing to user %s needs root)", err, c.User)
+	}
+	return err
+}
+
+func (c *Command) prepare(ctx context.Context) (*exec.Cmd, error) {
+	argv := c.argv()
+	cmd := exec.Command(argv[0], argv[1:]...) //nolint:gosec,noctx // running it is the point, and run ends its whole group
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: unix.SIGKILL}
+	cmd.Env = slices.DeleteFunc(os.Environ(), meantForThisService)
+	if c.User == "" {
+		return cmd, nil
+	}
+	u, err := account.Credentials(ctx, c.User)
+	if err != nil {
+		return nil, err
+	}
+	if u.GID == account.NoGroup {
+		return nil, fmt.Errorf("user %[1]s has no account to take a group from: write %[1]s:GROUP", u.Name)
+	}
+	cmd.Env = append(cmd.Env, "HOME="+u.Home, "USER="+u.Name, "LOGNAME="+u.Name)
+	if os.Geteuid() == 0 || u.UID != os.Geteuid() || u.GID != os.Getegid() {
+		credential := &syscall.Credential{Uid: uint32(u.UID), Gid: uint32(u.GID)} //nolint:gosec // ids have 32 bits
+		for _, gid := range u.Groups {
+			credential.Groups = append(credential.Groups, uint32(gid)) //nolint:gosec // as above
+		}
+		cmd.SysProcAttr.Credential = credential
+	}
+	return cmd, nil
+}
+
+// meantForThisService spots the variables with which a child could speak to systemd in our name.
+func meantForThisService(variable string) bool {
+	return slices.ContainsFunc([]string{"NOTIFY_SOCKET=", "LISTEN_", "WATCHDOG_", "INVOCATION_ID=", "JOURNAL_STREAM="},
+		func(prefix string) bool { return strings.HasPrefix(variable, prefix) })
+}
+
+// run runs cmd until it exits or ctx ends, and then kills what is left of its process group.
+func (c *Command) run(ctx context.Context, cmd *exec.Cmd, output io.Writer) error {
+	// Pdeathsig fires when the starting thread ends, so that thread must stay ours.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	cmd.Stdout, cmd.Stderr = output, output
+	cmd.WaitDelay = 100 * time.Millisecond // for a child that left the group and holds the pipe
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	c.setGroup(cmd.Process.Pid)
+	exited := make(chan struct{})
+	go func() {
+		defer close(exited)
+		// Until it is reaped, its number cannot pass to another group.
+		for errors.Is(unix.Waitid(unix.P_PID, cmd.Process.Pid, new(unix.Siginfo), unix.WEXITED|unix.WNOWAIT, nil), unix.EINTR) {
+		}
+	}()
+	select {
+	case <-exited:
+	case <-ctx.Done():
+		_ = cmd.Process.Kill() // it may have left its group
+	}
+	c.killGroup()
+	c.setGroup(0)
+	<-exited
+	if err := cmd.Wait(); !errors.Is(err, exec.ErrWaitDelay) {
+		return err
+	}
+	return nil
+}
+
+// A tail keeps the end of what is written to it.
+type tail struct {
+	end []byte
+	cut bool
+}
+
+func (t *tail) Write(p []byte) (int, error) {
+	t.cut = t.cut || len(t.end)+len(p) > maxOutput
+	t.end = append(t.end, p[max(0, len(p)-maxOutput):]...)
+	t.end = t.end[:copy(t.end, t.end[max(0, len(t.end)-maxOutput):])]
+	return len(p), nil
+}
+
+// String returns the output as the end of a one-line cause.
+func (t *tail) String() string {
+	var lines []string
+	for line := range strings.FieldsFuncSeq(string(t.end), func(r rune) bool { return r == '\n' || r == '\r' }) {
+		if line = strings.Join(strings.Fields(line), " "); line != "" {
+			lines = append(lines, printable(line))
+		}
+	}
+	switch {
+	case len(lines) == 0:
+		return " with no output"
+	case t.cut:
+		return ": ..." + strings.Join(lines, " | ")
+	}
+	return ": " + strings.Join(lines, " | ")
+}
