@@ -130,6 +130,10 @@ func syntaxHint(problem, line string) string {
 		return `no anchor above has this name; quote a value that begins with "*"`
 	case says("alphabetic or numeric"):
 		return `quote a value that begins with "*" or "&"`
+	case has("!") && (says("expected whitespace") || says("tag")):
+		return `YAML reads a leading "!" as a tag, not as text; quote the value`
+	case has("[::"):
+		return `quote a value that begins with "[", such as "[::1]:80"`
 	case says("cannot start any token"):
 		return "quote a value that begins with \"@\", \"%\" or \"`\""
 	case says("unknown escape") || says("hexdecimal"):

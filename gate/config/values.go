@@ -75,7 +75,7 @@ func (d *decoder) setScalar(v reflect.Value, field option.Field, n *yaml.Node) {
 // to YAML 0600 is 384, and a label "no" is false.
 func (d *decoder) parse(v reflect.Value, field option.Field, text string) error {
 	if target, ok := v.Addr().Interface().(encoding.TextUnmarshaler); ok {
-		if !v.CanInt() && !v.CanUint() && v.Kind() != reflect.String {
+		if !v.CanInt() && !v.CanUint() && v.Kind() != reflect.String && v.Kind() != reflect.Bool {
 			d.opaque = append(d.opaque, field.Key+"="+text)
 		}
 		return target.UnmarshalText([]byte(strings.TrimSpace(text)))
@@ -94,9 +94,6 @@ func (d *decoder) parse(v reflect.Value, field option.Field, text string) error 
 	case v.Kind() == reflect.String:
 		v.SetString(text)
 	case v.Kind() == reflect.Bool:
-		if fold(text) == fold(field.Key) { // as in "clock: synchronized"
-			text = "true"
-		}
 		b, err := option.ParseBool(text)
 		v.SetBool(b)
 		return err
@@ -142,7 +139,7 @@ func (d *decoder) text(key string, n *yaml.Node) (string, bool) {
 	}
 	if ok && (isNull(n) || strings.TrimSpace(text) == "") {
 		if strings.HasPrefix(n.Value, "${") {
-			d.fail(n, "%s: %s is empty", key, option.Quote(n.Value))
+			d.fail(n, "%s: %s is empty", key, oneLine(n.Value, maxIDBytes))
 		} else {
 			d.fail(n, "%s is empty", key)
 		}

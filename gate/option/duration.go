@@ -152,7 +152,7 @@ func ParseTimeout(s string) (time.Duration, error) {
 		return 0, err
 	}
 	if d == 0 {
-		return 0, errors.New(`0 means "for ever" to some tools and "once" to others; write "never" or a duration such as 10m, or use --once`)
+		return 0, errors.New(`0 means "for ever" to some tools and "once" to others; write "never" or a duration such as 10m`)
 	}
 	return d, nil
 }

@@ -250,7 +250,7 @@ func (r eventReader) readWait(e gate.Event) {
 		}
 		w.spans, on.bars, at = append(w.spans, s), append(on.bars, s.bar()), s.to
 	}
-	if len(w.spans) == 0 {
+	if len(w.spans) == 0 && w.to-w.from >= instant {
 		on.bars = append(on.bars, bar{w.from, w.to, classCheck, joinNames(e.Gates)})
 	}
 
