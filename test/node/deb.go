@@ -37,7 +37,7 @@ func (n *Node) InstallDeb(hostPath string) {
 	n.t.Helper()
 	path := "/var/tmp/" + filepath.Base(hostPath)
 	n.CopyIn(hostPath, path)
-	if n.pid1 == 0 {
+	if !n.Running() {
 		n.Chroot("dpkg", "--install", path)
 		return
 	}

@@ -20,7 +20,7 @@ func (n *Node) Disk() string { return filepath.Join(n.dir(), "disk") }
 // power changes. The host resolves an absolute symlink against its own root,
 // so prefer the other methods, which refuse to follow one.
 func (n *Node) Path(path string) string {
-	if n.pid1 == 0 {
+	if !n.Running() {
 		return filepath.Join(n.Disk(), path)
 	}
 	return filepath.Join(fmt.Sprintf("/proc/%d/root", n.pid1), path)

@@ -43,7 +43,7 @@ type Job struct {
 // environment, as from a login. Nothing in argv is expanded.
 func (n *Node) Start(argv ...string) *Job {
 	n.t.Helper()
-	if n.pid1 == 0 {
+	if !n.Running() {
 		n.t.Fatalf("cannot run %q: %s is powered off", argv, n.Name)
 	}
 	enter := []string{
@@ -164,6 +164,15 @@ func (j *Job) Signal(signal syscall.Signal) {
 		}
 		return syscall.Kill(pid, signal)
 	}))
+}
+
+// Kill ends the command if it is still running, and waits for that.
+func (j *Job) Kill() {
+	j.t.Helper()
+	if j.Running() {
+		_ = syscall.Kill(-j.cmd.Process.Pid, syscall.SIGKILL) // its own session's group, which may have just ended
+	}
+	j.Wait()
 }
 
 // host runs a program on the host and returns its stdout.

@@ -35,6 +35,9 @@ func (n *Node) In(t testing.TB) *Node {
 // Cluster returns the cluster that the node is in.
 func (n *Node) Cluster() *Cluster { return n.cluster }
 
+// Running reports whether the node is powered on.
+func (n *Node) Running() bool { return n.pid1 != 0 }
+
 // id is unique on the host, which Name is not.
 func (n *Node) id() string     { return string(n.cluster.space) + "-" + n.Name }
 func (n *Node) dir() string    { return filepath.Join(n.cluster.space.dir(), n.Name) }

@@ -13,7 +13,7 @@ import (
 func (n *Node) WriteUnit(name, content string) {
 	n.t.Helper()
 	n.WriteFile("/etc/systemd/system/"+name, content, 0o644)
-	if n.pid1 != 0 {
+	if n.Running() {
 		n.Must("systemctl", "daemon-reload")
 	}
 }
@@ -21,7 +21,7 @@ func (n *Node) WriteUnit(name, content string) {
 // Enable makes units start at boot. The node may be powered off.
 func (n *Node) Enable(units ...string) {
 	n.t.Helper()
-	if n.pid1 != 0 {
+	if n.Running() {
 		n.Must(append([]string{"systemctl", "enable"}, units...)...)
 		return
 	}
