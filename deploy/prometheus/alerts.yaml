@@ -20,7 +20,7 @@ groups:
           action: "readygate status {{ $labels.gate }}"
 
       - alert: ReadygateGateClosed
-        expr: readygate_gate_alerting == 1
+        expr: readygate_gate_open == 0
         for: 10m
         labels: {severity: warning}
         annotations:

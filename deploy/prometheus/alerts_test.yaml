@@ -38,8 +38,8 @@ tests:
   - name: a gate that stays closed fires, and one that closes briefly does not
     interval: 1m
     input_series:
-      - {series: 'readygate_gate_alerting{instance="m0",gate="etcd"}', values: '1x15 0x5'}
-      - {series: 'readygate_gate_alerting{instance="m1",gate="etcd"}', values: '1x5 0 1x5 0x8'}
+      - {series: 'readygate_gate_open{instance="m0",gate="etcd"}', values: '0x15 1x5'}
+      - {series: 'readygate_gate_open{instance="m1",gate="etcd"}', values: '0x5 1 0x5 1x8'}
     alert_rule_test:
       - {alertname: ReadygateGateClosed, eval_time: 9m, exp_alerts: []}
       - alertname: ReadygateGateClosed
