@@ -1,0 +1,181 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+	"go.yaml.in/yaml/v3"
+
+	"readygate/gate/config"
+	"readygate/gate/option"
+	"readygate/probes"
+)
+
+const shipped = "../../deploy/config.schema.json"
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func read(t *testing.T, path string) string {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	must(t, err)
+	return string(text)
+}
+
+func TestTheShippedSchemaIsCurrent(t *testing.T) {
+	want, err := generate()
+	must(t, err)
+	if read(t, shipped) != string(want) {
+		t.Error("out of date; run: go run ./test/schema > deploy/config.schema.json")
+	}
+}
+
+// judges returns a function that gives the schema's and the loader's verdicts on a config.
+func judges(t *testing.T) func(text string) (bySchema, byLoader error) {
+	compiled, err := jsonschema.NewCompiler().Compile(shipped)
+	must(t, err)
+	root := t.TempDir()
+	must(t, os.Mkdir(filepath.Join(root, "etc"), 0o755))
+	must(t, os.WriteFile(filepath.Join(root, "etc/hostname"), []byte("master-0"), 0o644))
+	loader := config.Loader{Kinds: probes.Kinds(), Root: root}
+	return func(text string) (bySchema, byLoader error) {
+		var document any
+		must(t, yaml.Unmarshal([]byte(text), &document))
+		asJSON, err := json.Marshal(document)
+		must(t, err)
+		instance, err := jsonschema.UnmarshalJSON(bytes.NewReader(asJSON))
+		must(t, err)
+		_, byLoader = loader.Parse("config.yaml", []byte(text))
+		return compiled.Validate(instance), byLoader
+	}
+}
+
+// configsIn returns the configs in a YAML file: itself, or those that it writes as cloud-init's user-data.
+func configsIn(t *testing.T, path string) []string {
+	var file struct {
+		Gates      yaml.Node
+		WriteFiles []struct{ Path, Content string } `yaml:"write_files"`
+	}
+	text := read(t, path)
+	must(t, yaml.Unmarshal([]byte(text), &file))
+	if !file.Gates.IsZero() {
+		return []string{text}
+	}
+	var configs []string
+	for _, written := range file.WriteFiles {
+		if strings.HasPrefix(written.Path, "/etc/readygate/") && strings.Contains(written.Content, "gates:") {
+			configs = append(configs, written.Content)
+		}
+	}
+	return configs
+}
+
+func TestTheExamplesAreValid(t *testing.T) {
+	judge, found := judges(t), 0
+	must(t, filepath.WalkDir("../../deploy", func(path string, _ fs.DirEntry, err error) error {
+		if err != nil || filepath.Ext(path) != ".yaml" {
+			return err
+		}
+		for _, text := range configsIn(t, path) {
+			found++
+			if bySchema, byLoader := judge(text); bySchema != nil || byLoader != nil {
+				t.Errorf("%s:\nschema: %v\nloader: %v", path, bySchema, byLoader)
+			}
+		}
+		return nil
+	}))
+	if found < 2 {
+		t.Errorf("found %d example configs, want the plain one and cloud-init's", found)
+	}
+}
+
+func TestTheSchemaAgreesWithTheLoader(t *testing.T) {
+	check := func(text string) string { return "gates: {g: {checks: [" + text + "]}}" }
+	key := func(text string) string {
+		return "gates: {h: {checks: {file: /a}}, g: {checks: {etcd: a}, " + text + "}}"
+	}
+	judge := judges(t)
+	for _, text := range []string{
+		"", "gates:", "x-a: &a {owner: etcd}\n" + check("file: {<<: *a, path: /a}"), "env_files: -/a",
+		"GATES: {g: {Checks: {File: {PATH: /a, not-empty: yes, maxMode: 0o640}, Advisory: off}}}",
+		key("timeout: never"), key("timeout: 60"), key("timeout: 1h 30m, stable-for: 5min"), key("needs: h, holds: etcd"), key("needs: null"),
+		key("one_at_a_time: h"), key("one-at-a-time: {until: h, max_turn: 2m, lock: l}"),
+		check("file: {path: /a, mode: 600, owner: 1000, id: x}"), check("file: {path: /a, mode: '0600', type: File}"), check("[file: /a]"),
+		check("file: '/${HOSTNAME}'"), check("etcd: 'a:1,b:1'"), check("etcd: {endpoints: [a, b], require: all, write: no}"),
+		check("command: [test, 1]"), check("command: true"), check("clock: synchronized"), check("clock: {after: 2026-01-01}"),
+		check("http: {url: 'http://a', status: [200, 3xx], headers: {A: b}}"), check("mount: {path: /a, min_free: 10%}"),
+	} {
+		if bySchema, byLoader := judge(text); bySchema != nil || byLoader != nil {
+			t.Errorf("%s\nschema: %v\nloader: %v", text, bySchema, byLoader)
+		}
+	}
+	for _, text := range []string{
+		"gate: {}", "gates: [g]", "gates: {adhoc: {checks: {file: /a}}}", "gates: {a b: {checks: {file: /a}}}",
+		key("hold: etcd"), key("timeout: 0"), key("timeout: soon"), key("one_at_a_time: {untill: h}"),
+		check("flie: /a"), check("id: x"), check("file: a"), check("file: {path: /a, onwer: x}"), check("{file: /a, owner: x}"),
+		check("file: {path: /a, mode: rw}"), check("file: {path: /a, Absent: maybe}"), check("etcd: {endpoints: a, require: most}"),
+	} {
+		if bySchema, byLoader := judge(text); bySchema == nil || byLoader == nil {
+			t.Errorf("%s must be refused\nschema: %v\nloader: %v", text, bySchema, byLoader)
+		}
+	}
+}
+
+func TestTheReferenceCoversEveryKey(t *testing.T) {
+	mentions := func(page, where string, fields []option.Field) {
+		for _, field := range fields {
+			if !strings.Contains(page, "`"+field.Key+"`") {
+				t.Errorf("%s lacks `%s`", where, field.Key)
+			}
+			if field.Doc == "" {
+				t.Errorf("%s: %s has no doc tag", where, field.Key)
+			}
+		}
+	}
+	mentions(read(t, "../../docs/config.md"), "docs/config.md",
+		slices.Concat(fieldsOf[config.FileKeys](), fieldsOf[config.GateKeys](), fieldsOf[config.TurnKeys](), fieldsOf[config.CheckKeys]()))
+	pages := []string{read(t, "../../docs/checks.md"), read(t, "../../docs/network-checks.md")}
+	for _, kind := range probes.Kinds() {
+		i := slices.IndexFunc(pages, func(page string) bool { return hasHeading(page, string(kind.Name)) })
+		if i < 0 {
+			t.Errorf("no page has a heading for %s", kind.Name)
+			continue
+		}
+		mentions(pages[i], "the page of "+string(kind.Name), kind.Fields())
+	}
+}
+
+func hasHeading(page, word string) bool {
+	for line := range strings.Lines(page) {
+		if strings.HasPrefix(line, "##") && slices.Contains(strings.Fields(strings.NewReplacer("`", "", ",", "").Replace(line)), word) {
+			return true
+		}
+	}
+	return false
+}
+
+func TestTheConfigReferencesExamplesAreValid(t *testing.T) {
+	judge := judges(t)
+	blocks := strings.Split(read(t, "../../docs/config.md"), "```yaml\n")[1:]
+	if len(blocks) == 0 {
+		t.Error("the page has no example")
+	}
+	for _, block := range blocks {
+		text, _, _ := strings.Cut(block, "```")
+		if bySchema, byLoader := judge(text); bySchema != nil || byLoader != nil {
+			t.Errorf("%s\nschema: %v\nloader: %v", text, bySchema, byLoader)
+		}
+	}
+}
