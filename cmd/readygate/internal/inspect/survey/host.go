@@ -59,7 +59,7 @@ func (n *Node) readHost() {
 			}
 		}
 	}
-	h.own = slices.DeleteFunc(slices.Concat(stated, []string{h.Name}, h.own), func(host string) bool { return host == "" })
+	h.own = slices.DeleteFunc(slices.Concat(stated, []string{h.Name}, h.own), func(host string) bool { return host == "" || host == "0.0.0.0" || host == "::" })
 	n.Host = h
 }
 
@@ -110,6 +110,9 @@ func (h Host) resolve(host string) []string {
 	return append([]string{host}, h.hosts[host]...)
 }
 
+// Resolves reports whether host is an address, or a name that needs no DNS.
+func (h Host) Resolves(host string) bool { return IsAddress(host) || len(h.resolve(host)) > 1 }
+
 // Same reports whether two names or addresses are known to be one host's.
 func (h Host) Same(a, b string) bool {
 	if short, domain, _ := strings.Cut(a, "."); short == b && domain != "" && !IsAddress(a) {
@@ -139,8 +142,7 @@ func (h Host) Reaches(to, listener Endpoint) bool {
 		return true
 	}
 	// A name of this node's that only DNS can resolve.
-	unresolved := func(host string) bool { return !IsAddress(host) && len(h.resolve(host)) == 1 }
-	return unresolved(to.Host) && !IsLoopback(listener.Host) || unresolved(listener.Host) && !IsLoopback(to.Host)
+	return !h.Resolves(to.Host) && !IsLoopback(listener.Host) || !h.Resolves(listener.Host) && !IsLoopback(to.Host)
 }
 
 // SameSocket compares two paths, of which /var/run is /run.

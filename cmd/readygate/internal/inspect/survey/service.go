@@ -33,6 +33,8 @@ type Service struct {
 	// Flags holds what the command line says and, for etcd, what its
 	// environment or its config file says.
 	Flags Flags
+	// Privileged means that the program starts as root whatever User= says.
+	Privileged bool
 	// Opaque means that only its name gives the role away: the unit is not
 	// installed, or runs the program in a way that cannot be followed.
 	Opaque bool
@@ -95,6 +97,7 @@ func (n *Node) unitService(u *unitfile.Unit) *Service {
 				return nil
 			}
 			s := &Service{Unit: u, Source: exec.Setting.Source, mounts: unitBinds(u)}
+			s.Privileged = strings.ContainsAny(exec.Setting.Prefix, "+!")
 			s.dir = shell.Join(strings.TrimPrefix(u.Value("Service", "WorkingDirectory"), "-"), exec.Dir)
 			if n.identify(s, exec.Command) {
 				if err != nil {

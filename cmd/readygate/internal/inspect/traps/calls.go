@@ -1,0 +1,136 @@
+package traps
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"readygate/cmd/readygate/internal/inspect/shell"
+	"readygate/gate"
+	"readygate/gate/config"
+	"readygate/gate/option"
+	"readygate/probes"
+)
+
+const defaultConfig = "/etc/readygate/config.yaml"
+
+// A call is a run of readygate that someone wrote by hand.
+type call struct {
+	shell.Command
+	verb     string
+	gates    []*gate.Gate // the named ones, and one for its one-off checks
+	unknown  []gate.Name
+	timeout  time.Duration // 0 if it cannot be known
+	switches []string      // the flags that take no value
+}
+
+func (c *call) waits() bool          { return c.verb == "wait" || c.verb == "exec" }
+func (c *call) has(flag string) bool { return slices.Contains(c.switches, flag) }
+
+// String returns the call without its flags, whose values may be secrets.
+func (c *call) String() string {
+	words := []string{"readygate", c.verb}
+	for _, g := range c.gates {
+		if g.Name != gate.Adhoc {
+			words = append(words, string(g.Name))
+		}
+	}
+	for _, name := range c.unknown {
+		words = append(words, string(name))
+	}
+	return "`" + strings.Join(words, " ") + "`"
+}
+
+// parseCall returns nil unless command runs readygate.
+func (f *finder) parseCall(command shell.Command) *call {
+	if command.Program() != "readygate" {
+		return nil
+	}
+	c := &call{Command: command}
+	kinds := probes.Kinds()
+	values := map[string]string{}
+	var operands []string
+	var oneOff []config.Flag
+	for args := command.Argv[1:]; len(args) > 0; args = args[1:] {
+		if !strings.HasPrefix(args[0], "-") {
+			operands = append(operands, args[0])
+			continue
+		}
+		name, value, joined := strings.Cut(strings.TrimLeft(args[0], "-"), "=")
+		isKind := slices.ContainsFunc(kinds, func(k option.Kind) bool { return string(k.Name) == name })
+		if !isKind && !slices.Contains([]string{"config", "runtime-dir", "state-dir", "timeout", "stable-for", "name", "unit"}, name) {
+			c.switches = append(c.switches, name)
+			continue
+		}
+		if !joined && len(args) > 1 {
+			args = args[1:]
+			value = args[0]
+		}
+		if values[name] = value; isKind && shell.Known(value) {
+			oneOff = append(oneOff, config.Flag{Kind: gate.Kind(name), Value: value})
+		}
+	}
+	if len(operands) == 0 {
+		return nil
+	}
+	c.verb = operands[0]
+	ours := f.isOurConfig(cmp.Or(values["config"], command.Env["READYGATE_CONFIG"], defaultConfig))
+	for _, name := range operands[1:] {
+		if g := f.byName[gate.Name(name)]; ours && g != nil {
+			c.gates, c.timeout = append(c.gates, g), max(c.timeout, g.Timeout)
+		} else if ours && shell.Known(name) {
+			c.unknown = append(c.unknown, gate.Name(name))
+		}
+	}
+	if len(c.gates) == len(operands)-1 {
+		c.timeout = cmp.Or(c.timeout, gate.DefaultTimeout)
+	}
+	if text, ok := values["timeout"]; ok {
+		c.timeout, _ = option.ParseTimeout(text) // the wait itself refuses a bad one
+	}
+	if len(oneOff) > 0 {
+		if g, err := (config.Loader{Kinds: kinds, Root: f.node.Root}).OneOff(gate.Adhoc, oneOff); err == nil {
+			c.gates = append(c.gates, &g)
+		}
+	}
+	return c
+}
+
+// isOurConfig reports whether a call that reads path sees the gates under examination.
+func (f *finder) isOurConfig(path string) bool {
+	return path == defaultConfig || slices.ContainsFunc(f.gates, func(g gate.Gate) bool {
+		return g.Source.File == path || g.Source.File == f.node.Root+path
+	})
+}
+
+func (f *finder) checkNames(at gate.Position, who string, c *call) {
+	if len(c.unknown) == 0 {
+		return
+	}
+	var valid []string
+	for _, name := range slices.Sorted(maps.Keys(f.byName)) {
+		valid = append(valid, string(name))
+	}
+	advice := "define the gate, or take the wait out"
+	if near, ok := option.Nearest(string(c.unknown[0]), valid); ok {
+		advice = fmt.Sprintf("did you mean %q?", near)
+	}
+	f.warn(at, fmt.Sprintf("%s waits for %s, which the config does not define: the wait will exit 2", who, quoteNames(c.unknown)), advice)
+}
+
+// lossOf says how a script loses a failure.
+func lossOf(fate shell.Fate) string {
+	switch fate {
+	case shell.Ignored:
+		return "what follows its `||` succeeds"
+	case shell.Piped:
+		return "its pipeline has the status of the last command"
+	case shell.Background:
+		return "it runs in the background"
+	default:
+		return "the script goes on, and ends with the status of a later command"
+	}
+}

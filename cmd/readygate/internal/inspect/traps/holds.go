@@ -1,0 +1,146 @@
+package traps
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"readygate/cmd/readygate/internal/inspect/survey"
+	"readygate/gate"
+	"readygate/gate/option"
+	"readygate/units/dropin"
+	"readygate/units/unitfile"
+)
+
+// A hold is a wait in the way of a unit's or a static pod's start.
+type hold struct {
+	unit  *unitfile.Unit // without the drop-in that readygate writes
+	pod   *survey.Pod    // in place of unit
+	gates []*gate.Gate
+	at    gate.Position
+	key   string // the setting that waits, such as ExecStartPre
+
+	// Of a hand-written wait:
+	call    *call
+	setting unitfile.Command
+}
+
+func (h hold) String() string {
+	if h.pod != nil {
+		return h.pod.String()
+	}
+	return string(h.unit.Name)
+}
+
+// blocks returns what cannot happen before the wait ends.
+func (h hold) blocks() []vertex {
+	switch {
+	case h.pod != nil:
+		return []vertex{podVertex(h.pod)}
+	case h.key == "ExecStartPost":
+		return []vertex{active(h.unit.Name)}
+	case h.key == "ExecStart" && slices.Contains([]string{"simple", "exec", "idle"}, serviceType(h.unit)):
+		return []vertex{running(h.unit.Name)}
+	}
+	return []vertex{active(h.unit.Name), running(h.unit.Name)}
+}
+
+func serviceType(u *unitfile.Unit) string { return cmp.Or(u.Value("Service", "Type"), "simple") }
+
+func (f *finder) collectHolds() {
+	for i, g := range f.gates {
+		for _, name := range g.Holds {
+			name = f.node.Canonical(name)
+			f.held[name] = true
+			if u := f.node.Units[name]; u != nil {
+				f.holds = append(f.holds, hold{unit: handWritten(u), gates: []*gate.Gate{&f.gates[i]}, at: g.Source, key: "ExecStartPre"})
+			}
+		}
+	}
+	for _, name := range f.node.UnitNames() {
+		if f.node.Units[name].State != unitfile.Loaded {
+			continue
+		}
+		u := handWritten(f.node.Units[name])
+		for _, key := range []string{"ExecCondition", "ExecStartPre", "ExecStart", "ExecStartPost"} {
+			execs, _ := f.node.Execs(u, key) // what systemd cannot read, it does not run
+			for _, exec := range execs {
+				if c := f.parseCall(exec.Command); c != nil && c.waits() {
+					f.holds = append(f.holds, hold{unit: u, gates: c.gates, at: f.onHost(exec.Setting.Source), key: key, call: c, setting: exec.Setting})
+				}
+			}
+		}
+	}
+	for _, pod := range f.node.Pods {
+		for _, command := range pod.Commands {
+			if c := f.parseCall(command); c != nil && c.waits() {
+				f.holds = append(f.holds, hold{pod: pod, gates: c.gates, at: f.onHost(pod.Source), call: c})
+			}
+		}
+	}
+}
+
+// handWritten drops readygate's own drop-in: the config says what it will be.
+func handWritten(u *unitfile.Unit) *unitfile.Unit { return u.Without(dropin.IsOurs) }
+
+func (f *finder) checkHandWritten(h hold) {
+	if h.call == nil {
+		return
+	}
+	f.checkNames(h.at, h.String(), h.call)
+	switch {
+	case h.setting.IgnoresFailure():
+		f.warn(h.at, fmt.Sprintf("%s goes on after %s fails, because of the \"-\" in %s=-", h, h.call, h.key), "remove the \"-\"")
+	case h.call.Fate.Lost():
+		f.warn(h.at, fmt.Sprintf("%s goes on after %s fails: %s", h, h.call, lossOf(h.call.Fate)), "run the wait by itself, or end it with `|| exit`")
+	case h.key == "ExecCondition":
+		f.warn(h.at, fmt.Sprintf("ExecCondition= swallows the failure of %s: %s is skipped, and `systemctl start` exits 0", h.call, h), "use ExecStartPre=, or list the unit under the gate's holds")
+	}
+	if h.unit == nil || h.call.has("once") || f.canExtend(h) {
+		return
+	}
+	if limit := f.startTimeout(h.unit); limit != gate.Never && h.call.timeout >= limit {
+		lasts := "has no timeout"
+		if h.call.timeout != gate.Never {
+			lasts = "may last " + option.Duration(h.call.timeout).String()
+		}
+		f.warn(h.at, fmt.Sprintf("%s %s, but systemd ends the start of %s after %s", h.call, lasts, h, option.Duration(limit)),
+			"set NotifyAccess=exec (all, if a script runs the wait), so that the wait can extend the start timeout, or list the unit under the gate's holds")
+	}
+}
+
+// canExtend reports whether the start timeout leaves the wait alone.
+func (f *finder) canExtend(h hold) bool {
+	access, kind := h.unit.Value("Service", "NotifyAccess"), serviceType(h.unit)
+	if access == "exec" || access == "all" || f.held[h.unit.Name] {
+		return true
+	}
+	return h.key == "ExecStart" && (strings.HasPrefix(kind, "notify") || access == "main" && kind != "forking" ||
+		!slices.Contains(h.blocks(), active(h.unit.Name)))
+}
+
+func (f *finder) startTimeout(u *unitfile.Unit) time.Duration {
+	value := "90"
+	for _, file := range f.node.ManagerConfig() {
+		text, _ := f.node.ReadFile(file) // a node need not have it
+		for _, s := range unitfile.Parse(file, text) {
+			if s.Key == "DefaultTimeoutStartSec" && s.Value != "" {
+				value = s.Value
+			}
+		}
+	}
+	if serviceType(u) == "oneshot" {
+		value = "infinity"
+	}
+	for _, s := range u.Settings {
+		if s.Section == "Service" && (s.Key == "TimeoutStartSec" || s.Key == "TimeoutSec") && s.Value != "" {
+			value = s.Value
+		}
+	}
+	if limit, err := option.ParseDuration(value); err == nil && limit > 0 {
+		return limit
+	}
+	return gate.Never
+}

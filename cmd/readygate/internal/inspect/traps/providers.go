@@ -1,0 +1,204 @@
+package traps
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"slices"
+	"strconv"
+
+	"readygate/cmd/readygate/internal/inspect/survey"
+	"readygate/gate"
+	"readygate/units/unitfile"
+)
+
+// providers returns what must happen on this node before a check of g can pass.
+func (f *finder) providers(sub subject, g *gate.Gate) []edge {
+	var edges []edge
+	if sub.unit != "" {
+		name := f.node.Canonical(sub.unit)
+		edges = append(edges, edge{to: active(name), reason: byCheck, phrase: "checks " + string(name)})
+	}
+	if sub.mount != "" {
+		for _, m := range f.node.Mounts() {
+			if m.Path == sub.mount {
+				edges = append(edges, edge{to: active(m.Unit), reason: byCheck, phrase: fmt.Sprintf("checks %s, which is mounted by %s", m.Path, m.Unit)})
+			}
+		}
+	}
+	for _, file := range sub.files {
+		edges = append(edges, f.makers(file)...)
+	}
+	for _, to := range sub.endpoints {
+		edges = append(edges, f.servers(sub, to)...)
+	}
+	if len(edges) > 0 || sub.speaks != survey.Etcd {
+		return edges
+	}
+	// A member whose cluster is not on file yet is hardly held for another cluster.
+	for _, etcd := range f.node.All(survey.Etcd) {
+		if len(etcd.Members()) > 0 || etcd.Unit == nil || !f.isHeldBy(etcd.Unit.Name, g) {
+			continue
+		}
+		if i := slices.IndexFunc(sub.endpoints, func(e survey.Endpoint) bool { return etcd.Opaque || !f.node.Host.IsLocal(e.Host) }); i >= 0 {
+			phrase := fmt.Sprintf("checks the etcd at %s, which, with no initial-cluster to say otherwise, is the cluster of %s", sub.endpoints[i], etcd)
+			edges = append(edges, edge{to: answers(etcd), reason: byCheck, phrase: phrase})
+		}
+	}
+	return edges
+}
+
+func (f *finder) isHeldBy(unit gate.Unit, g *gate.Gate) bool {
+	return slices.ContainsFunc(f.holds, func(h hold) bool {
+		return h.unit != nil && h.unit.Name == unit &&
+			slices.ContainsFunc(h.gates, func(named *gate.Gate) bool { return slices.Contains(f.withNeeds(named), g) })
+	})
+}
+
+// servers returns what answers at an endpoint. Every master has the same
+// config, so what holds this node's member of a cluster holds the others too.
+func (f *finder) servers(sub subject, to survey.Endpoint) []edge {
+	var edges []edge
+	add := func(v vertex, relation string, server any) {
+		edges = append(edges, edge{to: v, reason: byCheck, phrase: fmt.Sprintf("checks %s, which %s %v", to, relation, server)})
+	}
+	for _, s := range f.node.Services {
+		v := answers(s)
+		if sub.portOnly {
+			v = processOf(s)
+		}
+		switch {
+		case f.listensAt(s, to):
+			add(v, "is served by", s)
+		case s.Role == survey.Etcd && f.isMember(s, to):
+			add(v, "is a member that has no quorum while every master holds", s)
+		case s.Role == survey.APIServer && sub.speaks == survey.APIServer && f.fronts(to, s):
+			add(v, "on every master is", s)
+		}
+	}
+	if len(edges) > 0 || !f.node.Host.IsLocal(to.Host) {
+		return edges
+	}
+	for _, pod := range f.node.Pods {
+		if to.Port != 0 && slices.Contains(pod.Ports, to.Port) {
+			add(podVertex(pod), "is served by", pod)
+		}
+	}
+	for _, name := range f.node.UnitNames() {
+		u := f.node.Units[name]
+		if f.socketListensAt(u, to) {
+			add(active(name), "is opened by", name)
+			if service := cmp.Or(u.Value("Socket", "Service"), string(name[:len(name)-len(".socket")])+".service"); !sub.portOnly {
+				add(running(f.node.Canonical(gate.Unit(service))), "is served by", service)
+			}
+			return edges
+		}
+	}
+	if owner := f.socketOwner(to.Socket); owner != "" {
+		add(running(owner), "is served by", owner)
+	}
+	return edges
+}
+
+func (f *finder) listensAt(s *survey.Service, to survey.Endpoint) bool {
+	return slices.ContainsFunc(s.Listeners(), func(l survey.Endpoint) bool { return f.node.Host.Reaches(to, l) })
+}
+
+// isMember reports whether to is etcd itself or another member of its cluster.
+func (f *finder) isMember(etcd *survey.Service, to survey.Endpoint) bool {
+	if f.listensAt(etcd, to) {
+		return true
+	}
+	samePort := slices.ContainsFunc(etcd.Listeners(), func(l survey.Endpoint) bool { return l.Port == to.Port })
+	return samePort && slices.ContainsFunc(etcd.Members(), func(m survey.Endpoint) bool { return f.node.Host.Same(to.Host, m.Host) })
+}
+
+// fronts reports whether the apiserver at to, which is not s, is of the same
+// cluster: a load balancer or another master. An apiserver's certificate names
+// its load balancer; without one to read, few nodes watch a second cluster.
+func (f *finder) fronts(to survey.Endpoint, s *survey.Service) bool {
+	if f.node.Host.IsLocal(to.Host) {
+		return !s.Opaque // a proxy on this node
+	}
+	file, _ := s.ServingCert()
+	if certs := f.node.Certificates(file); len(certs) > 0 && certs[0].VerifyHostname(to.Host) != nil {
+		return slices.ContainsFunc(f.node.All(survey.Etcd), func(etcd *survey.Service) bool {
+			return slices.ContainsFunc(etcd.Members(), func(m survey.Endpoint) bool { return f.node.Host.Same(to.Host, m.Host) })
+		})
+	}
+	return true
+}
+
+func (f *finder) socketListensAt(u *unitfile.Unit, to survey.Endpoint) bool {
+	return path.Ext(string(u.Name)) == ".socket" && slices.ContainsFunc(u.List("Socket", "ListenStream"), func(s unitfile.Setting) bool {
+		address := u.ExpandSpecifiers(s.Value)
+		if path.IsAbs(address) {
+			return survey.SameSocket(address, to.Socket)
+		}
+		if _, err := strconv.Atoi(address); err == nil {
+			address = ":" + address
+		}
+		listener, ok := survey.ParseEndpoint(address, 0)
+		return ok && f.node.Host.Reaches(to, listener)
+	})
+}
+
+// socketOwner returns the service that binds a unix socket, or "".
+func (f *finder) socketOwner(socket string) gate.Unit {
+	socket = survey.RunPath(socket)
+	if socket == "/var/lib/kubelet/device-plugins/kubelet.sock" || socket == "/var/lib/kubelet/pod-resources/kubelet.sock" {
+		return f.node.Kubelet()
+	}
+	for _, name := range f.node.UnitNames() {
+		u := f.node.Units[name]
+		// Such as /run/containerd/containerd.sock and /run/docker.sock.
+		prefix := u.ExpandSpecifiers("%N")
+		owns := socket == "/run/"+prefix+"/"+prefix+".sock" || socket == "/run/"+prefix+".sock"
+		for _, s := range u.List("Service", "RuntimeDirectory") {
+			owns = owns || slices.ContainsFunc(u.Words(s), func(dir string) bool { return survey.Within(socket, path.Join("/run", dir)) })
+		}
+		if owns && path.Ext(string(name)) == ".service" {
+			return name
+		}
+	}
+	return ""
+}
+
+// makers returns the services without which a file does not come, or expires.
+func (f *finder) makers(file string) []edge {
+	var edges []edge
+	add := func(v vertex, verb string, maker any) {
+		edges = append(edges, edge{to: v, reason: byOwnFile, phrase: fmt.Sprintf("checks %s, which is %s by %v", file, verb, maker)})
+	}
+	for _, kubelet := range f.node.All(survey.Kubelet) {
+		dir := cmp.Or(kubelet.Path("cert-dir"), "/var/lib/kubelet/pki")
+		kubeconfig := cmp.Or(kubelet.Path("kubeconfig"), "/etc/kubernetes/kubelet.conf")
+		made := []string{dir + "/kubelet-client-current.pem", dir + "/kubelet-server-current.pem", dir + "/kubelet.crt", dir + "/kubelet.key"}
+		made = slices.DeleteFunc(made, func(own string) bool {
+			return own == kubelet.Path("tls-cert-file") || own == kubelet.Path("tls-private-key-file")
+		})
+		switch {
+		case slices.ContainsFunc(made, func(own string) bool { return matches(file, own) }):
+			add(processOf(kubelet), "created and renewed only", kubelet)
+		case file == kubeconfig && (kubelet.Flags.Get("bootstrap-kubeconfig") != "" || kubelet.Opaque && !f.node.Exists(file)):
+			add(processOf(kubelet), "written on joining", kubelet)
+		}
+	}
+	for _, etcd := range f.node.All(survey.Etcd) {
+		if dir := etcd.DataDir(); dir != "" && survey.Within(file, dir+"/member") {
+			add(processOf(etcd), "created", etcd)
+		}
+	}
+	for _, s := range f.node.All(survey.APIServer) {
+		if cert, generated := s.ServingCert(); generated && !s.Opaque && survey.RunPath(cert) == survey.RunPath(file) {
+			add(processOf(s), "created", s)
+		}
+	}
+	return edges
+}
+
+// matches reports whether name is, or matches, a path or glob.
+func matches(pattern, name string) bool {
+	ok, _ := path.Match(pattern, name)
+	return ok || pattern == name
+}

@@ -1,0 +1,129 @@
+package traps
+
+import (
+	"fmt"
+	"slices"
+
+	"readygate/cmd/readygate/internal/inspect/survey"
+	"readygate/gate"
+	"readygate/gate/option"
+)
+
+func (f *finder) findBadTurns() {
+	for i, g := range f.gates {
+		if g.Turn == nil || f.byName[g.Turn.Until] == nil {
+			continue
+		}
+		t := turn{finder: f, gate: &f.gates[i], until: f.byName[g.Turn.Until]}
+		if !t.checkMembers() {
+			t.checkTarget()
+			t.checkEnd()
+		}
+	}
+}
+
+// A turn is a gate with one_at_a_time, and the gate that ends its turns.
+type turn struct {
+	*finder
+	gate, until *gate.Gate
+}
+
+func (t turn) refuse(at gate.Position, message, advice string) {
+	t.report(Finding{Severity: Error, At: at, Message: message, Advice: advice, Gate: t.gate.Name})
+}
+
+// takers returns the holds that queue for g's lock.
+func (t turn) takers(g *gate.Gate) []hold {
+	return slices.DeleteFunc(slices.Clone(t.holds), func(h hold) bool {
+		return !slices.Contains(h.gates, g) || h.call != nil && !h.call.has("turn")
+	})
+}
+
+// checkMembers reports whether etcd's members would start one at a time.
+func (t turn) checkMembers() (refused bool) {
+	for _, h := range t.takers(t.gate) {
+		for _, etcd := range t.node.All(survey.Etcd) {
+			if slices.Contains(h.blocks(), processOf(etcd)) || etcd.Pod != nil && slices.Contains(h.blocks(), running(t.node.Kubelet())) {
+				t.refuse(t.gate.Turn.Source,
+					fmt.Sprintf("deadlock: etcd's members take turns to start: %s waits for a turn of gate %q, and the first member has no quorum until a second one starts", h, t.gate.Name),
+					"start all members together; use one_at_a_time on the gate that holds kube-apiserver")
+				refused = true
+			}
+		}
+	}
+	return refused
+}
+
+// checkTarget looks at what until adds to the gate that the turn follows.
+func (t turn) checkTarget() {
+	before := t.withNeeds(t.gate)
+	for _, g := range t.withNeeds(t.until) {
+		for _, check := range g.Checks {
+			sub := t.subjectOf(check)
+			if slices.Contains(before, g) || check.Advisory || check.StartOnly || sub.speaks == survey.Etcd {
+				continue
+			}
+			if sub.unreadable != nil {
+				t.warn(check.Source, fmt.Sprintf("cannot tell whether gate %q, which ends the turns of gate %q, looks at this node: %v", g.Name, t.gate.Name, sub.unreadable),
+					"give the check a url; a kubeconfig often names a load balancer")
+			}
+			for _, to := range sub.endpoints {
+				t.checkEndpoint(g, check, sub, to)
+			}
+		}
+	}
+}
+
+func (t turn) checkEndpoint(g *gate.Gate, check gate.Check, sub subject, to survey.Endpoint) {
+	if !t.node.Host.IsLocal(to.Host) {
+		t.refuse(check.Source,
+			fmt.Sprintf("gate %q ends the turns of gate %q, but looks at %s, which is not this node: another master would answer, and the turn would end too early", g.Name, t.gate.Name, to),
+			"look at 127.0.0.1, ${HOSTNAME} or this node's own address, whichever its certificate covers; if that name is this node's, add it to /etc/hosts")
+		return
+	}
+	apiservers := t.node.All(survey.APIServer)
+	if sub.speaks != survey.APIServer || slices.ContainsFunc(apiservers, func(s *survey.Service) bool {
+		return s.Opaque || len(s.Problems) > 0 || t.listensAt(s, to)
+	}) {
+		return
+	}
+	for _, s := range apiservers {
+		if slices.ContainsFunc(t.takers(t.gate), func(h hold) bool { return slices.Contains(h.blocks(), processOf(s)) }) {
+			t.refuse(check.Source,
+				fmt.Sprintf("gate %q ends the turns of gate %q, but looks at %s while %s listens on %s: either the turn never ends, or a proxy lets another master answer", g.Name, t.gate.Name, to, s, s.Listeners()[0]),
+				"look at the apiserver's own address and port")
+		}
+	}
+}
+
+func (t turn) checkEnd() {
+	for _, g := range t.withNeeds(t.until) {
+		if g.StableFor >= t.gate.Turn.MaxTurn && t.gate.Turn.MaxTurn > 0 {
+			t.refuse(t.gate.Turn.Source,
+				fmt.Sprintf("a turn of gate %q can never end in time: gate %q needs %s to be stable, and max_turn is %s", t.gate.Name, g.Name, option.Duration(g.StableFor), option.Duration(t.gate.Turn.MaxTurn)),
+				"raise max_turn, or lower stable_for")
+		}
+	}
+	own := t.takers(t.gate)
+	ending := t.graph.explore(opens(t.until), nil)
+	for i, g := range t.gates {
+		if g.Turn == nil || g.Turn.Lock != t.gate.Turn.Lock {
+			continue
+		}
+		for _, queued := range t.takers(&t.gates[i]) {
+			way, needed := ending.route(queued.blocks()...)
+			holder := slices.IndexFunc(own, func(h hold) bool { return h.String() != queued.String() && !t.startsAfter(h, queued) })
+			if needed && holder >= 0 {
+				t.refuse(t.gate.Turn.Source,
+					fmt.Sprintf("a turn can never end: %s keeps the turn until gate %q opens, which %s, which queues for the same lock %q", own[holder], t.until.Name, way, g.Turn.Lock),
+					"let only one of the two units take turns, or give each a gate with its own lock and until")
+			}
+		}
+	}
+}
+
+// startsAfter reports whether h cannot reach the queue before other has left it.
+func (t turn) startsAfter(h, other hold) bool {
+	_, found := t.graph.explore(h.blocks()[0], nil).route(other.blocks()...)
+	return found
+}
