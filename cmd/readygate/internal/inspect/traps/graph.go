@@ -200,7 +200,7 @@ func (f *finder) addOrdering() {
 		}
 	}
 	order := func(later, earlier gate.Unit, why reason, at gate.Position) {
-		if f.node.Enabled(earlier) || waiting[earlier] || earlier == survey.BootTarget {
+		if f.node.Enabled(earlier) || waiting[earlier] || earlier == survey.BootTarget || why == byDefault {
 			e := edge{to: active(earlier), reason: why, phrase: "is ordered after " + string(earlier), at: f.onHost(at)}
 			f.graph.add(active(later), e)
 			f.graph.add(running(later), e)

@@ -1,0 +1,95 @@
+package cloudinit
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/base64"
+	"fmt"
+	"strings"
+	"testing"
+)
+
+const config = `#cloud-config
+write_files:
+- {path: /opt/s, content: "#!/bin/sh\nw inner\n"}
+bootcmd:
+- [w, "a b", 1]
+runcmd:
+- |
+  set -x
+  w block
+- /opt/s
+`
+
+func archive(encoding, body string) string {
+	return "Content-Type: multipart/mixed; boundary=B\nMIME-Version: 1.0\n\n--B\nContent-Type: text/x-shellscript\nContent-Transfer-Encoding: " +
+		encoding + "\n\n" + body + "\n--B--\n"
+}
+
+func zipped(text string) string {
+	var b bytes.Buffer
+	w := gzip.NewWriter(&b)
+	_, _ = w.Write([]byte(text))
+	_ = w.Close()
+	return b.String()
+}
+
+func forms() map[string]string {
+	const commands = `bootcmd:5["w" "a b" "1"] runcmd:9["w" "block"] runcmd:10["w" "inner"] `
+	return map[string]string{
+		config: commands,
+		"\ufeff" + strings.ReplaceAll(config, "\n", "\r\n"): commands,
+		zipped(config):                         commands,
+		"## template: jinja\n#!/bin/sh\nw\n":   `script:3["w"] `,
+		"#!/usr/bin/env python3\nprint('(')\n": "",
+		"":                                     "",
+		archive("7bit", "#!/bin/sh\nw"):        `script:9["w"] `,
+		archive("base64", base64.StdEncoding.EncodeToString([]byte("#!/bin/sh\nw"))): `script:0["w"] `,
+	}
+}
+
+func TestForms(t *testing.T) {
+	for text, want := range forms() {
+		scripts, err := Parse([]byte(text))
+		got := ""
+		for _, script := range scripts {
+			for _, c := range script.Commands {
+				got += fmt.Sprintf("%s:%d%q ", script.Stage, c.Line, c.Argv)
+			}
+		}
+		if err != nil || got != want {
+			t.Errorf("%q: got %s, %v; want %s", text, got, err, want)
+		}
+	}
+}
+
+func TestFaults(t *testing.T) {
+	for text, want := range map[string]string{
+		"runcmd:\n- echo a: b":                                      "line 2: a step of runcmd",
+		"runcmd: [echo 'a]":                                         "cannot parse runcmd",
+		"#!/bin/sh\nif":                                             "cannot parse the script",
+		"#!/bin/sh\n" + strings.Repeat(" ", 1<<20):                  "want at most",
+		zipped(strings.Repeat("#", MaxSize+1)):                      "larger than",
+		strings.TrimSuffix(archive("7bit", "#!/bin/sh"), "--B--\n"): "MIME part 1",
+	} {
+		if _, err := Parse([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.40q: got %v, want %q", text, err, want)
+		}
+	}
+}
+
+func FuzzParse(f *testing.F) {
+	for text := range forms() {
+		f.Add([]byte(text))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		scripts, _ := Parse(data)
+		for _, script := range scripts {
+			for _, c := range script.Commands {
+				if c.Line < 0 || len(c.Argv) == 0 {
+					t.Errorf("got %+v", c)
+				}
+			}
+		}
+	})
+}

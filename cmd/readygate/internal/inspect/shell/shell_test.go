@@ -1,0 +1,105 @@
+package shell
+
+import (
+	"io/fs"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// fates says what becomes of a failure of the command "w".
+func fates() map[string]Fate {
+	return map[string]Fate{
+		"w":                                     Fails,
+		"w; true":                               Overwritten,
+		"w || exit; true":                       Fails,
+		"w || exit $?; true":                    Fails,
+		"w || exit 0; true":                     Ignored,
+		"w || true":                             Ignored,
+		"w || :":                                Ignored,
+		"w || echo late":                        Ignored,
+		"w || { echo late; exit 1; }; true":     Fails,
+		"w || { echo late; exit; }; true":       Ignored,
+		"w || (echo late; exit 1); true":        Overwritten,
+		"w || false":                            Fails,
+		"die() { echo; exit 1; }; w || die; :":  Fails,
+		"w && true":                             Fails,
+		"w && true; true":                       Overwritten,
+		"w && true || exit; true":               Fails,
+		"set -e; w; true":                       Fails,
+		"set -o errexit; w; true":               Fails,
+		"set -e; set +e; w; true":               Overwritten,
+		"set -e; w && true; true":               Overwritten,
+		"set -e; true && w; true":               Fails,
+		"set -e; (w; true); true":               Fails,
+		"set -e; w | cat; true":                 Piped,
+		"set -euo pipefail; w | cat; true":      Fails,
+		"(set -e); w; true":                     Overwritten,
+		"(w || exit); true":                     Overwritten,
+		"w & true":                              Background,
+		"exec w; true":                          Fails,
+		"w; exit":                               Handled,
+		"w; [ $? = 0 ] || exit 1; true":         Handled,
+		"w; echo $?":                            Overwritten,
+		"if ! w; then exit 1; fi; true":         Handled,
+		"if true; then w; fi":                   Fails,
+		"if true; then w; fi; true":             Overwritten,
+		"f() { w; }; f || exit; true":           Fails,
+		"f() { w; true; }; f":                   Overwritten,
+		"set -e; f() { w; true; }; f || exit":   Overwritten,
+		"set -e; sh -c 'w; true'":               Overwritten,
+		"sh -ec 'w; true' || exit; true":        Fails,
+		"env A=1 timeout -k 5 60 nice -n 1 w":   Fails,
+		"cat >/dev/null <<E\nw || true\nE\nw\n": Fails,
+	}
+}
+
+func TestFates(t *testing.T) {
+	for script, want := range fates() {
+		commands, err := Reader{}.Script(script, nil)
+		commands = slices.DeleteFunc(commands, func(c Command) bool { return c.Program() != "w" })
+		if err != nil || len(commands) != 1 || commands[0].Fate != want {
+			t.Errorf("%s: got %+v, %v; want fate %d", script, commands, err, want)
+		}
+	}
+}
+
+func TestArguments(t *testing.T) {
+	files := map[string]string{"/run.sh": "#!/bin/sh\n. /vars\ncd /srv\nexec p $OPTS \"$@\"", "/vars": "OPTS='-a 1'", "/loop": "#!/bin/sh\n/loop; /loop; p"}
+	reader := Reader{ReadFile: func(path string) ([]byte, error) {
+		if text, ok := files[path]; ok {
+			return []byte(text), nil
+		}
+		return nil, fs.ErrNotExist
+	}}
+	for script, want := range map[string]string{
+		`p "a b" 'c$d' e\ f "\$\g"`:     `p|a b|c$d|e f|$\g`,
+		`p $E "$E" ${U:-x} --n=$(id)`:   "p|1|2|1 2|x|--n=" + Unknown,
+		`/run.sh 'b c'`:                 "p|-a|1|b c",
+		`bash /run.sh`:                  "p|-a|1",
+		`readygate exec g -- env p -x`:  "p|-x",
+		`sh -c 'p "$1"' sh 'a b'`:       "p|a b",
+		`/loop`:                         "p",
+		Quote([]string{"p", `it's $E`}): "p|it's $E",
+	} {
+		commands, err := reader.Script(script, map[string]string{"E": "1 2"})
+		if err != nil || len(commands) == 0 || strings.Join(commands[len(commands)-1].Argv, "|") != want {
+			t.Errorf("%s: got %+v, %v; want %q", script, commands, err, want)
+		}
+	}
+}
+
+func FuzzScript(f *testing.F) {
+	for script := range fates() {
+		f.Add(script)
+	}
+	f.Add("a=aaaa; f() { a=$a$a; f $a \"$@\" \"$@\"; f; }; f")
+	f.Fuzz(func(t *testing.T, script string) {
+		commands, _ := Reader{}.Script(script, nil)
+		for _, c := range commands {
+			if len(c.Argv) == 0 {
+				t.Errorf("a command with no program: %+v", c)
+			}
+		}
+	})
+}
