@@ -96,7 +96,7 @@ func (a *Address) Check(ctx context.Context) error {
 				return nil
 			}
 		case fault == nil && a.network.IsSingleIP() && a.wants(found.Addr()):
-			fault = fmt.Errorf("%s is on %s, want it on %s", found.Addr(), printable(found.link.Name), a.Interface)
+			fault = fmt.Errorf("%s is on %s, want it on %s", found.Addr(), gate.OneLine(found.link.Name), a.Interface)
 		case here && found.Addr().IsGlobalUnicast():
 			others = append(others, found)
 		}
@@ -118,7 +118,7 @@ func (a *Address) wants(ip netip.Addr) bool {
 }
 
 func (a *Address) unusable(found assigned) error {
-	where := fmt.Sprintf("%s on %s", found.Addr(), printable(found.link.Name))
+	where := fmt.Sprintf("%s on %s", found.Addr(), gate.OneLine(found.link.Name))
 	switch {
 	case found.link.Flags&net.FlagUp == 0:
 		return fmt.Errorf("%s is not usable: the interface is down", where)

@@ -219,7 +219,7 @@ func (c *Cert) verify(chain, roots []*x509.Certificate, top *x509.Certificate, n
 			return fmt.Errorf("%s is signed by another CA: %s has its issuer's name, %s, but a different key", c.Path, c.CA, issuer)
 		}
 	}
-	return fmt.Errorf("%s does not chain to %s: %s", c.Path, c.CA, printable(err.Error()))
+	return fmt.Errorf("%s does not chain to %s: %s", c.Path, c.CA, gate.OneLine(err.Error()))
 }
 
 func (c *Cert) checkNames(leaf *x509.Certificate) error {
@@ -235,24 +235,4 @@ func (c *Cert) checkNames(leaf *x509.Certificate) error {
 		return fmt.Errorf("%s does not cover %s: it has no subject alternative names, and a common name does not count", c.Path, listSome(missing))
 	}
 	return fmt.Errorf("%s does not cover %s: it covers %s", c.Path, listSome(missing), listSome(covered))
-}
-
-func stamp(t time.Time) string { return t.UTC().Format(time.DateTime) + " UTC" }
-
-// roughly cuts a span to its largest units, so that a cause does not change at every run.
-func roughly(d time.Duration) string {
-	const day = 24 * time.Hour
-	switch {
-	case d >= 2*day:
-		d = d.Truncate(day)
-	case d >= 2*time.Hour:
-		d = d.Truncate(time.Hour)
-	case d >= 2*time.Minute:
-		d = d.Truncate(time.Minute)
-	case d >= time.Second:
-		d = d.Truncate(time.Second)
-	default:
-		d = d.Truncate(time.Millisecond)
-	}
-	return option.Duration(d).String()
 }

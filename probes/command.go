@@ -144,7 +144,7 @@ func (c *Command) withoutText(err error) error {
 
 func (c *Command) prepare(ctx context.Context) (*exec.Cmd, error) {
 	argv := c.argv()
-	cmd := exec.Command(argv[0], argv[1:]...) //nolint:gosec,noctx // running it is the point, and run ends its whole group
+	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: unix.SIGKILL}
 	cmd.Env = slices.DeleteFunc(os.Environ(), meantForThisService)
 	if c.User == "" {
@@ -159,9 +159,9 @@ func (c *Command) prepare(ctx context.Context) (*exec.Cmd, error) {
 	}
 	cmd.Env = append(cmd.Env, "HOME="+u.Home, "USER="+u.Name, "LOGNAME="+u.Name)
 	if os.Geteuid() == 0 || u.UID != os.Geteuid() || u.GID != os.Getegid() {
-		credential := &syscall.Credential{Uid: uint32(u.UID), Gid: uint32(u.GID)} //nolint:gosec // ids have 32 bits
+		credential := &syscall.Credential{Uid: uint32(u.UID), Gid: uint32(u.GID)}
 		for _, gid := range u.Groups {
-			credential.Groups = append(credential.Groups, uint32(gid)) //nolint:gosec // as above
+			credential.Groups = append(credential.Groups, uint32(gid))
 		}
 		cmd.SysProcAttr.Credential = credential
 	}
@@ -224,7 +224,7 @@ func (t *tail) String() string {
 	var lines []string
 	for line := range strings.FieldsFuncSeq(string(t.end), func(r rune) bool { return r == '\n' || r == '\r' }) {
 		if line = strings.Join(strings.Fields(line), " "); line != "" {
-			lines = append(lines, printable(line))
+			lines = append(lines, gate.OneLine(line))
 		}
 	}
 	switch {

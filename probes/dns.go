@@ -70,7 +70,7 @@ func (*DNS) Pace() gate.Pace {
 func (d *DNS) Check(ctx context.Context) error {
 	found, origin, err := d.lookUp(ctx)
 	if err != nil {
-		return fmt.Errorf("%s does not resolve: %s", d.Name, printable(err.Error()))
+		return fmt.Errorf("%s does not resolve: %s", d.Name, gate.OneLine(err.Error()))
 	}
 	if missing := d.missing(found); len(missing) > 0 {
 		slices.SortFunc(found, netip.Addr.Compare) // round robin would change the cause at each run
@@ -124,7 +124,7 @@ func cancelOnNewServers(ctx context.Context, servers []netip.AddrPort, cancel co
 			return
 		case <-ticker.C:
 			// Not with ctx, whose note of what the check is doing must stay.
-			if now, err := resolve.SystemConfig(context.Background()); err == nil && !slices.Equal(now.Servers, servers) { //nolint:contextcheck // see above
+			if now, err := resolve.SystemConfig(context.Background()); err == nil && !slices.Equal(now.Servers, servers) {
 				cancel(errNewServers)
 			}
 		}

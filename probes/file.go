@@ -136,7 +136,7 @@ func (f *File) CheckAndRepair(ctx context.Context, report func(change string)) e
 			return err
 		}
 		if len(markers) > 0 {
-			return gate.Final(fmt.Errorf("the failure marker %s exists", printable(markers[0])))
+			return gate.Final(fmt.Errorf("the failure marker %s exists", gate.OneLine(markers[0])))
 		}
 	}
 	pattern := string(f.Path)
@@ -148,7 +148,7 @@ func (f *File) CheckAndRepair(ctx context.Context, report func(change string)) e
 	case err != nil:
 		return err
 	case f.Absent && len(paths) > 0:
-		return fmt.Errorf("%s exists, want it absent", printable(paths[0]))
+		return fmt.Errorf("%s exists, want it absent", gate.OneLine(paths[0]))
 	case f.Absent:
 		return nil
 	}
@@ -164,7 +164,7 @@ func countPaths(paths []string) string {
 	case 0:
 		return "nothing"
 	case 1:
-		return "only " + printable(paths[0])
+		return "only " + gate.OneLine(paths[0])
 	}
 	return fmt.Sprintf("%d paths", len(paths))
 }
@@ -174,7 +174,7 @@ func existing(ctx context.Context, pattern string) ([]string, error) {
 	gate.Doing(ctx, "looking up "+pattern)
 	paths, err := glob.Expand(ctx, pattern)
 	if err != nil {
-		return nil, fmt.Errorf("cannot tell whether %s exists: %s", pattern, printable(err.Error()))
+		return nil, fmt.Errorf("cannot tell whether %s exists: %s", pattern, gate.OneLine(err.Error()))
 	}
 	return paths, nil
 }
@@ -198,9 +198,9 @@ func (f *File) checkAll(ctx context.Context, paths []string, report func(string)
 	case 0:
 		return nil
 	case 1:
-		return errors.New(printable(first.Error()))
+		return errors.New(gate.OneLine(first.Error()))
 	}
-	return fmt.Errorf("%s (%d of %d matches fail)", printable(first.Error()), failed, len(paths))
+	return fmt.Errorf("%s (%d of %d matches fail)", gate.OneLine(first.Error()), failed, len(paths))
 }
 
 // A fileRun is what one run shares between the matches.
@@ -230,7 +230,7 @@ func (r *fileRun) check(ctx context.Context, path string) error {
 	}
 	if found != r.wanted(found) && r.Repair && r.report != nil {
 		gate.Doing(ctx, "repairing "+path)
-		report := func(change string) { r.report(printable(change)) }
+		report := func(change string) { r.report(gate.OneLine(change)) }
 		if err := repair.Apply(path, r.wanted, report); err != nil {
 			return fmt.Errorf("%w; %w", r.checkPermissions(path, found), err)
 		}

@@ -83,7 +83,7 @@ func (r *fileRun) checkContents(ctx context.Context, path string) error {
 	if info.Size() > maxScanSize {
 		return safefile.TooLarge(path, maxScanSize)
 	}
-	st := info.Sys().(*syscall.Stat_t) //nolint:errcheck,forcetypeassert // always so on Linux
+	st := info.Sys().(*syscall.Stat_t)
 	version := fileVersion{st.Dev, st.Ino, st.Size, st.Ctim}
 	settled := time.Since(time.Unix(st.Ctim.Unix())) > timestampGrain
 
@@ -129,7 +129,7 @@ func scan(ctx context.Context, file *os.File, text []byte, wantDigest bool) (con
 		} else if err != nil {
 			return found, safefile.Explain(file.Name(), err)
 		}
-		if found.size += uint64(n); found.size > maxScanSize { //nolint:gosec // a count
+		if found.size += uint64(n); found.size > maxScanSize {
 			return found, safefile.TooLarge(file.Name(), maxScanSize)
 		}
 		if ctx.Err() != nil {

@@ -85,10 +85,10 @@ func (m *Mount) Check(ctx context.Context) error {
 		return err
 	}
 	defer v.Close()
-	source := printable(v.Source)
+	source := gate.OneLine(v.Source)
 	switch {
 	case !v.IsMountPoint:
-		return fmt.Errorf("%s is not a mount point: it is part of %s (%s, %s)", m.Path, printable(v.Mountpoint), source, v.FSType)
+		return fmt.Errorf("%s is not a mount point: it is part of %s (%s, %s)", m.Path, gate.OneLine(v.Mountpoint), source, v.FSType)
 	case v.FSType == "autofs":
 		return fmt.Errorf("%s is an automount point with nothing mounted on it", m.Path)
 	case len(m.FSType) > 0 && !slices.ContainsFunc(m.FSType, func(want string) bool { return isFSType(v.FSType, want) }):
@@ -142,7 +142,7 @@ func (m *Mount) checkRoom(st unix.Statfs_t) error {
 	if m.MinFree == (Room{}) {
 		return nil
 	}
-	free := st.Bavail * uint64(st.Frsize) //nolint:gosec // a block's size
+	free := st.Bavail * uint64(st.Frsize)
 	percent := 100 * float64(st.Bavail) / float64(max(1, st.Blocks-st.Bfree+st.Bavail))
 	switch {
 	case free < uint64(m.MinFree.Bytes):

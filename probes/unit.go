@@ -65,7 +65,7 @@ func (u *Unit) Check(ctx context.Context) error {
 	case err != nil && ctx.Err() != nil:
 		return fmt.Errorf("cannot tell whether %s is active: systemd did not answer in time", u.Name)
 	case err != nil:
-		return fmt.Errorf("cannot tell whether %s is active: %s", u.Name, printable(err.Error()))
+		return fmt.Errorf("cannot tell whether %s is active: %s", u.Name, gate.OneLine(err.Error()))
 	}
 	return state.judge(u.Name)
 }

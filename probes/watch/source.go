@@ -103,7 +103,7 @@ func (h *Hub) source(kind *sourceKind) *source {
 
 func (h *Hub) listen(kind *sourceKind, src *source, fd int) {
 	defer close(src.done)
-	defer unix.Close(fd) //nolint:errcheck // it was only read
+	defer unix.Close(fd)
 	//nolint:gosec // descriptors fit in 32 bits
 	fds := []unix.PollFd{{Fd: int32(fd), Events: kind.events}, {Fd: int32(src.quit), Events: unix.POLLIN}}
 	for {

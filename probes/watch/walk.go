@@ -144,7 +144,7 @@ func (w *walk) add(i interest) {
 
 func lstat(path string, st *unix.Stat_t) error {
 	for {
-		if err := unix.Lstat(path, st); err != unix.EINTR { //nolint:errorlint // a bare errno
+		if err := unix.Lstat(path, st); err != unix.EINTR {
 			return err
 		}
 	}
@@ -160,7 +160,7 @@ func remote(path string) bool {
 		return true
 	}
 	const gfs2, lustre = 0x01161970, 0x0bd00bd0
-	switch uint32(st.Type) { //nolint:gosec // magic numbers have 32 bits
+	switch uint32(st.Type) {
 	case unix.NFS_SUPER_MAGIC, unix.FUSE_SUPER_MAGIC, unix.CIFS_SUPER_MAGIC, unix.SMB2_SUPER_MAGIC,
 		unix.SMB_SUPER_MAGIC, unix.CEPH_SUPER_MAGIC, unix.V9FS_MAGIC, unix.AFS_FS_MAGIC, unix.AFS_SUPER_MAGIC,
 		unix.CODA_SUPER_MAGIC, unix.OCFS2_SUPER_MAGIC, unix.AUTOFS_SUPER_MAGIC, gfs2, lustre:

@@ -150,7 +150,7 @@ func (f inode) String() string {
 }
 
 func (f inode) allows(u account.User, want uint16) bool {
-	mode := uint16(f.Mode) //nolint:gosec // it has 12 bits
+	mode := uint16(f.Mode)
 	owner, group, other := mode>>6&want != 0, mode>>3&want != 0, mode&want != 0
 	switch {
 	case u.UID == 0:

@@ -190,7 +190,7 @@ func groupsFromElsewhere() bool {
 // getent returns nothing if there is no such entry, or no getent.
 func getent(ctx context.Context, database, key string) ([]byte, error) {
 	gate.Doing(ctx, "running getent "+database+" "+key)
-	cmd := exec.CommandContext(ctx, "getent", database, key) //nolint:gosec // ValidateName keeps options out
+	cmd := exec.CommandContext(ctx, "getent", database, key)
 	cmd.WaitDelay = time.Second
 	out, err := cmd.Output()
 	const noSuchKey = 2

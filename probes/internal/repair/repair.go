@@ -34,7 +34,7 @@ func Apply(path string, want func(safefile.Permissions) safefile.Permissions, re
 func change(f *os.File, old, want safefile.Permissions, report func(string)) error {
 	// fchmod does not take an O_PATH descriptor, but its name in /proc is as safe.
 	chmod := func(p safefile.Permissions) error {
-		return os.NewSyscallError("chmod", unix.Chmod("/proc/self/fd/"+strconv.Itoa(int(f.Fd())), uint32(p.Mode))) //nolint:gosec // a descriptor
+		return os.NewSyscallError("chmod", unix.Chmod("/proc/self/fd/"+strconv.Itoa(int(f.Fd())), uint32(p.Mode)))
 	}
 	if old.UID != want.UID || old.GID != want.GID {
 		// Narrow the mode first, so that the new group never has more than it should.
@@ -45,7 +45,7 @@ func change(f *os.File, old, want safefile.Permissions, report func(string)) err
 			report(fmt.Sprintf("changed the mode of %s from %s to %s", f.Name(), old.Mode, narrow.Mode))
 			old.Mode = narrow.Mode
 		}
-		if err := unix.Fchownat(int(f.Fd()), "", want.UID, want.GID, unix.AT_EMPTY_PATH); err != nil { //nolint:gosec // a descriptor
+		if err := unix.Fchownat(int(f.Fd()), "", want.UID, want.GID, unix.AT_EMPTY_PATH); err != nil {
 			return os.NewSyscallError("chown", err)
 		}
 		report(fmt.Sprintf("changed the owner of %s from %s to %s", f.Name(), account.Owner(old.UID, old.GID), account.Owner(want.UID, want.GID)))
@@ -67,7 +67,7 @@ func open(path string) (*os.File, fs.FileInfo, error) {
 	}
 	for name := range strings.FieldsFuncSeq(path, func(r rune) bool { return r == '/' }) {
 		dir, dirInfo := f, info
-		f, info, err = openAt(int(dir.Fd()), name, filepath.Join(dir.Name(), name)) //nolint:gosec // a descriptor
+		f, info, err = openAt(int(dir.Fd()), name, filepath.Join(dir.Name(), name))
 		_ = dir.Close()
 		if err != nil {
 			return nil, nil, err
@@ -85,7 +85,7 @@ func openAt(dir int, name, path string) (*os.File, fs.FileInfo, error) {
 	if err != nil {
 		return nil, nil, safefile.Explain(path, err)
 	}
-	f := os.NewFile(uintptr(fd), path) //nolint:gosec // a descriptor
+	f := os.NewFile(uintptr(fd), path)
 	info, err := f.Stat()
 	if err != nil {
 		return nil, nil, errors.Join(err, f.Close())

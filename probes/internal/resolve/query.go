@@ -104,7 +104,7 @@ func (l *lookup) ask(ctx context.Context, name string, record dnsmessage.Type) (
 }
 
 func refusal(code dnsmessage.RCode) error {
-	switch code { //nolint:exhaustive // the rest are worded alike
+	switch code {
 	case dnsmessage.RCodeSuccess, dnsmessage.RCodeNameError:
 		return nil
 	case dnsmessage.RCodeServerFailure:
@@ -117,7 +117,7 @@ func refusal(code dnsmessage.RCode) error {
 
 func exchange(ctx context.Context, network string, server netip.AddrPort, question dnsmessage.Question) (*dnsmessage.Message, error) {
 	query := dnsmessage.Message{
-		Header:    dnsmessage.Header{ID: uint16(rand.Uint32()), RecursionDesired: true}, //nolint:gosec // ChaCha8, as Go's resolver uses
+		Header:    dnsmessage.Header{ID: uint16(rand.Uint32()), RecursionDesired: true},
 		Questions: []dnsmessage.Question{question},
 	}
 	packet, err := query.Pack()
@@ -163,7 +163,7 @@ func roundTripUDP(conn net.Conn, packet []byte) ([]byte, error) {
 }
 
 func roundTripTCP(conn net.Conn, packet []byte) ([]byte, error) {
-	size := binary.BigEndian.AppendUint16(nil, uint16(len(packet))) //nolint:gosec // a question is short
+	size := binary.BigEndian.AppendUint16(nil, uint16(len(packet)))
 	if _, err := conn.Write(append(size, packet...)); err != nil {
 		return nil, err
 	}

@@ -75,7 +75,7 @@ func Read(ctx context.Context, path string, limit int64) ([]byte, error) {
 
 // TooLarge is the error for a file of more than limit bytes.
 func TooLarge(path string, limit int64) error {
-	return fmt.Errorf("%s is larger than %s, the limit", path, Size(uint64(limit))) //nolint:gosec // limits are positive
+	return fmt.Errorf("%s is larger than %s, the limit", path, Size(uint64(limit)))
 }
 
 // Size formats a number of bytes, such as "1 MiB" or "9.7 GiB".
@@ -151,6 +151,6 @@ type Permissions struct {
 
 // PermissionsOf returns the permissions in the result of a stat.
 func PermissionsOf(info fs.FileInfo) Permissions {
-	st := info.Sys().(*syscall.Stat_t) //nolint:errcheck,forcetypeassert // always so on Linux
+	st := info.Sys().(*syscall.Stat_t)
 	return Permissions{int(st.Uid), int(st.Gid), option.Mode(st.Mode & 0o7777)}
 }

@@ -131,13 +131,13 @@ func (v *Volume) ask(request uintptr) ([]byte, bool) {
 	}
 	defer dir.Close()
 	var answer [256]byte
-	_, _, errno := unix.Syscall(unix.SYS_IOCTL, dir.Fd(), request, uintptr(unsafe.Pointer(&answer))) //nolint:gosec // x/sys has no wrapper
+	_, _, errno := unix.Syscall(unix.SYS_IOCTL, dir.Fd(), request, uintptr(unsafe.Pointer(&answer)))
 	return answer[:], errno == 0
 }
 
 // fromDevice takes udev's word, or else has blkid read the superblock.
 func (v *Volume) fromDevice(ctx context.Context, links, tag string) (string, error) {
-	device := unix.Mkdev(uint32(v.Major), uint32(v.Minor)) //nolint:gosec // the kernel's own numbers
+	device := unix.Mkdev(uint32(v.Major), uint32(v.Minor))
 	source, hasNode := blockDevice(v.Source)
 	if v.Major == 0 { // btrfs has a number of its own, as do file systems with no disk
 		if !hasNode {
@@ -174,7 +174,7 @@ func blkid(ctx context.Context, device, tag string) (string, error) {
 		program = "/sbin/blkid"
 	}
 	gate.Doing(ctx, "running blkid on "+device)
-	cmd := exec.CommandContext(ctx, program, "-p", "-o", "value", "-s", tag, device) //nolint:gosec // device is an absolute path
+	cmd := exec.CommandContext(ctx, program, "-p", "-o", "value", "-s", tag, device)
 	cmd.WaitDelay = time.Second
 	out, err := cmd.Output()
 	if err != nil {
