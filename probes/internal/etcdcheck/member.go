@@ -55,7 +55,8 @@ func (m *member) examine(ctx context.Context, login Login, step func(error)) (r 
 		}
 		step(errReadHangs)
 		err := m.whileLed(ctx, read)
-		if needsLogin(err) {
+		// Without a token, as authentication was off, etcd goes by the certificate's name.
+		if needsLogin(err) || m.token == "" && is(err, rpctypes.ErrPermissionDenied) {
 			m.token, m.loggedIn = "", false
 			if mayRetry {
 				continue
