@@ -180,6 +180,10 @@ func keysOf(fields ...[]option.Field) []string {
 
 // unknown reports a key that is not among the valid ones. What is "key" or "kind of check".
 func (d *decoder) unknown(e entry, what string, valid []string) {
+	if d.errs.full() {
+		d.failAt(e.line, "unknown %s", what) // only counted, so not worth a search
+		return
+	}
 	isValid := func(word string) bool {
 		return slices.ContainsFunc(valid, func(v string) bool { return fold(v) == fold(word) })
 	}

@@ -28,7 +28,7 @@ func (e Error) Error() string {
 }
 
 // Errors is the faults of a config, in file order. It prints one a line.
-type Errors struct {
+type Errors struct { //nolint:errname // a list of Error, as go/scanner has
 	List []Error
 	More int // how many were left out
 }

@@ -123,7 +123,7 @@ func TestTheSchemaAgreesWithTheLoader(t *testing.T) {
 	}
 	for _, text := range []string{
 		"gate: {}", "gates: [g]", "gates: {adhoc: {checks: {file: /a}}}", "gates: {a b: {checks: {file: /a}}}",
-		key("hold: etcd"), key("timeout: 0"), key("timeout: soon"), key("one_at_a_time: {untill: h}"),
+		key("hold: etcd"), key("timeout: 0"), key("timeout: soon"), key("one_at_a_time: {untl: h}"),
 		check("flie: /a"), check("id: x"), check("file: a"), check("file: {path: /a, onwer: x}"), check("{file: /a, owner: x}"),
 		check("file: {path: /a, mode: rw}"), check("file: {path: /a, Absent: maybe}"), check("etcd: {endpoints: a, require: most}"),
 	} {
