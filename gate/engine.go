@@ -163,6 +163,19 @@ func (e *Engine) Timeout(names []Name) time.Duration {
 	return longest
 }
 
+// Knows returns an error unless each gate can be waited for.
+func (e *Engine) Knows(names []Name) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.knows(names)
+}
+
+func (e *Engine) knows(names []Name) error {
+	// A bypass must work even for a gate that a broken config has lost.
+	_, err := e.lookUp(slices.DeleteFunc(slices.Clone(names), func(n Name) bool { return e.bypassed[n] }))
+	return err
+}
+
 func (e *Engine) lookUp(names []Name) ([]*gateState, error) {
 	states := make([]*gateState, len(names))
 	for i, name := range names {

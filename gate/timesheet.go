@@ -47,6 +47,17 @@ func (t *Timesheet) Note(span Span, now time.Time) bool {
 	return true
 }
 
+// JoinSpans returns the spans of a wait that went on in another process, within MaxSpans.
+func JoinSpans(before, after []Span) []Span {
+	var sheet Timesheet
+	var now time.Time
+	for _, span := range slices.Concat(before, after) {
+		sheet.Note(span, now)
+		now = now.Add(span.Took)
+	}
+	return sheet.Spans(now)
+}
+
 // Spans returns the stretches up to now.
 func (t *Timesheet) Spans(now time.Time) []Span {
 	spans := slices.Clone(t.spans)

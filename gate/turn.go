@@ -1,23 +1,21 @@
 package gate
 
-import (
-	"context"
-	"slices"
-)
+import "slices"
 
 // A Queue hands out turns.
 type Queue interface {
 	// Join takes a place in the queue of every gate that is not bypassed. It
 	// does not block. The place calls changed whenever its Standing does.
-	Join(ctx context.Context, bypassed []Name, changed func()) Place
+	Join(bypassed []Name, changed func()) Place
 }
 
-// A Place is one wait's place in a Queue. None of its methods blocks.
+// A Place is one wait's place in a Queue. Only Keep may do I/O.
 type Place interface {
 	// Standing reports whether the wait may go ahead now, or else why not.
 	Standing() (held bool, cause Span)
-	// Keep hands the turn over to the start that the wait lets through.
-	Keep()
+	// Keep hands the turn over to the start that the wait lets through. It
+	// leaves instead, and returns false, if the turn has just been lost.
+	Keep() bool
 	// Leave gives up the place or the turn.
 	Leave()
 }
@@ -47,12 +45,12 @@ func (t *turn) justTaken(bypassed []Name) bool {
 }
 
 // admits is called while the gates are open, and reports whether the wait may pass.
-func (t *turn) admits(ctx context.Context, bypassed []Name) (bool, Span) {
+func (t *turn) admits(bypassed []Name) (bool, Span) {
 	if t.queue == nil || t.taken {
 		return true, Span{}
 	}
 	if t.place == nil {
-		t.place, t.bypassed = t.queue.Join(ctx, bypassed, t.wakeUp), bypassed
+		t.place, t.bypassed = t.queue.Join(bypassed, t.wakeUp), bypassed
 	}
 	_, cause := t.place.Standing()
 	return false, cause
@@ -79,12 +77,26 @@ func (t *turn) leave() {
 	t.place, t.taken = nil, false
 }
 
-func (t *turn) finish(passed bool) {
+// finish ends the wait's part in the queue. It returns false if the wait must queue again.
+func (t *turn) finish(passed bool) bool {
 	switch {
 	case t.place == nil:
-	case passed:
-		t.place.Keep()
-	default:
+	case !passed:
 		t.leave()
+	case !t.place.Keep():
+		t.place, t.taken = nil, false
+		return false
 	}
+	return true
+}
+
+// TakesTurn reports whether a wait on g must queue: one for the start of a
+// unit that g holds, or one that asks to.
+func (g Gate) TakesTurn(unit Unit, asked bool) bool {
+	return g.Turn != nil && (asked || slices.Contains(g.Holds, unit))
+}
+
+// NoTurnToTake explains why --turn is refused for these gates.
+func NoTurnToTake(names []Name) string {
+	return "--turn: there is no one_at_a_time in " + DescribeGates(names)
 }

@@ -3,7 +3,6 @@ package gate
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 )
 
@@ -101,8 +100,10 @@ func (e *Engine) Wait(ctx context.Context, req Request) (Result, error) {
 	for {
 		result, cause, pause := w.look(ctx)
 		if result.Outcome != "" {
-			w.turn.finish(result.Outcome == Passed)
-			return result, nil
+			if w.turn.finish(result.Outcome == Passed) {
+				return result, nil
+			}
+			continue
 		}
 		if cause.Cause != "" && req.Progress != nil {
 			req.Progress(cause)
@@ -122,8 +123,7 @@ func (e *Engine) enrol(req Request) (*waiter, error) {
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	// A bypass must work even for a gate that a broken config has lost.
-	if _, err := e.lookUp(slices.DeleteFunc(slices.Clone(req.Gates), func(n Name) bool { return e.bypassed[n] })); err != nil {
+	if err := e.knows(req.Gates); err != nil {
 		return nil, err
 	}
 	w := &waiter{engine: e, req: req, plan: e.planFor(req), began: time.Now(), wake: make(chan struct{}, 1)}
@@ -169,7 +169,7 @@ func (w *waiter) look(ctx context.Context) (end Result, news Span, pause time.Du
 	var cause Span
 	admitted := false
 	if v.finding == passing {
-		admitted, cause = w.turn.admits(ctx, bypassed)
+		admitted, cause = w.turn.admits(bypassed)
 	} else {
 		cause = v.span(now)
 	}

@@ -128,6 +128,10 @@ func meets(pass, timeout gate.Event) bool {
 		(!t.Queued || pass.Unit == timeout.Unit)
 }
 
+// MetByOpening reports whether a timeout is met once its gates are open. One
+// with one-off checks, or one that only lacked its turn, needs a wait that passes.
+func MetByOpening(timeout gate.Event) bool { return timeout.Wait.OneOff == "" && !timeout.Wait.Queued }
+
 // Met returns the unstamped event that says that a timeout has been made good.
 func Met(timeout gate.Event, how string) gate.Event {
 	return gate.Event{

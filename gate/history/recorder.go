@@ -125,8 +125,8 @@ func (r *Recorder) admit(event gate.Event, own bool) (met []gate.Event, isNew bo
 
 // Expect records draft after grace, unless a record of the same wait comes
 // first. A client reports its own failure, with what only it knows; this
-// covers one that dies before it can.
-func (r *Recorder) Expect(draft gate.Event, grace time.Duration) {
+// covers one that dies before it can. One that goesOn, if given, gets no draft.
+func (r *Recorder) Expect(draft gate.Event, grace time.Duration, goesOn func() bool) {
 	draft = boot.Stamp(draft)
 	key := draftKey(draft)
 	r.mu.Lock()
@@ -135,13 +135,14 @@ func (r *Recorder) Expect(draft gate.Event, grace time.Duration) {
 		return
 	}
 	r.drafts[key] = time.AfterFunc(grace, func() {
+		alive := goesOn != nil && goesOn()
 		ctx, cancel := context.WithTimeout(context.Background(), grace)
 		defer cancel()
 		_ = r.Sync(ctx) // the client may have written to the disk itself; if unsure, record
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		delete(r.drafts, key)
-		if !r.hasEnded(key) {
+		if !alive && !r.hasEnded(key) {
 			r.record(draft)
 		}
 	})

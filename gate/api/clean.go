@@ -1,0 +1,137 @@
+package api
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"readygate/gate"
+	"readygate/gate/option"
+)
+
+// Any local user can write to the socket, and what they write ends up in file
+// names, labels and root's terminal. It is checked here, once.
+
+const (
+	// MaxGates is the most gates that one wait may name.
+	MaxGates      = 256
+	maxDependents = 256
+	maxToken      = 64
+	maxDuration   = 100 * 365 * 24 * time.Hour
+)
+
+func refuse(code Code, format string, args ...any) *RefusalError {
+	return &RefusalError{Code: code, Message: gate.OneLine(fmt.Sprintf(format, args...))}
+}
+
+func (r *WaitRequest) clean() error {
+	if r.ID == "" {
+		r.ID = gate.NewEventID()
+	}
+	if len(r.Gates) == 0 {
+		return refuse(BadRequest, "the wait names no gate")
+	}
+	if r.Timeout < 0 {
+		return refuse(BadRequest, "the timeout is negative")
+	}
+	return firstError(
+		checkNames(r.Gates), checkTokens(string(r.ID), r.Invocation), checkUnits(r.Unit),
+		checkDurations(r.Elapsed, r.StableFor), cleanSpans(r.Spent))
+}
+
+func cleanEvent(e *gate.Event) error {
+	switch {
+	case e.Type.EndsWait() && e.Wait != nil && len(e.Gates) > 0:
+	case e.Type == gate.FallbackTaken && slices.Contains(gate.Fallbacks(), e.Fallback), e.Type == gate.BypassSet, e.Type == gate.BypassEnded:
+		e.Wait = nil
+	default:
+		return refuse(BadRequest, "a command cannot report such a %q event", e.Type)
+	}
+	if e.Type != gate.FallbackTaken {
+		e.Fallback = ""
+	}
+	e.Message = gate.OneLine(e.Message)
+	err := firstError(checkNames(e.Gates), checkTokens(string(e.ID), string(e.Ref)), checkUnits(e.Unit))
+	w := e.Wait
+	if err != nil || w == nil {
+		return err
+	}
+	if w.OneOff != "" && !slices.Contains(e.Gates, w.OneOff) {
+		return refuse(BadRequest, "the one-off's name is not among the gates")
+	}
+	if len(w.Dependents) > maxDependents {
+		return refuse(TooLarge, "more than %d dependents", maxDependents)
+	}
+	return firstError(checkNames(w.Bypassed), checkTokens(w.Invocation, w.Checks), checkUnits(w.Dependents...),
+		checkDurations(w.Took, w.StableFor), cleanSpans(w.Spent))
+}
+
+func firstError(errs ...error) error {
+	for _, err := range errs {
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func checkNames(names []gate.Name) error {
+	if len(names) > MaxGates {
+		return refuse(TooLarge, "more than %d gates", MaxGates)
+	}
+	for _, name := range names {
+		if parsed, err := option.ParseName(string(name)); name != gate.Adhoc && (err != nil || parsed != name) {
+			return refuse(BadRequest, "%q is not a gate's name", name)
+		}
+	}
+	return nil
+}
+
+// IsToken reports whether text can be an id: short, and safe in a file name.
+func IsToken(text string) bool {
+	return len(text) <= maxToken && !strings.ContainsFunc(text, func(r rune) bool {
+		return !strings.ContainsRune("0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ-", r)
+	})
+}
+
+func checkTokens(tokens ...string) error {
+	for _, token := range tokens {
+		if !IsToken(token) {
+			return refuse(BadRequest, "an id must be at most %d letters, digits and dashes", maxToken)
+		}
+	}
+	return nil
+}
+
+func checkUnits(units ...gate.Unit) error {
+	for _, unit := range units {
+		if len(unit) > 255 || strings.ContainsFunc(string(unit), func(r rune) bool { return r <= ' ' || r > '~' || r == '/' }) {
+			return refuse(BadRequest, "%q is not a unit's name", unit)
+		}
+	}
+	return nil
+}
+
+func checkDurations(durations ...time.Duration) error {
+	for _, d := range durations {
+		if d < 0 || d > maxDuration {
+			return refuse(BadRequest, "the duration %s is out of range", d)
+		}
+	}
+	return nil
+}
+
+func cleanSpans(spans []gate.Span) error {
+	if len(spans) > gate.MaxSpans {
+		return refuse(TooLarge, "more than %d spans", gate.MaxSpans)
+	}
+	for i := range spans {
+		s := &spans[i]
+		s.Phase, s.Check, s.Cause = gate.Phase(gate.OneLine(string(s.Phase))), gate.CheckID(gate.OneLine(string(s.Check))), gate.OneLine(s.Cause)
+		if err := firstError(checkNames([]gate.Name{s.Gate}), checkDurations(s.Took)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
