@@ -1,0 +1,71 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"syscall"
+
+	"github.com/spf13/pflag"
+
+	"readygate/gate/option"
+	"readygate/units/notify"
+)
+
+func execCommand() command {
+	return command{
+		name: "exec", args: "[GATE...] [FLAGS] -- COMMAND...", takesGates: true,
+		summary: "Wait, then become a command",
+		details: `Waits as "readygate wait" does, then replaces itself with COMMAND, which keeps
+the process id and so gets every signal. After a timeout COMMAND is never run.
+As a container's entry point it waits on every start and restart.`,
+		examples: `readygate exec apiserver -- kube-scheduler --config /etc/kubernetes/scheduler.yaml
+readygate exec etcd --turn -- kube-apiserver --etcd-servers=https://127.0.0.1:2379
+readygate exec --cert '{path: /pki/etcd.crt, key: /pki/etcd.key}' -- chown etcd: /pki/etcd.key`,
+		define: func(flags *pflag.FlagSet) action {
+			opts := defineWaitFlags(flags)
+			opts.exec = true
+			flags.BoolVar(&opts.turn, "turn", false, "take the turn of a gate with one_at_a_time (root only)")
+			defineOneOffFlags(flags, opts)
+			return func(a *app, args []string) error {
+				dash := flags.ArgsLenAtDash()
+				if dash < 0 || dash == len(args) {
+					return usagef(`exec needs "--" and then a command`)
+				}
+				ctx, err := a.wait(opts, args[:dash])
+				if err != nil {
+					return err
+				}
+				if signal, ok := signalOf(ctx); ok {
+					a.say("stopped by %s before running %s", signal, option.Quote(args[dash]))
+					return signal.exit()
+				}
+				// The wait has used up the start timeout that the command would have had.
+				notify.Send(notify.Extend(extendBy))
+				return become(args[dash:])
+			}
+		},
+	}
+}
+
+// become returns only if argv cannot be run. It looks for the program this
+// late because that may be among the things that were awaited.
+func become(argv []string) error {
+	path, err := exec.LookPath(argv[0])
+	if err == nil || errors.Is(err, exec.ErrDot) {
+		err = syscall.Exec(path, argv, os.Environ())
+	}
+	code := exitCannotRun
+	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
+		code = exitNotFound
+	}
+	if lookup, ok := errors.AsType[*exec.Error](err); ok {
+		err = lookup.Err
+	}
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		err = errno
+	}
+	return &exitError{code: code, message: fmt.Sprintf("cannot run %s: %v", option.Quote(argv[0]), err)}
+}

@@ -1,0 +1,118 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"readygate/gate"
+	"readygate/gate/api"
+	"readygate/gate/config"
+)
+
+// An ExitCode is how readygate ends.
+type ExitCode int
+
+const (
+	exitOK        ExitCode = 0
+	exitClosed    ExitCode = 1
+	exitUsage     ExitCode = 2
+	exitTimeout   ExitCode = 124
+	exitFailure   ExitCode = 125
+	exitCannotRun ExitCode = 126
+	exitNotFound  ExitCode = 127
+	exitSignal    ExitCode = 128
+)
+
+const exitCodeHelp = `0        open
+1        status and --once: closed
+2        bad usage or config
+124      timed out, or a failure marker ended the wait
+125      readygate itself could not do the job
+126, 127 exec: COMMAND cannot be run, or is not found
+128+N    stopped by signal N`
+
+// An exitError ends the program with a code, and with a message unless all has been said.
+type exitError struct {
+	code    ExitCode
+	message string
+}
+
+func (e *exitError) Error() string { return e.message }
+
+func exitWith(code ExitCode) error { return &exitError{code: code} }
+
+func usagef(format string, args ...any) error {
+	return &exitError{code: exitUsage, message: fmt.Sprintf(format, args...)}
+}
+
+// badConfig makes any failure to load a config, even a missing file, exit 2.
+func badConfig(err error) error { return usagef("%v", err) }
+
+// exit prints err and returns its code.
+func (a *app) exit(err error) ExitCode {
+	if err == nil {
+		return exitOK
+	}
+	code, message := exitFailure, err.Error()
+	if e, ok := errors.AsType[*exitError](err); ok {
+		code = e.code
+	} else if e, ok := errors.AsType[*gate.UnknownGateError](err); ok {
+		code, message = exitUsage, message+suggest(e.Name, e.Known, "gates in "+a.paths.Config)
+	} else if _, ok := errors.AsType[*config.Errors](err); ok || refusedAs(err, api.BadRequest, api.BadConfig, api.TooLarge) {
+		code = exitUsage
+	}
+	for line := range strings.Lines(message) {
+		a.say("%s", strings.TrimSuffix(line, "\n"))
+	}
+	return code
+}
+
+// refusedAs reports whether err is the daemon's refusal for one of these reasons.
+func refusedAs(err error, codes ...api.Code) bool {
+	refusal, ok := errors.AsType[*api.RefusalError](err)
+	for _, code := range codes {
+		if ok && refusal.Code == code {
+			return true
+		}
+	}
+	return false
+}
+
+// A signalError is the cause of a context that a signal ended.
+type signalError struct{ signal syscall.Signal }
+
+func (e signalError) Error() string { return unix.SignalName(e.signal) }
+
+func (e signalError) exit() error { return exitWith(exitSignal + ExitCode(e.signal)) }
+
+// untilSignal returns a context that ends at one of the signals, unless the
+// caller has that one ignored, as nohup does.
+func untilSignal(signals ...syscall.Signal) context.Context {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	caught := make(chan os.Signal, 1)
+	for _, s := range signals {
+		if !signal.Ignored(s) {
+			signal.Notify(caught, s)
+		}
+	}
+	go func() {
+		s, _ := (<-caught).(syscall.Signal)
+		cancel(signalError{s})
+	}()
+	return ctx
+}
+
+// surviveClosedPipes keeps a reader that has gone from killing the process
+// before it has recorded its end. Unlike ignoring, it is not inherited.
+func surviveClosedPipes() { signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) }
+
+func signalOf(ctx context.Context) (signalError, bool) {
+	return errors.AsType[signalError](context.Cause(ctx))
+}

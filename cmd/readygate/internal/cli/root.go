@@ -1,0 +1,91 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"readygate/cmd/readygate/internal/setup"
+	"readygate/gate/config"
+	"readygate/units/dropin"
+)
+
+// A rootDir is the tree that --root names. It is empty for this host.
+type rootDir string
+
+func defineRoot(flags *pflag.FlagSet) *rootDir {
+	var root rootDir
+	parsedVar(flags, &root, "root", func(text string) (rootDir, error) {
+		if info, err := os.Stat(text); err != nil {
+			return "", err
+		} else if !info.IsDir() {
+			return "", fmt.Errorf("%s is not a directory", text)
+		}
+		dir, err := filepath.Abs(text)
+		return rootDir(strings.TrimSuffix(dir, "/")), err
+	}, "work on the node whose files are under `DIR`, such as an image")
+	return &root
+}
+
+// inside returns a path of this host as the node would see it, if it can.
+func (r rootDir) inside(path string) (string, bool) {
+	rest, ok := strings.CutPrefix(path, string(r)+"/")
+	return "/" + rest, ok
+}
+
+func (r rootDir) has(path string) bool {
+	_, err := os.Lstat(string(r) + path)
+	return err == nil
+}
+
+// loadUnder reads the node's config. One that the user named may be inside the tree or outside.
+func (a *app) loadUnder(root rootDir) (*config.Config, error) {
+	path := a.paths.Config
+	if !a.configGiven || root.has(path) {
+		path = string(root) + path
+	}
+	cfg, err := setup.Loader(string(root)).Load(path)
+	if err != nil {
+		return nil, badConfig(err)
+	}
+	return cfg, nil
+}
+
+// dropinOptions says how a held unit is to call this very readygate, with the same paths.
+func (a *app) dropinOptions(root rootDir, cfg *config.Config, binary string) (dropin.Options, error) {
+	opts := dropin.Options{Root: string(root), Binary: binary}
+	if binary == "" {
+		self, err := os.Executable()
+		if err != nil {
+			return opts, fmt.Errorf("cannot tell where readygate is; give --binary: %w", err)
+		}
+		opts.Binary = root.binary(self)
+	}
+	defaults := setup.Defaults()
+	if path, ok := root.inside(cfg.Path); ok && path != defaults.Config {
+		opts.Flags = append(opts.Flags, "--config", path)
+	}
+	if a.paths.RuntimeDir != defaults.RuntimeDir && root == "" {
+		opts.Flags = append(opts.Flags, "--runtime-dir", a.paths.RuntimeDir)
+	}
+	if a.paths.StateDir != defaults.StateDir && root == "" {
+		opts.Flags = append(opts.Flags, "--state-dir", a.paths.StateDir)
+	}
+	return opts, nil
+}
+
+// binary returns where the node has readygate, given where this one is.
+func (r rootDir) binary(self string) string {
+	if path, ok := r.inside(self); ok {
+		return path
+	}
+	for _, path := range []string{self, "/usr/bin/readygate", "/usr/local/bin/readygate"} {
+		if r.has(path) {
+			return path
+		}
+	}
+	return self
+}

@@ -1,0 +1,55 @@
+package cli
+
+import (
+	"errors"
+	"net"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/pflag"
+
+	"readygate/cmd/readygate/internal/daemon"
+)
+
+func serveCommand() command {
+	return command{
+		name: "serve", args: "[FLAGS]",
+		summary: "Run the daemon",
+		details: `Watches the gates, answers waits, hands out turns, starts refused units once
+their gates open, and serves /metrics. readygate.service runs it. SIGHUP reloads
+the config; a config that is refused leaves the last good one in use.`,
+		examples: `readygate serve
+readygate serve --metrics-listen :10290 --web-config-file /etc/readygate/web.yaml`,
+		define: func(flags *pflag.FlagSet) action {
+			listen := flags.String("metrics-listen", "127.0.0.1:10290", "serve /metrics on `ADDRESS`, or \"off\"")
+			web := flags.String("web-config-file", "", "Prometheus exporter-toolkit `FILE` with TLS and basic auth for /metrics")
+			flags.StringVar(web, "web.config.file", "", "the same `FILE`, as other exporters spell it")
+			return func(a *app, args []string) error {
+				if err := noArguments("serve", args); err != nil {
+					return err
+				}
+				return a.serve(*listen, *web)
+			}
+		},
+	}
+}
+
+func (a *app) serve(listen, webConfig string) error {
+	if listen == "off" || listen == "none" {
+		listen = ""
+	}
+	if _, _, err := net.SplitHostPort(listen); listen != "" && err != nil {
+		return usagef("--metrics-listen wants HOST:PORT, :PORT or \"off\": %v", err)
+	}
+	reloads := make(chan os.Signal, 1)
+	signal.Notify(reloads, syscall.SIGHUP)
+	surviveClosedPipes()
+	err := daemon.Run(untilSignal(syscall.SIGTERM, syscall.SIGINT), daemon.Options{
+		Paths: a.paths, MetricsListen: listen, WebConfigFile: webConfig, Version: versionText(), Stderr: a.stderr, Reloads: reloads,
+	})
+	if _, ok := errors.AsType[*daemon.ConfigError](err); ok {
+		return badConfig(err)
+	}
+	return err
+}

@@ -1,0 +1,80 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+
+	"readygate/gate"
+	"readygate/gate/api"
+	"readygate/gate/boot"
+	"readygate/gate/history"
+)
+
+func (a *app) showUnmet(names []gate.Name, asJSON bool) error {
+	ctx, cancel := context.WithTimeout(context.Background(), daemonPatience)
+	defer cancel()
+	unmet, err := a.daemon().Unmet(ctx)
+	if err != nil {
+		if unmet, err = a.unmetOnDisk(); err != nil {
+			return fmt.Errorf("cannot tell what timed out: %w", err)
+		}
+	}
+	if len(names) > 0 {
+		unmet = slices.DeleteFunc(unmet, func(timeout gate.Event) bool { return !concerns(timeout, names) })
+	}
+	status := api.Status{Gates: []gate.Status{}, Unmet: append([]gate.Event{}, unmet...)}
+	// Their gates may have opened with no daemon to see it, or a moment ago.
+	if slices.ContainsFunc(unmet, history.MetByOpening) {
+		quiet := *a
+		quiet.stderr = io.Discard
+		if now, err := (&observer{app: &quiet}).look(context.Background(), nil); err == nil {
+			status.Gates, status.Unmet = now.Gates, stillUnmet(unmet, now.Gates)
+		}
+	}
+	if asJSON {
+		err = printJSON(a.stdout, status)
+	} else {
+		err = writeUnmet(a.stdout, status.Unmet)
+	}
+	if err == nil && len(status.Unmet) > 0 {
+		return exitWith(exitClosed)
+	}
+	return err
+}
+
+func writeUnmet(w io.Writer, unmet []gate.Event) error {
+	text := ""
+	if len(unmet) == 0 {
+		text = "no wait of this boot has timed out unmet\n"
+	}
+	for _, timeout := range unmet {
+		text += fmt.Sprintf("%s  %s\n", timeout.Time.Local().Format(timeLayout), timeout)
+	}
+	_, err := io.WriteString(w, text)
+	return err
+}
+
+func concerns(event gate.Event, names []gate.Name) bool {
+	return slices.ContainsFunc(event.Gates, func(name gate.Name) bool { return slices.Contains(names, name) })
+}
+
+func (a *app) unmetOnDisk() ([]gate.Event, error) {
+	events, _, err := a.readHistory(boot.ID())
+	return history.NewLedger(events).Unmet, err
+}
+
+// stillUnmet leaves out the timeouts that a wait would pass now.
+func stillUnmet(unmet []gate.Event, gates []gate.Status) []gate.Event {
+	open := map[gate.Name]bool{}
+	for _, g := range gates {
+		open[g.Name] = g.State == gate.Bypassed || g.State == gate.Open && !slices.ContainsFunc(g.Checks, func(c gate.CheckStatus) bool {
+			return !c.Advisory && c.State != gate.Passing
+		})
+	}
+	return slices.DeleteFunc(append([]gate.Event{}, unmet...), func(timeout gate.Event) bool {
+		return history.MetByOpening(timeout) && timeout.Wait.StableFor == 0 &&
+			!slices.ContainsFunc(timeout.Gates, func(name gate.Name) bool { return !open[name] })
+	})
+}

@@ -1,0 +1,165 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"readygate/gate"
+	"readygate/gate/api"
+)
+
+const (
+	// daemonPatience is how long a daemon may be silent, or take to restart.
+	daemonPatience = 3 * api.Heartbeat
+	// leastPatience is left to a daemon however near the deadline is.
+	leastPatience = 500 * time.Millisecond
+	redial        = 50 * time.Millisecond
+)
+
+// errSilent means that the daemon took the connection and then said nothing.
+var errSilent = errors.New("the daemon does not answer")
+
+// askDaemon has the daemon run the wait, and follows it through restarts.
+func (w *wait) askDaemon(ctx context.Context) (gate.Result, error) {
+	var lostAt time.Time
+	for {
+		result, heard, err := w.follow(ctx)
+		_, refused := errors.AsType[*api.RefusalError](err)
+		switch {
+		case err == nil:
+			return result, nil
+		case ctx.Err() != nil:
+			return w.interrupted(), nil
+		case refused, errors.Is(err, errSilent), errors.Is(err, api.ErrNoDaemon) && lostAt.IsZero():
+			return gate.Result{}, err
+		case heard || lostAt.IsZero():
+			lostAt = time.Now()
+		case time.Since(lostAt) > w.patience(lostAt, false):
+			return gate.Result{}, err
+		}
+		select {
+		case <-time.After(redial):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// follow makes one connection. heard says that the daemon took the wait.
+func (w *wait) follow(ctx context.Context) (result gate.Result, heard bool, err error) {
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	req := api.WaitRequest{
+		ID: w.id, Gates: w.gates, Timeout: w.timeout, Elapsed: time.Since(w.began), Spent: w.progress.spent(),
+		StableFor: w.opts.stableFor, Once: w.opts.once, Unit: w.opts.unit, Invocation: w.invocation,
+		Turn: w.opts.turn, Config: w.wantedConfig(),
+	}
+
+	var mu sync.Mutex // between the listener and the alarm; guards w
+	var alarm *time.Timer
+	last, over := time.Now(), false
+	mu.Lock()
+	alarm = time.AfterFunc(leastPatience, func() {
+		mu.Lock()
+		defer mu.Unlock()
+		if over {
+			return
+		}
+		if w.timeout == 0 { // the gates' own may be short
+			w.learnTimeout()
+		}
+		if more := w.patience(last, heard) - time.Since(last); more > 0 {
+			alarm.Reset(more)
+		} else {
+			giveUp(errSilent)
+		}
+	})
+	mu.Unlock()
+
+	err = w.daemon().Wait(ctx, req, func(message api.WaitMessage) {
+		mu.Lock()
+		defer mu.Unlock()
+		last, heard = time.Now(), true
+		w.setTimeout(message.Timeout)
+		alarm.Reset(w.patience(last, true))
+		if message.Notice != "" {
+			w.progress.sayOnce(message.Notice)
+		}
+		if message.Progress != nil {
+			w.progress.note(*message.Progress)
+		}
+		if message.Result != nil {
+			result = *message.Result
+		}
+	})
+	mu.Lock()
+	defer mu.Unlock()
+	over = true
+	alarm.Stop()
+	if err != nil && errors.Is(context.Cause(ctx), errSilent) {
+		err = errSilent
+	}
+	return result, heard, err
+}
+
+// patience returns how long after last to give up on the daemon. Near the
+// deadline it is less, to leave time for running the checks here.
+func (w *wait) patience(last time.Time, streaming bool) time.Duration {
+	if w.timeout == 0 {
+		return daemonPatience
+	}
+	left := w.timeout - last.Sub(w.began)
+	share := left / 2
+	if streaming { // it need not speak before its next heartbeat, or the deadline
+		share = max(share, min(left, api.Heartbeat)+leastPatience)
+	}
+	return min(daemonPatience, max(share, leastPatience))
+}
+
+// fallBack announces that the wait goes on without the daemon, unless its refusal is final.
+func (w *wait) fallBack(cause error) (daemonMayReturn bool, err error) {
+	reason, text := gate.DaemonSilent, fmt.Sprintf("the daemon failed (%v)", cause)
+	switch {
+	case errors.Is(cause, api.ErrNoDaemon):
+		reason, text = gate.NoDaemon, cause.Error()
+	case errors.Is(cause, errSilent):
+		text = cause.Error()
+		w.recorder.skipDaemon = true
+	case refusedAs(cause, api.OtherConfig):
+		reason, text = gate.DaemonOutOfDate, cause.Error()
+	case refusedAs(cause, api.UnknownGate):
+		reason, text = gate.DaemonOutOfDate, cause.Error()+" at the daemon, which needs: systemctl reload readygate"
+	case refusedAs(cause, api.BadRequest, api.Forbidden, api.TooLarge):
+		return false, cause
+	}
+	// A misspelt gate is an error, not a fallback.
+	if _, err := w.load(); err != nil {
+		if refusal, ok := errors.AsType[*api.RefusalError](cause); ok && refusal.Code == api.UnknownGate && w.progress.cause().Cause == "" {
+			return false, &gate.UnknownGateError{Name: refusal.Gate, Known: refusal.Known}
+		}
+		if w.progress.cause().Cause == "" {
+			return false, err
+		}
+	}
+	w.recorder.announce(w.fallback(reason, text+"; checking in this process"))
+	return reason != gate.DaemonOutOfDate, nil
+}
+
+// interrupted returns the result of a wait that ended while the daemon had it.
+func (w *wait) interrupted() gate.Result {
+	return w.unfinished(gate.Cancelled, "the daemon has not said yet what is missing")
+}
+
+// unfinished returns a result made from what the wait was last told.
+func (w *wait) unfinished(outcome gate.Outcome, otherwise string) gate.Result {
+	result := gate.Result{Outcome: outcome, Cause: w.progress.cause()}
+	if result.Cause.Cause == "" {
+		result.Cause = gate.Span{Phase: gate.PhaseCheck, Gate: w.gates[0], Cause: otherwise}
+	}
+	for _, name := range w.names() {
+		result.Gates = append(result.Gates, gate.Status{Name: name, State: gate.Closed, Since: w.began, Cause: result.Cause.Cause, Checks: []gate.CheckStatus{}})
+	}
+	return result
+}

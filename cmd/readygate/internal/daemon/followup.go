@@ -1,0 +1,128 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"readygate/gate"
+	"readygate/gate/history"
+	"readygate/units"
+	"readygate/units/notify"
+)
+
+// followRetry is the pause before a follow-up tries a gate that the config
+// lacks, or a systemd that failed, again.
+const followRetry = 2 * time.Second
+
+// followUp keeps one goroutine on each unmet timeout and each refused unit in
+// the ledger. All that they know comes from the record, so it makes no
+// difference whether this daemon, an earlier one or none saw the wait.
+func (d *daemon) followUp() {
+	type release struct {
+		refusal gate.EventID
+		stop    context.CancelFunc
+	}
+	timeouts := map[gate.EventID]context.CancelFunc{}
+	releases := map[gate.Unit]release{}
+	for {
+		ledger := d.recorder.Ledger()
+		unmet := map[gate.EventID]context.CancelFunc{}
+		for _, timeout := range ledger.Unmet {
+			if unmet[timeout.ID] = timeouts[timeout.ID]; unmet[timeout.ID] == nil {
+				unmet[timeout.ID] = d.spawn(func(ctx context.Context) { d.followTimeout(ctx, timeout) })
+			}
+			delete(timeouts, timeout.ID)
+		}
+		for _, stop := range timeouts {
+			stop()
+		}
+		timeouts = unmet
+
+		// A release is stopped only by a newer refusal: it may still be starting
+		// dependents after the ledger has dropped its unit.
+		for unit, refusal := range ledger.Refused {
+			if old := releases[unit]; old.refusal != refusal.Event.ID {
+				if old.stop != nil {
+					old.stop()
+				}
+				releases[unit] = release{refusal.Event.ID, d.spawn(func(ctx context.Context) { d.releaseLate(ctx, refusal) })}
+			}
+		}
+		select {
+		case <-d.ledgerChanged:
+		case <-d.ctx.Done():
+			return
+		}
+	}
+}
+
+func (d *daemon) spawn(work func(context.Context)) context.CancelFunc {
+	ctx, cancel := context.WithCancel(d.ctx)
+	go work(ctx)
+	return cancel
+}
+
+// followTimeout marks a timeout as met once its gates open.
+func (d *daemon) followTimeout(ctx context.Context, timeout gate.Event) {
+	if !history.MetByOpening(timeout) {
+		return
+	}
+	request := gate.Request{Gates: timeout.Gates, Patient: true}
+	if history.Privileged(timeout.UID) { // a user's endless --stable-for must not keep the checks busy
+		request.StableFor = timeout.Wait.StableFor
+	}
+	if d.awaitOpen(ctx, request) == nil {
+		d.recorder.Record(history.Met(timeout, "it is open now"))
+	}
+}
+
+// awaitOpen waits without a deadline, even for a gate that only a later config has.
+func (d *daemon) awaitOpen(ctx context.Context, request gate.Request) error {
+	request.Timeout = gate.Never
+	for {
+		result, err := d.engine.Wait(ctx, request)
+		if err == nil && result.Outcome == gate.Passed {
+			return nil
+		}
+		if !sleep(ctx, followRetry) { // a failure marker may be taken away again
+			return ctx.Err()
+		}
+	}
+}
+
+// releaseLate starts a refused unit, and what failed with it, once its gates are open.
+func (d *daemon) releaseLate(ctx context.Context, r history.Refusal) {
+	event := r.Event
+	awaitOpen := func(ctx context.Context) error {
+		return d.awaitOpen(ctx, gate.Request{Gates: event.Gates, StableFor: event.Wait.StableFor})
+	}
+	report := func(outcome units.Outcome) {
+		done := gate.Event{Type: gate.UnitWithdrawn, Gates: event.Gates, Unit: outcome.Unit, Ref: event.ID, Message: gate.OneLine(outcome.Reason)}
+		if outcome.Started {
+			done.Type = gate.UnitReleased
+		}
+		d.record(done)
+	}
+	for told := false; ; told = true {
+		err := d.systemd.ReleaseLate(ctx, units.Refusal{
+			Unit: event.Unit, Invocation: event.Wait.Invocation, At: event.Uptime,
+			Signalled: event.Type == gate.WaitInterrupted, Dependents: r.Dependents,
+		}, awaitOpen, report)
+		if errors.Is(err, units.ErrNoSystemd) {
+			report(units.Outcome{Unit: event.Unit, Reason: err.Error()})
+			return
+		}
+		if err == nil || ctx.Err() != nil {
+			return
+		}
+		if !told {
+			d.log.write(notify.Warning(fmt.Sprintf("cannot follow %s for a late start, and will keep trying: %v", event.Unit, err)))
+		}
+		var pending bool
+		if r, pending = d.recorder.Ledger().Refused[event.Unit]; !pending || !sleep(ctx, followRetry) {
+			return
+		}
+	}
+}

@@ -1,0 +1,131 @@
+package daemon
+
+import (
+	"context"
+	"os"
+	"sync"
+	"time"
+
+	"readygate/gate"
+	"readygate/gate/api"
+	"readygate/gate/history"
+	"readygate/units/notify"
+)
+
+const (
+	// systemdPatience bounds a question to systemd on behalf of a client.
+	systemdPatience = time.Second
+	// maxOneOffNames bounds the metric series that users without root can add.
+	maxOneOffNames = 128
+)
+
+// record puts one of the daemon's own events on the record. It does not block.
+func (d *daemon) record(event gate.Event) {
+	event.UID = uint32(os.Geteuid())
+	d.recorder.Record(event)
+}
+
+func (d *daemon) onEvent(event gate.Event, own bool) {
+	if own { // whoever stored the others has told the journal
+		d.log.writeEvent(event)
+	}
+	if event.Type.EndsWait() {
+		d.metrics.ObserveWait(event)
+	}
+	if event.Type != gate.WaitPassed {
+		select {
+		case d.ledgerChanged <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (d *daemon) onDiskTrouble(err error) {
+	d.record(gate.Event{Type: gate.FallbackTaken, Fallback: gate.HistoryInRuntime, Message: gate.OneLine("cannot write the history: " + err.Error())})
+}
+
+func (d *daemon) syncRecord(limit time.Duration) error {
+	ctx, cancel := context.WithTimeout(context.Background(), limit)
+	defer cancel()
+	return d.recorder.Sync(ctx)
+}
+
+// Record implements api.Service.
+func (d *daemon) Record(ctx context.Context, peer api.Peer, event gate.Event) api.Receipt {
+	if !history.Privileged(peer.UID) {
+		d.distrust(ctx, peer, &event)
+	}
+	stored := d.recorder.Record(event)
+	if event.Type == gate.WaitPassed { // its client is holding up a start
+		return api.Receipt{}
+	}
+	select {
+	case err := <-stored:
+		if err != nil {
+			return api.Receipt{StoreError: err.Error()}
+		}
+		return api.Receipt{}
+	case <-time.After(2 * diskGlance):
+		return api.Receipt{StoreError: d.opts.Paths.StateDir + " has not taken it yet"}
+	}
+}
+
+// distrust takes out of a user's event what could get a unit started or flood the metrics.
+func (d *daemon) distrust(ctx context.Context, peer api.Peer, event *gate.Event) {
+	for i, name := range event.Gates {
+		if _, err := d.engine.Gate(name); err != nil && !d.names.admit(name) {
+			event.Gates[i] = gate.Adhoc
+			if event.Wait != nil && event.Wait.OneOff == name {
+				event.Wait.OneOff = gate.Adhoc
+			}
+		}
+	}
+	if event.Wait == nil {
+		event.Unit = ""
+		return
+	}
+	event.Wait.Dependents = nil
+	if !d.speaksFor(ctx, peer, event.Unit, event.Wait.Invocation) {
+		event.Unit, event.Wait.Invocation = "", ""
+	} else if event.Type != gate.WaitPassed {
+		ctx, cancel := context.WithTimeout(ctx, systemdPatience)
+		defer cancel()
+		event.Wait.Dependents, _ = d.systemd.QueuedBehind(ctx, event.Unit) // without them the unit itself is still released
+	}
+}
+
+// speaksFor reports whether peer may act as unit's start: root may, and so may
+// the very process that systemd is running for that start.
+func (d *daemon) speaksFor(ctx context.Context, peer api.Peer, unit gate.Unit, invocation string) bool {
+	if history.Privileged(peer.UID) {
+		return true
+	}
+	if unit == "" || invocation == "" {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, systemdPatience)
+	defer cancel()
+	is, err := d.systemd.IsStarting(ctx, unit, invocation, peer.PID)
+	if err != nil && ctx.Err() != nil {
+		d.log.write(notify.Warning("systemd did not say in time whether a wait is part of " + string(unit)))
+	}
+	return is && err == nil
+}
+
+// oneOffNames are the names that users without root have given their one-offs.
+type oneOffNames struct {
+	mu    sync.Mutex
+	names map[gate.Name]bool
+}
+
+func (n *oneOffNames) admit(name gate.Name) bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.names == nil {
+		n.names = map[gate.Name]bool{}
+	}
+	if len(n.names) < maxOneOffNames {
+		n.names[name] = true
+	}
+	return n.names[name]
+}
