@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"readygate/gate/lock"
 	"readygate/probes"
 	"readygate/test/fixture"
 )
@@ -55,6 +56,11 @@ func testEtcdCluster(t *testing.T, version fixture.EtcdVersion) {
 		member.Pause()
 		fixture.Eventually(t, func() error { return some.within(5 * time.Second) })
 		all.timesOut(member.URL + ": accepts connections but does not answer")
+		client, err := some.Probe.(*probes.Etcd).Connect(t.Context())
+		fixture.Must(t, err)
+		ticket, err := lock.Join(t.Context(), client, "hung", lock.Holder{Node: "m"})
+		fixture.Must(t, err)
+		ticket.Detach()
 		member.Resume()
 	}
 

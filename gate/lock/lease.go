@@ -17,15 +17,15 @@ const (
 // take begins the turn of a ticket that is first in its queue. Its key may
 // outlive its lease by a moment, so the lease is proved too.
 func (t *Ticket) take(ctx context.Context, heldFor time.Duration) error {
-	asked := time.Now()
-	if err := t.refresh(ctx); err != nil {
+	safe, err := t.refresh(ctx)
+	if err != nil {
 		return err
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.heldSince.IsZero() {
 		t.heldSince = time.Now().Add(-heldFor)
-		t.expiry = time.AfterFunc(time.Until(asked.Add(leaseTTL)), func() {
+		t.expiry = time.AfterFunc(time.Until(safe), func() {
 			if t.alive.Err() == nil {
 				t.lose()
 			}
@@ -35,15 +35,14 @@ func (t *Ticket) take(ctx context.Context, heldFor time.Duration) error {
 	return nil
 }
 
-func (t *Ticket) refresh(ctx context.Context) error {
-	asked := time.Now()
-	_, err := ask(ctx, func(ctx context.Context) (*clientv3.LeaseKeepAliveResponse, error) {
-		return t.client.KeepAliveOnce(ctx, t.lease)
+// refresh returns the earliest that the lease can now end. That counts from
+// the attempt that was answered, not from the first, which an outage may precede.
+func (t *Ticket) refresh(ctx context.Context) (time.Time, error) {
+	return ask(ctx, func(ctx context.Context) (time.Time, error) {
+		asked := time.Now()
+		_, err := t.client.KeepAliveOnce(ctx, t.lease)
+		return asked.Add(leaseTTL), err
 	})
-	if err == nil {
-		t.safeUntil(asked.Add(leaseTTL))
-	}
-	return err
 }
 
 func (t *Ticket) safeUntil(deadline time.Time) {
@@ -65,24 +64,28 @@ func (t *Ticket) guardLease() {
 }
 
 func (t *Ticket) checkLease() error {
+	safe, err := ask(t.alive, t.leaseEnd)
+	if err == nil && safe.IsZero() {
+		// That answer is not linearizable: a new leader may not have applied the key yet.
+		_, _, err = t.readQueue(t.alive)
+	}
+	if err == nil && time.Until(safe) < runningLow {
+		safe, err = t.refresh(t.alive)
+	}
+	if err == nil {
+		t.safeUntil(safe)
+	}
+	return err
+}
+
+// leaseEnd returns the earliest that the lease can end, or zero if it has no key.
+func (t *Ticket) leaseEnd(ctx context.Context) (time.Time, error) {
 	asked := time.Now()
-	lease, err := ask(t.alive, func(ctx context.Context) (*clientv3.LeaseTimeToLiveResponse, error) {
-		return t.client.TimeToLive(ctx, t.lease, clientv3.WithAttachedKeys())
-	})
-	if err != nil {
-		return err
+	lease, err := t.client.TimeToLive(ctx, t.lease, clientv3.WithAttachedKeys())
+	if err != nil || len(lease.Keys) == 0 {
+		return time.Time{}, err
 	}
-	if len(lease.Keys) == 0 {
-		// This answer is not linearizable: a new leader may not have applied the key yet.
-		_, _, err := t.readQueue(t.alive)
-		return err
-	}
-	left := time.Duration(min(lease.TTL, int64(leaseTTL/time.Second))) * time.Second
-	if left < runningLow {
-		return t.refresh(t.alive)
-	}
-	t.safeUntil(asked.Add(left))
-	return nil
+	return asked.Add(time.Duration(min(lease.TTL, int64(leaseTTL/time.Second))) * time.Second), nil
 }
 
 // stampWhileHeld tells those who wait how long the turn has lasted.

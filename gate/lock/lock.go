@@ -130,7 +130,7 @@ func (t *Ticket) resume(ctx context.Context, saved Saved) error {
 	if len(before) == 0 {
 		err = t.take(ctx, decode(own.Value).heldFor(0))
 	} else {
-		err = t.refresh(ctx)
+		_, err = t.refresh(ctx)
 	}
 	if err != nil {
 		return err

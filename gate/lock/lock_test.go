@@ -211,6 +211,8 @@ func testEtcdDies(t *testing.T, version fixture.EtcdVersion) {
 	etcd.Start()
 	fixture.Must(t, first.Release())
 	hold(t, second)
+	blocked(t, join(t, etcd, "l", "m3"), func(a lock.Ahead) bool { return a.HeldFor > 2*time.Second })
+	notLost(t, second)
 }
 
 func testFull(t *testing.T, version fixture.EtcdVersion) {

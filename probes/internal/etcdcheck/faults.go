@@ -91,11 +91,11 @@ func (l Login) explain(err, hangs error) error {
 	return fmt.Errorf("does not answer as etcd's client port does (gRPC code %v)", status.Code(err))
 }
 
-func (l Login) rejected() error { return wrongPassword{l.User} }
+func (l Login) rejected() error { return wrongPasswordError{l.User} }
 
-type wrongPassword struct{ user string }
+type wrongPasswordError struct{ user string }
 
-func (w wrongPassword) Error() string {
+func (w wrongPasswordError) Error() string {
 	return fmt.Sprintf("authentication failed: the password is wrong, or there is no user %q", w.user)
 }
 
