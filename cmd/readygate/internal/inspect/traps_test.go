@@ -216,12 +216,17 @@ func TestUnitWarnings(t *testing.T) {
 		wait = "/usr/bin/readygate wait g --timeout 1m"
 		g    = "g: {checks: [{file: /pki/a.key}]}"
 	)
+	waiter := func(kind, dependency string) tree {
+		return merge(app("[Unit]", "After=w.service", dependency+"=w.service"), tree{"w.service": service("Type="+kind, "ExecStart="+wait)})
+	}
 	held := holding("app", "{file: {path: /pki/*.key, readable_by: app}}")
 	testTraps(t, inspect.Warning, []trap{
 		{name: "a dash", node: app("ExecStartPre=-" + wait), gates: g, from: "=-", to: "=+", want: `remove the "-"`},
 		{name: "ExecCondition", node: app("ExecCondition=" + wait), gates: g, from: "ExecCondition", to: "ExecStartPre", want: "exits 0"},
 		{name: "or true", node: app(`ExecStartPre=/bin/sh -c "` + wait + ` || true"`), gates: g, from: "|| true", to: "|| exit", want: "`||`"},
 		{name: "a later command", node: app(`ExecStartPre=/bin/sh -c "` + wait + `; date"`), gates: g, from: "sh -c", to: "sh -ec", want: "later command"},
+		{name: "a waiting unit that is only wanted", node: waiter("oneshot", "Wants"), gates: g, from: "Wants", to: "Requires", want: "does not require it"},
+		{name: "a waiting unit that is started at once", node: waiter("exec", "Requires"), gates: g, from: "=exec", to: "=oneshot", want: "set Type=oneshot"},
 		{name: "an unknown gate", node: app("ExecStartPre=/usr/bin/readygate wait certz"), gates: "certs: {timeout: 1m, checks: [{file: /x}]}", from: "certz", to: "certs", want: `did you mean "certs"?`},
 		{name: "another config's gate", node: app("ExecStartPre=/usr/bin/readygate wait other"), gates: g, from: "gate wait", to: "gate --config /other.yaml wait", want: "does not define"},
 		{name: "the start timeout", node: app("ExecStartPre=/usr/bin/readygate wait g", "NotifyAccess=main"), gates: g, from: "=main", to: "=exec", want: "may last 10m, but systemd ends the start of app.service after 1m30s"},

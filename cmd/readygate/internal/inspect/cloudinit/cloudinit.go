@@ -26,6 +26,7 @@ const MaxSize = 4 << 20
 // A Stage is the part of user-data that a script comes from.
 type Stage string
 
+// The stages, in the order in which they run.
 const (
 	BootCmd    Stage = "bootcmd"
 	RunCmd     Stage = "runcmd"

@@ -66,6 +66,7 @@ func TestForms(t *testing.T) {
 func TestFaults(t *testing.T) {
 	for text, want := range map[string]string{
 		"runcmd:\n- echo a: b":                                      "line 2: a step of runcmd",
+		"#!/bin/sh\nf() { f; f; f; f; f; f; f; f; }; f":             "too involved",
 		"runcmd: [echo 'a]":                                         "cannot parse runcmd",
 		"#!/bin/sh\nif":                                             "cannot parse the script",
 		"#!/bin/sh\n" + strings.Repeat(" ", 1<<20):                  "want at most",

@@ -1,6 +1,8 @@
 package propose
 
 import (
+	"errors"
+	"io/fs"
 	"path"
 	"slices"
 	"strings"
@@ -71,10 +73,18 @@ func (p *Proposal) hostPath(s *survey.Service, flag, name string) string {
 	if file == "" || !p.writable(file) {
 		return ""
 	}
-	if !p.node.Exists(file) && !slices.Contains(p.missing, file) {
+	p.noteAbsence(file)
+	return file
+}
+
+// noteAbsence admits that the proposal was made without the file's content.
+func (p *Proposal) noteAbsence(file string) {
+	switch _, err := p.node.ReadFile(file); {
+	case errors.Is(err, fs.ErrPermission):
+		p.gap("What some certificates and kubeconfigs hold: run init as root.")
+	case errors.Is(err, fs.ErrNotExist) && !slices.Contains(p.missing, file):
 		p.missing = append(p.missing, file)
 	}
-	return file
 }
 
 // pair checks a certificate without which the service is of no use.
@@ -187,6 +197,7 @@ func (p *Proposal) addAPIServerFiles(apiserver *survey.Service) {
 func (p *Proposal) addClientFiles(client *survey.Service) {
 	g := p.newFileGate(gate.Name(strings.TrimPrefix(string(client.Role), "kube-")+"-files"), client)
 	if file := p.node.KubeconfigOf(client); file != "" && p.writable(file) {
+		p.noteAbsence(file)
 		g.file(file, setting{"not_empty", "true"})
 		if config, err := p.node.Kubeconfig(file); err == nil {
 			for _, name := range config.Files() {

@@ -3,6 +3,7 @@
 package shell
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"path"
@@ -25,6 +26,7 @@ const (
 // A Fate is what becomes of a command's failure.
 type Fate int
 
+// The fates; those after Handled are lost.
 const (
 	Fails       Fate = iota // the whole script fails with it
 	Handled                 // the script tests it
@@ -59,6 +61,9 @@ type Reader struct {
 func (r Reader) Script(text string, env map[string]string) ([]Command, error) {
 	w := &walker{Reader: r}
 	err := w.script(text, newScope(env, shebangOptions(text)), outcome{}, 0)
+	if w.steps > maxSteps {
+		return nil, errors.New("the script is too involved to follow")
+	}
 	return w.commands, err
 }
 
@@ -170,7 +175,8 @@ func (w *walker) list(stmts []*syntax.Stmt, s *scope, o outcome) {
 }
 
 func (w *walker) stmt(stmt *syntax.Stmt, s *scope, o outcome) {
-	if w.steps++; w.steps > maxSteps {
+	// A command keeps a copy of the variables, so many of them cost more.
+	if w.steps += 1 + len(s.vars)/16; w.steps > maxSteps {
 		return
 	}
 	condition := outcome{status: Handled, exit: o.exit, tested: true}
@@ -288,7 +294,7 @@ func (w *walker) call(call *syntax.CallExpr, s *scope, o outcome) {
 		s.assign(call.Assigns, s.vars)
 		return
 	}
-	argv, line := s.words(call.Args), int(call.Pos().Line()) //nolint:gosec // a line of a script of bounded size
+	argv, line := s.words(call.Args), int(call.Pos().Line())
 	if len(argv) == 0 {
 		return
 	}

@@ -14,6 +14,7 @@ import (
 // A Role is a program of the control plane, or kubelet.
 type Role string
 
+// A role has its program's name.
 const (
 	Etcd              Role = "etcd"
 	APIServer         Role = "kube-apiserver"

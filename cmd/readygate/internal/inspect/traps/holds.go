@@ -3,6 +3,7 @@ package traps
 import (
 	"cmp"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -98,6 +99,9 @@ func (f *finder) checkHandWritten(h hold) {
 	case h.key == "ExecCondition":
 		f.warn(h.at, fmt.Sprintf("ExecCondition= swallows the failure of %s: %s is skipped, and `systemctl start` exits 0", h.call, h), "use ExecStartPre=, or list the unit under the gate's holds")
 	}
+	if h.key == "ExecStart" && h.call.verb == "wait" && path.Base(h.setting.Argv[0]) == "readygate" {
+		f.checkFollowers(h)
+	}
 	if h.unit == nil || h.call.has("once") || f.canExtend(h) {
 		return
 	}
@@ -108,6 +112,26 @@ func (f *finder) checkHandWritten(h hold) {
 		}
 		f.warn(h.at, fmt.Sprintf("%s %s, but systemd ends the start of %s after %s", h.call, lasts, h, option.Duration(limit)),
 			"set NotifyAccess=exec (all, if a script runs the wait), so that the wait can extend the start timeout, or list the unit under the gate's holds")
+	}
+}
+
+// checkFollowers looks at the services that are ordered after a unit which only waits.
+func (f *finder) checkFollowers(h hold) {
+	names := func(deps []unitfile.Dependency, unit gate.Unit) bool {
+		return slices.ContainsFunc(deps, func(dep unitfile.Dependency) bool { return dep.Unit == unit })
+	}
+	for _, name := range f.node.UnitNames() {
+		u := f.node.Units[name]
+		follows := names(u.Dependencies("After"), h.unit.Name) || names(h.unit.Dependencies("Before"), name)
+		switch {
+		case !follows || u.State != unitfile.Loaded || path.Ext(string(name)) != ".service":
+		case !slices.Contains(h.blocks(), active(h.unit.Name)):
+			f.warn(h.at, fmt.Sprintf("%s does not wait for %s: with Type=%s, %s counts as started when the wait begins", name, h.call, serviceType(h.unit), h),
+				fmt.Sprintf("set Type=oneshot, or list %s under the gate's holds", name))
+		case !names(u.Dependencies("Requires", "Requisite", "BindsTo"), h.unit.Name):
+			f.warn(h.at, fmt.Sprintf("%s starts after %s fails: it is ordered after %s, but does not require it", name, h.call, h),
+				fmt.Sprintf("add Requires=%s to it, or list it under the gate's holds", h))
+		}
 	}
 }
 
