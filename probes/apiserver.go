@@ -26,7 +26,7 @@ const maxSubChecksShown = 8
 // APIServer passes when a kube-apiserver's health endpoints answer 200.
 type APIServer struct {
 	URL        string      `key:"url" doc:"The apiserver's URL, which overrides the kubeconfig's."`
-	Paths      option.List `key:"paths" doc:"The paths that must answer 200; by default /readyz, if the server has it, and /healthz."`
+	Paths      option.List `key:"paths" doc:"The paths that must answer 200; by default /healthz and, if the server has it, /readyz."`
 	Exclude    option.List `key:"exclude" doc:"Sub-checks that the server is to leave out, such as etcd."`
 	Kubeconfig option.Path `key:"kubeconfig" doc:"A kubeconfig whose current context gives the server and the credentials."`
 	TLS
@@ -111,7 +111,8 @@ func (a *APIServer) Check(ctx context.Context) error {
 	}
 	paths := a.Paths
 	if len(paths) == 0 {
-		paths = []string{"/readyz", "/healthz"} // the first names more when both fail
+		// /healthz reports a dead etcd sooner: /readyz waits for it in two sub-checks.
+		paths = []string{"/healthz", "/readyz"}
 	}
 	for _, path := range paths {
 		if err := a.ask(ctx, server, path, header); err != nil {

@@ -14,7 +14,7 @@ import (
 func TestAPIServerTooOldForReadyz(t *testing.T) {
 	server := serveHTTP(t, nil, func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
-		case "/old/healthz":
+		case "/old/healthz", "/moved/healthz":
 		case "/sick/healthz":
 			http.Error(w, "[+]ping ok\n[-]etcd failed: SECRET", http.StatusInternalServerError)
 		case "/moved/readyz":
