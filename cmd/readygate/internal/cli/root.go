@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 
@@ -58,7 +59,7 @@ func (a *app) loadUnder(root rootDir) (*config.Config, error) {
 func (a *app) dropinOptions(root rootDir, cfg *config.Config, binary string) (dropin.Options, error) {
 	opts := dropin.Options{Root: string(root), Binary: binary}
 	if binary == "" {
-		self, err := os.Executable()
+		self, err := executable()
 		if err != nil {
 			return opts, fmt.Errorf("cannot tell where readygate is; give --binary: %w", err)
 		}
@@ -75,6 +76,21 @@ func (a *app) dropinOptions(root rootDir, cfg *config.Config, binary string) (dr
 		opts.Flags = append(opts.Flags, "--state-dir", a.paths.StateDir)
 	}
 	return opts, nil
+}
+
+// executable is os.Executable, but works also in an image build's chroot, which has no /proc.
+func executable() (string, error) {
+	path, err := os.Executable()
+	if err == nil {
+		return path, nil
+	}
+	if path, err = exec.LookPath(os.Args[0]); err != nil {
+		return "", err
+	}
+	if path, err = filepath.Abs(path); err != nil {
+		return "", err
+	}
+	return filepath.EvalSymlinks(path)
 }
 
 // binary returns where the node has readygate, given where this one is.
