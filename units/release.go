@@ -18,8 +18,9 @@ import (
 const evidenceLimit = 5 * time.Second
 
 // ReleaseLate follows a refusal until the unit and its dependents have each
-// been started or given up, and reports each once. awaitOpen blocks until the
-// unit's gates are open; it is called while the unit is failed from the refused
+// been started or given up. It reports each once and the unit last, so that
+// the unit's outcome settles the refusal. awaitOpen blocks until the unit's
+// gates are open; it is called while the unit is failed from the refused
 // invocation, perhaps more than once, and an error from it ends ReleaseLate.
 func (m *Manager) ReleaseLate(ctx context.Context, r Refusal, awaitOpen func(context.Context) error, report func(Outcome)) error {
 	f := &follower{m: m, refusal: r, report: report, gates: opening{await: awaitOpen}}
@@ -34,7 +35,8 @@ func (m *Manager) ReleaseLate(ctx context.Context, r Refusal, awaitOpen func(con
 	defer f.gates.forget()
 	for {
 		err := f.step(ctx)
-		if f.unitDone && len(f.refusal.Dependents) == 0 {
+		if f.outcome != nil && len(f.refusal.Dependents) == 0 {
+			report(*f.outcome)
 			return nil
 		}
 		if err == nil {
@@ -57,8 +59,8 @@ type follower struct {
 	watch   *watch
 	gates   opening
 
-	cleared  bool // the unit's failure was reset here, not by an operator
-	unitDone bool
+	cleared bool     // the unit's failure was reset here, not by an operator
+	outcome *Outcome // the unit's, once it is decided
 }
 
 // step reads the present state and does all that it allows.
@@ -74,12 +76,14 @@ func (f *follower) step(ctx context.Context) error {
 	if err := f.pruneDependents(ctx); err != nil {
 		return err
 	}
-	if !f.unitDone {
-		if err := f.stepUnit(ctx); err != nil || !f.unitDone {
+	if f.outcome == nil {
+		if err := f.stepUnit(ctx); err != nil || f.outcome == nil {
 			return err
 		}
 	}
-	// Their jobs queue behind the unit's, as they did the first time.
+	// Their jobs queue behind the unit's, as they did the first time. The
+	// unit's outcome waits for theirs, so this is seen through.
+	ctx = context.WithoutCancel(ctx)
 	for len(f.refusal.Dependents) > 0 {
 		if err := f.startDependent(ctx, f.refusal.Dependents[0]); err != nil {
 			return err
@@ -226,16 +230,14 @@ func (m *Manager) obstacle(ctx context.Context, s state) (string, error) {
 	return "", nil
 }
 
-// finish reports a unit, unless it has been reported.
+// finish settles a unit, unless that has been done.
 func (f *follower) finish(outcome Outcome) {
 	if i := slices.Index(f.refusal.Dependents, outcome.Unit); i >= 0 {
 		f.refusal.Dependents = slices.Delete(f.refusal.Dependents, i, i+1)
-	} else if outcome.Unit == f.refusal.Unit && !f.unitDone {
-		f.unitDone = true
-	} else {
-		return
+		f.report(outcome)
+	} else if outcome.Unit == f.refusal.Unit && f.outcome == nil {
+		f.outcome = &outcome
 	}
-	f.report(outcome)
 }
 
 func (f *follower) abandon(unitReason, dependentReason string) {
