@@ -13,6 +13,8 @@ type Refusal struct {
 	At         time.Duration // when the wait ended, on CLOCK_MONOTONIC
 	Signalled  bool          // a signal ended the wait, not its own timeout
 	Dependents []gate.Unit   // their queued starts failed with it
+	// Watching, if set, is called once a stop can no longer go unseen.
+	Watching func()
 }
 
 // An Outcome says that a unit was started late, or why it will not be.

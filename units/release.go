@@ -69,6 +69,10 @@ func (f *follower) step(ctx context.Context) error {
 	if err := f.m.call(ctx, managerPath, propsInterface+".Get", managerInterface, "SystemState").Store(&system); err != nil {
 		return err
 	}
+	if watching := f.refusal.Watching; watching != nil {
+		f.refusal.Watching = nil
+		watching()
+	}
 	if system.Value() == "stopping" {
 		f.abandon(reasonShutdown, reasonShutdown)
 		return nil

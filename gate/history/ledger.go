@@ -140,9 +140,15 @@ func Met(timeout gate.Event, how string) gate.Event {
 	}
 }
 
-func (l *Ledger) addRefusal(event gate.Event) {
+// IsRefusal reports whether event failed a unit's start that may be made late.
+func IsRefusal(event gate.Event) bool {
+	failed := event.Type == gate.WaitTimedOut || event.Type == gate.WaitInterrupted
 	// The daemon cannot run one-off checks, so it could not tell when they pass.
-	if event.Unit == "" || event.Wait.Invocation == "" || event.Wait.OneOff != "" {
+	return failed && event.Unit != "" && event.Wait != nil && event.Wait.Invocation != "" && event.Wait.OneOff == ""
+}
+
+func (l *Ledger) addRefusal(event gate.Event) {
+	if !IsRefusal(event) {
 		return
 	}
 	dependents := slices.Concat(l.Refused[event.Unit].Dependents, event.Wait.Dependents)

@@ -47,16 +47,17 @@ type ConfigError struct{ Err error }
 func (e *ConfigError) Error() string { return e.Err.Error() }
 
 type daemon struct {
-	opts     Options
-	ctx      context.Context // ends when the daemon stops
-	log      *logger
-	engine   *gate.Engine
-	recorder *history.Recorder
-	metrics  *metrics.Metrics
-	systemd  *units.Manager
-	turns    *turns
-	waits    waitList
-	names    oneOffNames
+	opts      Options
+	ctx       context.Context // ends when the daemon stops
+	log       *logger
+	engine    *gate.Engine
+	recorder  *history.Recorder
+	metrics   *metrics.Metrics
+	systemd   *units.Manager
+	turns     *turns
+	waits     waitList
+	names     oneOffNames
+	unwatched unwatchedRefusals
 	// ledgerChanged wakes the follow-ups.
 	ledgerChanged chan struct{}
 	pulse         pulse

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"readygate/gate"
@@ -95,6 +96,7 @@ func (d *daemon) awaitOpen(ctx context.Context, request gate.Request) error {
 // releaseLate starts a refused unit, and what failed with it, once its gates are open.
 func (d *daemon) releaseLate(ctx context.Context, r history.Refusal) {
 	event := r.Event
+	defer d.unwatched.settle(event.ID)
 	awaitOpen := func(ctx context.Context) error {
 		return d.awaitOpen(ctx, gate.Request{Gates: event.Gates, StableFor: event.Wait.StableFor})
 	}
@@ -109,6 +111,7 @@ func (d *daemon) releaseLate(ctx context.Context, r history.Refusal) {
 		err := d.systemd.ReleaseLate(ctx, units.Refusal{
 			Unit: event.Unit, Invocation: event.Wait.Invocation, At: event.Uptime,
 			Signalled: event.Type == gate.WaitInterrupted, Dependents: r.Dependents,
+			Watching: func() { d.unwatched.settle(event.ID) },
 		}, awaitOpen, report)
 		if errors.Is(err, units.ErrNoSystemd) {
 			report(units.Outcome{Unit: event.Unit, Reason: err.Error()})
@@ -124,5 +127,34 @@ func (d *daemon) releaseLate(ctx context.Context, r history.Refusal) {
 		if r, pending = d.recorder.Ledger().Refused[event.Unit]; !pending || !sleep(ctx, followRetry) {
 			return
 		}
+	}
+}
+
+// unwatchedRefusals are those whose waits are still running, and are kept
+// until the daemon listens to systemd: the stop in "systemctl start x ||
+// systemctl stop x" would otherwise come before that, and be missed.
+type unwatchedRefusals struct {
+	mu      sync.Mutex
+	watched map[gate.EventID]context.CancelFunc
+}
+
+// add returns a channel that is closed by settle, or after systemdPatience.
+func (u *unwatchedRefusals) add(id gate.EventID) <-chan struct{} {
+	ctx, cancel := context.WithTimeout(context.Background(), systemdPatience)
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.watched == nil {
+		u.watched = map[gate.EventID]context.CancelFunc{}
+	}
+	u.watched[id] = cancel
+	return ctx.Done()
+}
+
+func (u *unwatchedRefusals) settle(id gate.EventID) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if cancel := u.watched[id]; cancel != nil {
+		cancel()
+		delete(u.watched, id)
 	}
 }

@@ -55,6 +55,13 @@ func (d *daemon) Record(ctx context.Context, peer api.Peer, event gate.Event) ap
 	if !history.Privileged(peer.UID) {
 		d.distrust(ctx, peer, &event)
 	}
+	if history.IsRefusal(event) {
+		watched := d.unwatched.add(event.ID)
+		defer func() {
+			<-watched
+			d.unwatched.settle(event.ID)
+		}()
+	}
 	stored := d.recorder.Record(event)
 	if event.Type == gate.WaitPassed { // its client is holding up a start
 		return api.Receipt{}
