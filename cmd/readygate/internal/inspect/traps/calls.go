@@ -60,7 +60,8 @@ func (f *finder) parseCall(command shell.Command) *call {
 			continue
 		}
 		name, value, joined := strings.Cut(strings.TrimLeft(args[0], "-"), "=")
-		isKind := slices.ContainsFunc(kinds, func(k option.Kind) bool { return string(k.Name) == name })
+		kind := gate.Kind(strings.TrimSuffix(name, "-active")) // --unit names the held unit; the check is --unit-active
+		isKind := name != "unit" && slices.ContainsFunc(kinds, func(k option.Kind) bool { return k.Name == kind })
 		if !isKind && !slices.Contains([]string{"config", "runtime-dir", "state-dir", "timeout", "stable-for", "name", "unit"}, name) {
 			c.switches = append(c.switches, name)
 			continue
@@ -70,7 +71,7 @@ func (f *finder) parseCall(command shell.Command) *call {
 			value = args[0]
 		}
 		if values[name] = value; isKind && shell.Known(value) {
-			oneOff = append(oneOff, config.Flag{Kind: gate.Kind(name), Value: value})
+			oneOff = append(oneOff, config.Flag{Kind: kind, Value: value})
 		}
 	}
 	if len(operands) == 0 {
