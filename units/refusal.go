@@ -85,7 +85,7 @@ func (r Refusal) carriedOn(s state, now time.Duration) bool {
 	switch {
 	case s.mainBegan > r.At:
 		return true
-	case !s.mainStarted():
+	case !s.mainRanSince(r.At):
 		return false
 	// The wait ran as, or under, the main process, which should end as the wait did.
 	case s.mainPID != 0:

@@ -13,14 +13,14 @@ func TestJudge(t *testing.T) {
 		stopped bool
 		now     time.Duration
 	}
-	asMain := func(s *scene) { s.mainBegan, s.mainStatus = began, timeoutExitCode }
+	asMain := func(s *scene) { s.mainBegan, s.mainStatus = began-1, timeoutExitCode }
 	for name, c := range map[string]struct {
 		change  func(*scene)
 		verdict verdict
 		reason  string
 	}{
 		"still failed":            {func(*scene) {}, releasable, ""},
-		"an earlier main process": {func(s *scene) { s.mainBegan, s.mainStatus = began-1, 1 }, releasable, ""},
+		"an earlier main process": {func(s *scene) { s.mainBegan, s.mainEnded, s.mainStatus = began-2, began-1, 1 }, releasable, ""},
 		"wait still running":      {func(s *scene) { s.active = activating }, undecided, ""},
 		"restart queued":          {func(s *scene) { s.active, s.hasJob = inactive, true }, undecided, ""},
 		"stopped":                 {func(s *scene) { s.stopped = true }, abandoned, reasonStopped},

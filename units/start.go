@@ -68,7 +68,7 @@ func (m *Manager) IsStarting(ctx context.Context, unit gate.Unit, invocation str
 func (m *Manager) AwaitStarted(ctx context.Context, unit gate.Unit, invocation string) error {
 	started := func(s state) bool {
 		// Under Type=forking the main process is known only later.
-		return s.invocation == invocation && (s.mainStarted() || s.active.up() || s.sub == "start" || s.sub == "start-post")
+		return s.invocation == invocation && (s.mainRanSince(s.began) || s.active.up() || s.sub == "start" || s.sub == "start-post")
 	}
 	s, err := m.await(ctx, unit, func(s state) bool { return started(s) || s.ended(invocation) })
 	if err == nil && !started(s) {

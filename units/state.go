@@ -40,6 +40,7 @@ type state struct {
 
 	controlPID, mainPID int
 	mainBegan           time.Duration
+	mainEnded           time.Duration
 	mainStatus          int // its exit code, or the signal that ended it
 
 	pullsIn   []gate.Unit // started with it
@@ -47,8 +48,10 @@ type state struct {
 	conflicts []gate.Unit // stopped by its start
 }
 
-// mainStarted reports whether the current invocation got as far as its main process.
-func (s state) mainStarted() bool { return s.mainBegan != 0 && s.mainBegan >= s.began }
+// mainRanSince reports whether a main process was alive at some time from t on.
+func (s state) mainRanSince(t time.Duration) bool {
+	return s.mainBegan != 0 && (s.mainEnded == 0 || s.mainEnded >= t)
+}
 
 // ended reports whether nothing is left of an invocation.
 func (s state) ended(invocation string) bool {
@@ -78,6 +81,7 @@ func (m *Manager) state(ctx context.Context, unit gate.Unit) (state, error) {
 		controlPID: int(property[uint32](p, "ControlPID")),
 		mainPID:    int(property[uint32](p, "MainPID")),
 		mainBegan:  p.time("ExecMainStartTimestampMonotonic"),
+		mainEnded:  p.time("ExecMainExitTimestampMonotonic"),
 		mainStatus: int(property[int32](p, "ExecMainStatus")),
 		pullsIn:    p.units("Requires", "BindsTo", "Wants", "Upholds"),
 		neededBy:   p.units("RequiredBy", "BoundBy", "RequisiteOf"),

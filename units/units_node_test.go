@@ -29,6 +29,7 @@ func TestManager(t *testing.T) {
 		t.Run("start", testFollowsAStart)
 		t.Run("queue", testQueuedBehind)
 		t.Run("jobs", testTellsAStopFromOtherJobs)
+		t.Run("unloaded", testWatchesAnUnloadedUnit)
 		t.Run("close", testCloseAndCancel)
 	case "nobody":
 		testOverTheBus(t)
@@ -203,6 +204,38 @@ func testTellsAStopFromOtherJobs(t *testing.T) {
 	}
 	systemctl(t, "stop", unit)
 	wantStop("a stop", true)
+}
+
+// systemd forgets a unit that is inactive and that no loaded unit names.
+func testWatchesAnUnloadedUnit(t *testing.T) {
+	const unit = "forgotten.service"
+	ctx, m := install(t, map[gate.Unit]string{
+		"fails.service": held,
+		unit:            "[Unit]\nRequires=fails.service\nAfter=fails.service\n[Service]\nExecStart=true",
+	})
+	w := m.watch(unit)
+	defer w.close()
+	read := func() {
+		_, err := m.state(ctx, unit)
+		fixture.Must(t, err)
+	}
+	read()
+	finish(t, "fails.service", 124)
+	_ = exec.Command("systemctl", "start", unit).Run() // fails with the other
+	fixture.Eventually(t, func() error {
+		read()
+		select {
+		case <-w.changed:
+			return errors.New("reading the unit wakes its watch, which would spin")
+		case <-time.After(200 * time.Millisecond):
+			return nil
+		}
+	})
+	before := w.sawStop(unit)
+	systemctl(t, "stop", unit)
+	if read(); before || !w.sawStop(unit) {
+		t.Errorf("saw a stop: %v before it, %v after it", before, w.sawStop(unit))
+	}
 }
 
 func testCloseAndCancel(t *testing.T) {

@@ -35,6 +35,9 @@ func (t *jobTrace) unitChanged(p properties) {
 	}
 }
 
+// unitLoaded takes the place of the change that would name a new job.
+func (t *jobTrace) unitLoaded() { t.fresh = false }
+
 // jobNew follows a change of the unit that names the job, unless it is an empty one.
 func (t *jobTrace) jobNew(id uint32) {
 	if t.fresh && t.job != id {
@@ -123,31 +126,38 @@ func (d dispatcher) DeliverSignal(_, _ string, signal *dbus.Signal) {
 	switch signal.Name {
 	case managerInterface + ".JobNew":
 		if dbus.Store(signal.Body, &id, &job, &name) == nil {
-			d.update(unitPath(gate.Unit(name)), func(t *jobTrace) { t.jobNew(id) })
+			d.update(unitPath(gate.Unit(name)), func(t *jobTrace) bool { t.jobNew(id); return false })
 		}
 	case managerInterface + ".JobRemoved":
 		if dbus.Store(signal.Body, &id, &job, &name, &result) == nil {
-			d.update(unitPath(gate.Unit(name)), func(t *jobTrace) { t.jobRemoved(id, result) })
+			d.update(unitPath(gate.Unit(name)), func(t *jobTrace) bool { t.jobRemoved(id, result); return true })
+		}
+	case managerInterface + ".UnitNew":
+		// Reading an unloaded unit loads it for a moment, so waking would never end.
+		if len(signal.Body) > 0 && dbus.Store(signal.Body[:1], &name) == nil {
+			d.update(unitPath(gate.Unit(name)), func(t *jobTrace) bool { t.unitLoaded(); return false })
 		}
 	case propsInterface + ".PropertiesChanged":
-		d.update(signal.Path, func(t *jobTrace) {
+		d.update(signal.Path, func(t *jobTrace) bool {
 			if dbus.Store(signal.Body, &name, &changed, &invalidated) == nil {
 				t.unitChanged(changed)
 			}
+			return true
 		})
 	case managerInterface + ".Reloading", managerInterface + ".UnitFilesChanged":
 		d.m.wakeAll()
 	}
 }
 
-func (d dispatcher) update(unit dbus.ObjectPath, apply func(*jobTrace)) {
+func (d dispatcher) update(unit dbus.ObjectPath, apply func(*jobTrace) (wake bool)) {
 	d.m.mu.Lock()
 	defer d.m.mu.Unlock()
 	for w := range d.m.watches {
 		w.mu.Lock()
 		if trace := w.units[unit]; trace != nil {
-			apply(trace)
-			w.wake()
+			if apply(trace) {
+				w.wake()
+			}
 		}
 		w.mu.Unlock()
 	}
