@@ -5,6 +5,7 @@ import (
 	"net"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/pflag"
@@ -42,6 +43,9 @@ func (a *app) serve(listen, webConfig string) error {
 	if _, _, err := net.SplitHostPort(listen); listen != "" && err != nil {
 		return usagef("--metrics-listen wants HOST:PORT, :PORT or \"off\": %v", err)
 	}
+	// Go exits 2 after a panic or the watchdog's SIGABRT. That is the code of a
+	// bad config, which systemd does not restart.
+	debug.SetTraceback("crash")
 	reloads := make(chan os.Signal, 1)
 	signal.Notify(reloads, syscall.SIGHUP)
 	surviveClosedPipes()
