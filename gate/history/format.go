@@ -31,7 +31,11 @@ func encode(event gate.Event) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("encode event: %w", err)
 	}
-	return fmt.Appendf(nil, `{"v":%d,"crc":%d,"event":%s}`+"\n", formatVersion, crc32.ChecksumIEEE(body), body), nil
+	return frame(body), nil
+}
+
+func frame(body []byte) []byte {
+	return fmt.Appendf(nil, `{"v":%d,"crc":%d,"event":%s}`+"\n", formatVersion, crc32.ChecksumIEEE(body), body)
 }
 
 func decode(text []byte) (gate.Event, error) {

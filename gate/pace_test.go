@@ -1,0 +1,83 @@
+package gate_test
+
+import (
+	"errors"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"readygate/gate"
+)
+
+func runsDuring(s *stub, d time.Duration) int {
+	before := s.count()
+	pass(d)
+	return s.count() - before
+}
+
+func TestChecksRunQuicklyOnlyWhileSomeoneWaits(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		port := failing("port")
+		port.pace = gate.Pace{CheapRetry: 40 * ms}
+		r.load(gateOf("g", port))
+		want := func(when string, runs int) {
+			t.Helper()
+			if got := runsDuring(port, minute); got < runs-1 || got > runs+1 {
+				t.Errorf("%s: %d runs a minute, want %d", when, got, runs)
+			}
+		}
+		want("idle", 6)
+		r.begin(gate.Request{Gates: []gate.Name{"g"}, Timeout: gate.Never, Patient: true})
+		want("a patient wait", 6)
+		waits := []*pending{r.wait(gate.Never, "g"), r.wait(gate.Never, "g"), r.wait(gate.Never, "g")}
+		want("three waits", 240)
+		port.set(gate.Cheap(errors.New("refused")))
+		pass(second)
+		want("cheap failures", 1500)
+		for _, w := range waits {
+			w.cancel()
+		}
+		pass(second)
+		want("idle again", 6)
+	})
+}
+
+func TestTheFloorHoldsHoweverManyWait(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		write := passing("write")
+		write.pace = gate.Pace{Floor: 200 * ms}
+		r.load(gateOf("a", write), gateOf("b", write)) // the same check twice runs once
+		var waits []*pending
+		for range 1000 {
+			waits = append(waits, r.wait(minute, "a"), r.wait(minute, "b"))
+			pass(10 * ms)
+		}
+		if got := write.count(); got > 10*5+2 {
+			t.Errorf("%d runs in 10s, want at most 5 a second", got)
+		}
+		for _, w := range waits {
+			if <-w.done; w.result.Outcome != gate.Passed || w.took > 200*ms {
+				t.Fatalf("a wait ended %s after %s", w.result.Outcome, w.took)
+			}
+		}
+	})
+}
+
+func TestALoneWaitRunsOnlyItsOwnChecksAndWatchesOnlyIfItMust(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := &rig{t: t, wakes: map[string]func(){}}
+		r.Engine = gate.New(gate.Options{Watcher: r})
+		defer r.Close()
+		there, late, other := passing("there"), failing("late"), passing("other")
+		r.load(gate.Gate{Name: "there", Checks: []gate.Check{there.hintedCheck()}},
+			gate.Gate{Name: "late", Checks: []gate.Check{late.hintedCheck()}}, gateOf("other", other))
+		r.wait(minute, "there").ends(gate.Passed, 0, "")
+		if there.count() != 1 || other.count() != 0 || len(r.wakes) != 0 {
+			t.Errorf("%d runs, %d of another gate, %d watches; want 1, 0, 0", there.count(), other.count(), len(r.wakes))
+		}
+		w := r.wait(minute, "late")
+		late.set(nil)
+		r.hint(late)
+		w.ends(gate.Passed, 0, "")
+	})
+}

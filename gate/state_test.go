@@ -1,0 +1,103 @@
+package gate_test
+
+import (
+	"context"
+	"strings"
+	"testing"
+
+	"readygate/gate"
+)
+
+func TestGatesAnnounceEachOpeningAndClosingOnce(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		key := failing("key")
+		gates := []gate.Gate{{Name: "certs", Checks: []gate.Check{key.hintedCheck()}}, {Name: "etcd", Needs: []gate.Name{"certs"}, StableFor: 3 * second}}
+		r.load(gates...)
+		pass(minute)
+		r.wantEvents(`gate "certs" closed: key is wrong`, `gate "etcd" closed: key is wrong`)
+		key.set(nil)
+		r.hint(key)
+		pass(3*second - 1)
+		r.wantEvents(`gate "certs" opened`)
+		pass(1)
+		r.wantEvents(`gate "etcd" opened`)
+		r.load(gates...)
+		if runs := runsDuring(key, minute); runs > 7 {
+			t.Errorf("%d runs a minute after the gate settled", runs)
+		}
+		r.wantEvents()
+		key.fail()
+		r.hint(key)
+		r.wantEvents(`gate "certs" closed: key is wrong`, `gate "etcd" closed: key is wrong`)
+	})
+}
+
+func TestUnknownIsClosed(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		key := passing("key")
+		key.slow(second)
+		r.load(gateOf("g", key))
+		if s := r.state("g"); s.State != gate.Closed || s.Checks[0].State != gate.Unknown {
+			t.Errorf("before the first result: %+v", s)
+		}
+		r.wantEvents()
+		pass(second)
+		r.wantEvents(`gate "g" opened`)
+	})
+}
+
+func TestRefreshGivesFreshResultsButDoesNotOutwaitItsContext(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		key, nfs := passing("key"), passing("nfs")
+		r.load(gateOf("a", nfs), gateOf("b", key))
+		key.fail()
+		nfs.block()
+		defer nfs.unblock()
+		ctx, cancel := context.WithTimeout(context.Background(), second)
+		defer cancel()
+		if err := r.Refresh(ctx, nil); err != nil || r.state("b").Cause != "key is wrong" {
+			t.Errorf("err %v, state %+v", err, r.state("b"))
+		}
+	})
+}
+
+type crashing struct{}
+
+func (crashing) Check(context.Context) error { panic("oops") }
+
+func TestACrashingProbeFails(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		r.load(gate.Gate{Name: "g", Checks: []gate.Check{{ID: "bug", Probe: crashing{}}}})
+		r.wait(second, "g").ends(gate.TimedOut, second, "bug: the check crashed: oops")
+	})
+}
+
+func TestOneLine(t *testing.T) {
+	for in, want := range map[string]string{
+		"plain é":             "plain é",
+		"a\nreadygate: fake":  `a\nreadygate: fake`,
+		"\x1b[2J\u202e\xffok": `\x1b[2J\u202e` + "\ufffdok",
+	} {
+		if got := gate.OneLine(in); got != want || gate.OneLine(got) != got {
+			t.Errorf("OneLine(%q) = %q, want %q", in, got, want)
+		}
+	}
+	if got := gate.OneLine(strings.Repeat("é", 1e6)); len(got) > 1100 {
+		t.Errorf("a long text came out as %d bytes", len(got))
+	}
+}
+
+func TestATimesheetStaysBoundedAndLosesNoTime(t *testing.T) {
+	var flaps []gate.Span
+	for i := range 1000 {
+		flaps = append(flaps, gate.Span{Check: gate.CheckID(rune('a' + i*i%23)), Cause: "wrong", Took: second})
+	}
+	spans := gate.JoinSpans(flaps[:500], flaps[500:])
+	total := 0 * second
+	for _, span := range spans {
+		total += span.Took
+	}
+	if len(spans) > gate.MaxSpans || total != 1000*second || spans[len(spans)-1].Check != flaps[999].Check {
+		t.Errorf("%d spans over %s, ending in %+v", len(spans), total, spans[len(spans)-1])
+	}
+}
