@@ -172,6 +172,10 @@ func TestDeadlocks(t *testing.T) {
 			gates: "g: {checks: [{file: /x}]}", from: "--etcd=127.0.0.1:2379", to: "--file /x", want: "one-off",
 		},
 		{
+			name: "a one-off for the unit itself", node: app("ExecStartPre=/usr/bin/readygate wait g,h --stable_for 1 --timeout 9 --unit-active app"),
+			gates: "g: {checks: [{file: /x}]}, h: {needs: [g]}", from: "--unit-active", to: "--unit", want: "checks app.service",
+		},
+		{
 			name: "a pod's entry point", node: merge(podNode(), pod("etcd", `containers: [{command: [readygate, exec, g, --, etcd]}]`)),
 			gates: "g: {checks: [" + localEtcd + "]}", from: localEtcd, to: "{file: /x}", want: `the static pod etcd waits for gate "g"`,
 		},
@@ -282,6 +286,13 @@ func TestUserDataWarnings(t *testing.T) {
 		{name: "a script", gates: g, userData: "#!/bin/bash\r\nreadygate wait g\r\ndate\r\n", from: "bash", to: "bash -e", want: "lost"},
 		{name: "an unknown gate", gates: g, userData: runcmd("readygate wait other"), from: "other", to: "g", want: "does not define"},
 	})
+}
+
+func TestUserDataWithoutAConfig(t *testing.T) {
+	file := fixture.WriteFile(t, filepath.Join(t.TempDir(), "user-data"), "runcmd: [readygate wait etcd]", 0o644)
+	if got, err := inspect.Traps(nil, inspect.Options{Root: t.TempDir(), CloudInit: []string{file}}); err != nil || len(got) > 0 {
+		t.Errorf("got %+v, %v; want nothing, since the node's gates are not known", got, err)
+	}
 }
 
 func TestAFindingIsWhereTheUserCanOpenIt(t *testing.T) {

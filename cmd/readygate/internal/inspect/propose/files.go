@@ -160,8 +160,8 @@ func (g *fileGate) finish() {
 	if d.hold(g.service); g.service.Pod != nil {
 		d.comment += " They hold nothing: kubelet retries a static pod by itself, and holding kubelet would keep every pod here down for one certificate."
 	} else if slices.ContainsFunc(d.checks, func(c check) bool { return c.kind == "cert" }) {
-		d.comment += " A cert check also fails once its certificate has expired, when no peer would accept it. To start anyway: readygate bypass " +
-			string(d.name) + " --for 1h --reason TEXT"
+		d.comment += " A cert check also fails once its certificate has expired, when no peer would accept it. To start anyway, use `readygate bypass " +
+			string(d.name) + "`."
 	}
 	for i, c := range g.advisory {
 		if i == 0 {

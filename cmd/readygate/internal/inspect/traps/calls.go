@@ -56,12 +56,12 @@ func (f *finder) parseCall(command shell.Command) *call {
 	var oneOff []config.Flag
 	for args := command.Argv[1:]; len(args) > 0; args = args[1:] {
 		if !strings.HasPrefix(args[0], "-") {
-			operands = append(operands, args[0])
+			operands = append(operands, strings.Split(args[0], ",")...)
 			continue
 		}
 		name, value, joined := strings.Cut(strings.TrimLeft(args[0], "-"), "=")
-		kind := gate.Kind(strings.TrimSuffix(name, "-active")) // --unit names the held unit; the check is --unit-active
-		isKind := name != "unit" && slices.ContainsFunc(kinds, func(k option.Kind) bool { return k.Name == kind })
+		name = strings.ReplaceAll(name, "_", "-")
+		kind, isKind := kindOfFlag(name, kinds)
 		if !isKind && !slices.Contains([]string{"config", "runtime-dir", "state-dir", "timeout", "stable-for", "name", "unit"}, name) {
 			c.switches = append(c.switches, name)
 			continue
@@ -98,6 +98,14 @@ func (f *finder) parseCall(command shell.Command) *call {
 		}
 	}
 	return c
+}
+
+// kindOfFlag returns the kind of a one-off check's flag. --unit names the held unit.
+func kindOfFlag(name string, kinds []option.Kind) (gate.Kind, bool) {
+	if name == "unit" || name == "unit-active" {
+		return "unit", name != "unit"
+	}
+	return gate.Kind(name), slices.ContainsFunc(kinds, func(k option.Kind) bool { return string(k.Name) == name })
 }
 
 // isOurConfig reports whether a call that reads path sees the gates under examination.

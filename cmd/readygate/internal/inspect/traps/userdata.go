@@ -21,7 +21,8 @@ func (f *finder) checkUserData(file string) error {
 	if err != nil {
 		return err
 	}
-	bringsConfig := bytes.Contains(data, []byte("path: /etc/readygate/"))
+	// User-data may bring its own gates, or be checked far from any config.
+	knowsGates := len(f.gates) > 0 && !bytes.Contains(data, []byte("/etc/readygate/"))
 	for i, script := range scripts {
 		for j, command := range script.Commands {
 			c := f.parseCall(command)
@@ -29,7 +30,7 @@ func (f *finder) checkUserData(file string) error {
 				continue
 			}
 			at, who := gate.Position{File: file, Line: c.Line}, "cloud-init's "+string(script.Stage)
-			if !bringsConfig {
+			if knowsGates {
 				f.checkNames(at, who, c)
 			}
 			if script.Stage == cloudinit.BootCmd {
