@@ -24,7 +24,7 @@ func hold(n *node.Node, config string) {
 	if n.Running() {
 		n.Must("readygate", "units", "sync")
 	} else {
-		n.Chroot("readygate", "units", "sync", "--root", "/")
+		n.Chroot("readygate", "units", "sync")
 	}
 }
 

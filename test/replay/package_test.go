@@ -13,9 +13,8 @@ import (
 )
 
 const (
-	appUnit    = "[Service]\nExecStart=sleep infinity\n"
-	appConfig  = "gates: {provisioned: {checks: [file: /run/provision.done], holds: [app.service]}}\n"
-	appDropIns = "/etc/systemd/system/app.service.d"
+	appUnit   = "[Service]\nExecStart=sleep infinity\n"
+	appConfig = "gates: {provisioned: {checks: [file: /run/provision.done], holds: [app.service]}}\n"
 )
 
 // A packaging is one way to put readygate on a running node and take it off.
@@ -137,11 +136,11 @@ func TestPackagesInAChroot(t *testing.T) {
 		n.WriteUnit("app.service", appUnit)
 		n.WriteFile(configPath, appConfig, 0o644)
 		p.install(n)
-		n.Chroot("readygate", "units", "sync", "--root", "/")
+		n.Chroot("readygate", "units", "sync")
 		n.Boot()
 		n.AwaitActive("readygate.service")
 		wantRunning(t, n)
-		wantText(t, n.Must("ls", appDropIns), "readygate")
+		wantText(t, n.Must("systemctl", "cat", "app.service"), "ExecStartPre=+/usr/bin/readygate wait provisioned")
 
 		n.Shutdown()
 		p.remove(n)
