@@ -56,6 +56,10 @@ func become(argv []string) error {
 	path, err := exec.LookPath(argv[0])
 	if err == nil || errors.Is(err, exec.ErrDot) {
 		err = syscall.Exec(path, argv, os.Environ())
+		if errors.Is(err, fs.ErrNotExist) { // of a file that has just been found
+			return &exitError{code: exitNotFound, message: fmt.Sprintf(
+				"cannot run %s: it exists, but its dynamic loader or #! interpreter does not", option.Quote(path))}
+		}
 	}
 	code := exitCannotRun
 	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
