@@ -53,7 +53,7 @@ func TestEtcdCannotCommit(t *testing.T) {
 	})
 
 	t.Log("a wait for that apiserver names the failing sub-check, or etcd where its gate needs etcd")
-	hold(n, fmt.Sprintf(`
+	n.WriteFile(configPath, fmt.Sprintf(`
 gates:
   etcd:
     stable_for: %v
@@ -64,14 +64,18 @@ gates:
     needs: [etcd]
     checks:
       - %s
-`, stableFor, p.EtcdCheck(), controlplane.APIServerCheck))
-	alone := n.Start("readygate", "wait", "--apiserver", "{kubeconfig: "+controlplane.AdminConfig+"}", "--timeout", "8s")
+`, stableFor, p.EtcdCheck(), controlplane.APIServerCheck), 0o644)
+	n.InstallReadygate()
 	needing := n.Start("readygate", "wait", "apiserver", "--timeout", "8s")
-	wantText(t, lastLine(wantExit(t, alone.Wait(), 124).Stderr), "healthz", "etcd")
+	fixture.Eventually(t, func() error { // this apiserver exits and is restarted now and then
+		alone := n.Run("readygate", "wait", "--apiserver", "{kubeconfig: "+controlplane.AdminConfig+", paths: /healthz}", "--timeout", "6s")
+		return lacks(lastLine(wantExit(t, alone, 124).Stderr), "/healthz answers 500, failing: etcd")
+	})
 	wantText(t, lastLine(wantExit(t, needing.Wait(), 124).Stderr), "master-0:2379", "quorum")
 	n.Must("systemctl", "stop", apiserver)
 
 	t.Log("under NOSPACE the apiserver is held")
+	n.Must("readygate", "units", "sync")
 	regainQuorum()
 	fillEtcd(t, n)
 	n.Must(controlplane.Etcdctl("get", "quorum")...) // a read would have passed

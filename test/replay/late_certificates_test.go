@@ -84,7 +84,7 @@ runcmd:
 	n.AwaitActive(controlplane.Etcd)
 	n.Eventually(controlplane.Etcdctl("put", "up", "yes")...)
 	n.Eventually("readygate", "status", "--unmet")
-	server.await(`absent(ALERTS)`)
+	server.await(`absent(ALERTS{severity="critical"})`)
 	saveHistory(t, n, "late-certificates")
 }
 

@@ -25,7 +25,7 @@ Before=shutdown.target
 [Service]
 RootDirectory=/srv/pod
 MountAPIVFS=yes
-BindReadOnlyPaths=/usr/bin/readygate /usr/local/bin/kube-scheduler ` + controlplane.SchedulerConfig + `
+BindReadOnlyPaths=/usr/bin/readygate /usr/local/bin/kube-scheduler /usr/lib -/lib -/lib64 ` + controlplane.SchedulerConfig + `
 UnsetEnvironment=INVOCATION_ID JOURNAL_STREAM SYSTEMD_EXEC_PID
 ExecStart=/usr/bin/readygate exec --apiserver '{kubeconfig: ` + controlplane.SchedulerConfig + `}' -- ` +
 	controlplane.SchedulerCommand + ` --secure-port=0
@@ -100,4 +100,29 @@ func TestSchedulerWaitsOnEveryStart(t *testing.T) {
 	n.Boot()
 	wantBothAfterAPIServer(watching)
 	saveHistory(t, n, "restarts")
+}
+
+// The other setups of docs/static-pods.md, in a root that has only readygate.
+func TestExecInAContainer(t *testing.T) {
+	t.Parallel()
+	n := node.New(t)
+	hold(n, "gates: {open: {checks: [file: /etc/passwd]}, closed: {checks: [file: /run/never]}}\n")
+	n.CopyIn(fixture.Binary(t), "/srv/pod/readygate")
+	n.WriteFile("/srv/pod/script", "#!/bin/sh\n", 0o755)
+	n.Boot()
+	n.AwaitActive(service)
+	exec := func(args ...string) node.Result {
+		return n.Run(append([]string{"chroot", "/srv/pod", "/readygate", "exec"}, args...)...)
+	}
+
+	r := wantExit(t, exec("--file", "/missing", "--timeout", "1s", "--", "/readygate", "version"), 124)
+	wantText(t, r.Stderr, "cannot record")
+	wantText(t, lastLine(r.Stderr), "/missing")
+
+	n.Sh("mkdir -p /srv/pod/run/readygate; mount --bind -o ro /run/readygate /srv/pod/run/readygate")
+	wantText(t, wantExit(t, exec("open", "--", "/readygate", "version"), 0).Stdout, "readygate")
+	wantText(t, wantExit(t, exec("open", "--", "/script"), 127).Stderr, "interpreter")
+	wantExit(t, exec("closed", "--timeout", "1s", "--", "/readygate", "version"), 124)
+	wantExit(t, exec("--file", "/missing", "--name", "pod", "--timeout", "1s", "--", "/readygate", "version"), 124)
+	awaitSamples(t, n, `readygate_gate_timed_out{gate="closed"} 1`, `readygate_gate_timed_out{gate="pod"} 1`)
 }
