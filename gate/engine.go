@@ -3,6 +3,7 @@ package gate
 import (
 	"context"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"sync"
@@ -133,8 +134,27 @@ func (e *Engine) reconsider() {
 	}
 }
 
-// Close stops every check. It does not wait for one that hangs.
-func (e *Engine) Close() { e.Load(nil) }
+// Close stops every check. It gives the runs that hold something, such as a
+// command's processes, a moment to end it, since the caller may be about to exit.
+func (e *Engine) Close() {
+	e.mu.Lock()
+	var holding []*runner
+	for _, r := range e.runners {
+		if _, ok := r.check.Probe.(io.Closer); ok && r.flight != nil {
+			holding = append(holding, r)
+		}
+	}
+	e.mu.Unlock()
+	e.Load(nil)
+	grace, cancel := context.WithTimeout(context.Background(), lateAnswerGrace)
+	defer cancel()
+	for _, r := range holding {
+		select {
+		case <-r.released:
+		case <-grace.Done():
+		}
+	}
+}
 
 // Gate returns the definition of a gate.
 func (e *Engine) Gate(name Name) (Gate, error) {

@@ -166,7 +166,7 @@ func (m *model) startWait(t *rapid.T) {
 		return
 	}
 	for _, p := range m.probes {
-		p.change(func() { w.earlier[p] = len(p.runs) + p.inFlight })
+		p.change(func() { w.earlier[p] = p.begun })
 	}
 	client := rapid.IntRange(0, 3).Draw(t, "client")
 	m.mu.Lock()
@@ -256,7 +256,7 @@ func (m *model) lacks(w *modelWait) string {
 func proves(runs []run, earlier int, began time.Time, stable time.Duration) bool {
 	good := func(r run) bool { return r.passed && r.ended.Sub(r.began) <= checkTimeout+100*ms }
 	i := len(runs) - 1
-	if i < earlier || !good(runs[i]) || time.Since(runs[i].ended) > second+checkTimeout {
+	if i < 0 || runs[i].number <= earlier || !good(runs[i]) || time.Since(runs[i].ended) > second+checkTimeout {
 		return false
 	}
 	last := runs[i].ended

@@ -23,12 +23,14 @@ type stub struct {
 	delay    time.Duration
 	hang     chan struct{} // a run blocks on it, deaf to its context
 	runs     []run
+	begun    int
 	inFlight int
 	overlaps int
 	closed   int
 }
 
 type run struct {
+	number       int
 	began, ended time.Time
 	passed       bool
 }
@@ -38,7 +40,8 @@ func failing(name string) *stub { return &stub{name: name, err: errors.New(name 
 
 func (s *stub) Check(ctx context.Context) error {
 	s.mu.Lock()
-	began, err, delay, hang := time.Now(), s.err, s.delay, s.hang
+	s.begun++
+	number, began, err, delay, hang := s.begun, time.Now(), s.err, s.delay, s.hang
 	if s.inFlight++; s.inFlight > 1 {
 		s.overlaps++
 	}
@@ -57,7 +60,9 @@ func (s *stub) Check(ctx context.Context) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.inFlight--
-	s.runs = append(s.runs, run{began, time.Now(), err == nil})
+	if !errors.Is(ctx.Err(), context.Canceled) { // or a reload has dropped the check
+		s.runs = append(s.runs, run{number, began, time.Now(), err == nil})
+	}
 	return err
 }
 

@@ -14,14 +14,15 @@ const lateAnswerGrace = 100 * time.Millisecond
 
 // A runner runs one check, one run at a time, for all who depend on it.
 type runner struct {
-	engine  *Engine
-	check   Check
-	pace    Pace
-	timeout time.Duration
-	ctx     context.Context
-	cancel  context.CancelFunc
-	poke    chan struct{} // the schedule may have changed
-	hinted  atomic.Bool   // an event came since the last run began
+	engine   *Engine
+	check    Check
+	pace     Pace
+	timeout  time.Duration
+	ctx      context.Context
+	cancel   context.CancelFunc
+	poke     chan struct{} // the schedule may have changed
+	released chan struct{} // closed when its goroutine has ended
+	hinted   atomic.Bool   // an event came since the last run began
 
 	// Only the runner's goroutine touches unwatch.
 	unwatch func()
@@ -72,7 +73,7 @@ func newRunner(e *Engine, check Check) *runner {
 	return &runner{
 		engine: e, check: check, pace: paceOf(check.Probe),
 		timeout: cmp.Or(check.Timeout, DefaultCheckTimeout),
-		ctx:     ctx, cancel: cancel, poke: make(chan struct{}, 1),
+		ctx:     ctx, cancel: cancel, poke: make(chan struct{}, 1), released: make(chan struct{}),
 		plans: map[*plan]bool{}, blocked: map[*waiter]bool{}, settlers: map[*gateState]bool{},
 	}
 }
@@ -128,6 +129,7 @@ func (r *runner) loop() {
 }
 
 func (r *runner) release() {
+	defer close(r.released)
 	if r.unwatch != nil {
 		r.unwatch()
 	}

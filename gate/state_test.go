@@ -101,3 +101,17 @@ func TestATimesheetStaysBoundedAndLosesNoTime(t *testing.T) {
 		t.Errorf("%d spans over %s, ending in %+v", len(spans), total, spans[len(spans)-1])
 	}
 }
+
+func TestCloseEndsARunInFlightBeforeItReturns(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		command := passing("command")
+		command.slow(minute)
+		r.load(gateOf("g", command))
+		r.Close()
+		command.change(func() {
+			if command.inFlight != 0 || command.closed != 1 {
+				t.Errorf("%d runs in flight, closed %d times", command.inFlight, command.closed)
+			}
+		})
+	})
+}

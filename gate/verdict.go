@@ -22,6 +22,8 @@ type verdict struct {
 	step    step
 	// unanswered is a check that has yet to answer, also when another fails.
 	unanswered *runner
+	// deeper is one that could still turn out to be the root cause of a failure.
+	deeper *runner
 	// rerun lists the checks that need a run begun after mark.
 	rerun []*runner
 	mark  tick
@@ -47,7 +49,7 @@ func (p *plan) judge(fresh tick, since, now time.Time) verdict {
 			return verdict{finding: aborted, step: s}
 		case !r.last.passed():
 			if v.finding == passing {
-				v.finding, v.step = failing, s
+				v.finding, v.step, v.deeper = failing, s, v.unanswered
 			}
 		case r.history.recovered > v.mark:
 			// Checks must pass together: once one has recovered, an older

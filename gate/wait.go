@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -185,7 +186,7 @@ func (w *waiter) look(ctx context.Context) (end Result, news Span, pause time.Du
 	}
 	pause = min(left, w.pursue(v, now))
 
-	if v.finding != pending {
+	if v.finding != pending && v.deeper == nil {
 		w.pendingSince = time.Time{}
 	} else {
 		if w.pendingSince.IsZero() {
@@ -229,7 +230,7 @@ func (w *waiter) pursue(v verdict, now time.Time) time.Duration {
 	if w.req.Once && v.unanswered != nil {
 		w.blockOn(v.unanswered)
 	} else {
-		w.blockOn(v.step.runner)
+		w.blockOn(cmp.Or(v.deeper, v.step.runner))
 	}
 	if v.finding == settling && len(v.rerun) == 0 {
 		return v.from.Add(v.window.length).Sub(now)

@@ -108,6 +108,9 @@ func (a *app) wait(opts *waitOptions, args []string) (context.Context, error) {
 	w.progress.start()
 	result, err := w.run(ctx)
 	w.progress.stop()
+	if w.local != nil {
+		w.local.engine.Close()
+	}
 	if err != nil {
 		w.recorder.finish()
 		return nil, err
