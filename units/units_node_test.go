@@ -213,7 +213,7 @@ func testWatchesAnUnloadedUnit(t *testing.T) {
 		"fails.service": held,
 		unit:            "[Unit]\nRequires=fails.service\nAfter=fails.service\n[Service]\nExecStart=true",
 	})
-	w := m.watch(unit)
+	w := m.watch(unit, "fails.service")
 	defer w.close()
 	read := func() {
 		_, err := m.state(ctx, unit)

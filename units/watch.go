@@ -22,17 +22,32 @@ type watch struct {
 // stop of a unit that is not running leaves no other mark, and the signals do
 // not give a job's type.
 type jobTrace struct {
-	running  bool   // as last announced
-	job      uint32 // likewise; 0 for none
-	fresh    bool   // job was announced since the last JobNew
+	last     announcement
+	fresh    bool   // last came after the last news of a job
 	emptyJob uint32 // the last job that had nothing to do, such as a try-restart
 	stopped  bool
 }
 
-func (t *jobTrace) unitChanged(p properties) {
-	if state := property[string](p, "ActiveState"); state != "" {
-		t.running, t.job, t.fresh = !activeState(state).atRest(), jobID(p), true
+// An announcement is what matters here of a unit's PropertiesChanged.
+type announcement struct {
+	active          activeState
+	sub, invocation string
+	job             uint32 // 0 for none
+}
+
+// unitChanged reports whether p is news. Reading an unloaded unit makes systemd
+// announce the units that it names, so a watch woken by each would spin.
+func (t *jobTrace) unitChanged(p properties) bool {
+	now := announcement{
+		active: activeState(property[string](p, "ActiveState")), sub: property[string](p, "SubState"),
+		invocation: string(property[[]byte](p, "InvocationID")), job: jobID(p),
 	}
+	if now.active == "" { // of another interface
+		return false
+	}
+	news := now != t.last
+	t.last, t.fresh = now, true
+	return news
 }
 
 // unitLoaded takes the place of the change that would name a new job.
@@ -40,14 +55,15 @@ func (t *jobTrace) unitLoaded() { t.fresh = false }
 
 // jobNew follows a change of the unit that names the job, unless it is an empty one.
 func (t *jobTrace) jobNew(id uint32) {
-	if t.fresh && t.job != id {
+	if t.fresh && t.last.job != id {
 		t.emptyJob = id
 	}
 	t.fresh = false
 }
 
 func (t *jobTrace) jobRemoved(id uint32, result string) {
-	if id != t.emptyJob && (result == "canceled" || result == "done" && !t.running) {
+	down := t.last.active == "" || t.last.active.atRest()
+	if id != t.emptyJob && (result == "canceled" || result == "done" && down) {
 		t.stopped = true
 	}
 	t.fresh = false
@@ -103,10 +119,16 @@ func (w *watch) next(ctx context.Context) error {
 	}
 }
 
+// wakeAll is for when any unit may have changed unannounced.
 func (m *Manager) wakeAll() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for w := range m.watches {
+		w.mu.Lock()
+		for _, trace := range w.units {
+			trace.last, trace.fresh = announcement{}, false
+		}
+		w.mu.Unlock()
 		w.wake()
 	}
 }
@@ -139,10 +161,7 @@ func (d dispatcher) DeliverSignal(_, _ string, signal *dbus.Signal) {
 		}
 	case propsInterface + ".PropertiesChanged":
 		d.update(signal.Path, func(t *jobTrace) bool {
-			if dbus.Store(signal.Body, &name, &changed, &invalidated) == nil {
-				t.unitChanged(changed)
-			}
-			return true
+			return dbus.Store(signal.Body, &name, &changed, &invalidated) == nil && t.unitChanged(changed)
 		})
 	case managerInterface + ".Reloading", managerInterface + ".UnitFilesChanged":
 		d.m.wakeAll()
