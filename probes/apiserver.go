@@ -105,9 +105,10 @@ func (a *APIServer) Check(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("apiserver %s: %w", a.Subject(), err)
 	}
-	header := http.Header{}
+	visit := &remote.Visit{Header: http.Header{}, Credentials: a.credentials}
+	defer visit.Close()
 	if token != "" && server.IsTLS() {
-		header.Set("Authorization", "Bearer "+strings.TrimSpace(token))
+		visit.Header.Set("Authorization", "Bearer "+strings.TrimSpace(token))
 	}
 	paths := a.Paths
 	if len(paths) == 0 {
@@ -115,7 +116,7 @@ func (a *APIServer) Check(ctx context.Context) error {
 		paths = []string{"/healthz", "/readyz"}
 	}
 	for _, path := range paths {
-		if err := a.ask(ctx, server, path, header); err != nil {
+		if err := a.ask(ctx, visit, server, path); err != nil {
 			return cheapIfRefused(fmt.Errorf("apiserver %s: %w", server, err))
 		}
 	}
@@ -174,15 +175,14 @@ func (a *APIServer) kubeconfigSource(field string, source kubeconfig.Source) rem
 	return remote.Source{Name: source.Path}
 }
 
-func (a *APIServer) ask(ctx context.Context, server *remote.URL, path string, header http.Header) error {
+func (a *APIServer) ask(ctx context.Context, visit *remote.Visit, server *remote.URL, path string) error {
 	u := *server
 	u.Path += path
 	u.RawQuery = url.Values{"exclude": a.Exclude}.Encode()
-	response, err := remote.Get(ctx, &u, header, a.credentials)
+	response, err := visit.Get(ctx, &u)
 	if err != nil {
 		return err
 	}
-	defer response.Close()
 	answers := path + " answers " + response.StatusText()
 	switch response.Status {
 	case http.StatusOK:
@@ -192,9 +192,9 @@ func (a *APIServer) ask(ctx context.Context, server *remote.URL, path string, he
 			return nil
 		}
 	case http.StatusUnauthorized:
-		return fmt.Errorf("%s, so its health is unknown: %s", answers, a.whyUnauthorized(response, header))
+		return fmt.Errorf("%s, so its health is unknown: %s", answers, a.whyUnauthorized(response, visit.Header))
 	case http.StatusForbidden:
-		return fmt.Errorf("%s, so its health is unknown: %s may not get that path, or the server has not loaded its roles yet", answers, a.identity(header))
+		return fmt.Errorf("%s, so its health is unknown: %s may not get that path, or the server has not loaded its roles yet", answers, a.identity(visit.Header))
 	}
 	if response.WantsTLS() {
 		return errors.New("it speaks TLS, so use https://")

@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"net/http"
+	"sync"
 	"testing"
 
 	"readygate/test/fixture"
@@ -62,4 +63,27 @@ func TestAPIServerFollowsItsKubeconfig(t *testing.T) {
 	probe.fails("unknown authority")
 	newNetProbe(t, "apiserver", "{kubeconfig: %s/config, insecure_skip_verify: true}", dir).passes()
 	newNetProbe(t, "apiserver", "{kubeconfig: %s/config, url: %q}", dir, fixture.FreeAddress(t)).fails("connection refused")
+}
+
+func TestAPIServerRunUsesOneNewConnection(t *testing.T) {
+	var mu sync.Mutex
+	clients := map[string]int{}
+	server := serveHTTP(t, nil, func(w http.ResponseWriter, r *http.Request) {
+		mu.Lock()
+		defer mu.Unlock()
+		clients[r.RemoteAddr]++
+		if r.URL.Path == "/closing/healthz" {
+			w.Header().Set("Connection", "close")
+		}
+		fmt.Fprint(w, "ok")
+	})
+	probe := newNetProbe(t, "apiserver", "%s", server.URL)
+	probe.passes()
+	probe.passes()
+	mu.Lock()
+	if len(clients) != 2 {
+		t.Errorf("two runs came from %v, want two connections", clients)
+	}
+	mu.Unlock()
+	newNetProbe(t, "apiserver", "%s/closing", server.URL).passes()
 }

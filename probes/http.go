@@ -102,11 +102,12 @@ func (h *HTTP) Check(ctx context.Context) (err error) {
 		return fmt.Errorf("%s: %w", h.url, err)
 	}
 	began := time.Now()
-	response, err := remote.Get(ctx, h.url, h.header, h.credentials)
+	visit := remote.Visit{Header: h.header, Credentials: h.credentials}
+	defer visit.Close()
+	response, err := visit.Get(ctx, h.url)
 	if err != nil {
 		return cheapIfRefused(fmt.Errorf("%s: %w", h.url, err))
 	}
-	defer response.Close()
 	gate.Doing(ctx, "reading the answer of "+h.url.String())
 	if err = h.judge(response); err == nil {
 		return nil

@@ -22,43 +22,82 @@ const (
 	maxFraming = 8 * MaxBody
 )
 
-// A Response is an answer whose body has not been read. Close it.
+// A Response is an answer whose body has not been read.
 type Response struct {
 	Status int
 	Header http.Header
 	Conn   *Conn
 
-	body io.Reader
-	stop func() bool
+	body     io.Reader
+	reusable bool
 }
 
-// Get sends one request on a connection of its own, so that an old connection
-// never vouches for a server that takes no new ones. It follows no redirect.
-// The credentials are used only for https.
-func Get(ctx context.Context, u *URL, header http.Header, c *Credentials) (*Response, error) {
+// A Visit is the requests of one run, to one server. No connection outlives
+// it, so an old one never vouches for a server that takes no new ones. Close it.
+type Visit struct {
+	Header      http.Header
+	Credentials *Credentials // used only for https
+
+	conn *Conn
+	stop func() bool // of the deadline on conn
+	last *Response
+}
+
+// Get sends a request, and ends the previous response. It follows no redirect.
+func (v *Visit) Get(ctx context.Context, u *URL) (*Response, error) {
+	if v.last != nil && v.last.drain() {
+		gate.Doing(ctx, silence(u))
+		// The server may have closed the connection since, which is no fault.
+		if response, err := v.ask(u); err == nil || errors.Is(err, ErrSilent) {
+			return response, err
+		}
+	}
+	v.Close()
+	if err := v.connect(ctx, u); err != nil {
+		return nil, err
+	}
+	return v.ask(u)
+}
+
+func silence(u *URL) string { return fmt.Sprintf("waiting for %s, which %v", u, ErrSilent) }
+
+func (v *Visit) connect(ctx context.Context, u *URL) error {
 	gate.Doing(ctx, "connecting to "+u.String())
 	raw, err := u.Target.Dial(ctx)
 	if err != nil {
+		return err
+	}
+	var credentials *Credentials
+	if u.IsTLS() {
+		credentials = v.Credentials
+	}
+	gate.Doing(ctx, silence(u))
+	if v.conn, err = Secure(ctx, raw, u.Target.Host, credentials, "http/1.1"); err != nil {
+		return err
+	}
+	v.stop = context.AfterFunc(ctx, func() { _ = raw.SetDeadline(time.Unix(1, 0)) })
+	return nil
+}
+
+func (v *Visit) ask(u *URL) (*Response, error) {
+	v.last = &Response{Conn: v.conn}
+	if err := v.last.exchange(newRequest(u, v.Header)); err != nil {
 		return nil, err
 	}
-	if !u.IsTLS() {
-		c = nil
+	return v.last, nil
+}
+
+// Close closes the connection.
+func (v *Visit) Close() {
+	if v.conn != nil {
+		v.stop()
+		_ = v.conn.Close()
 	}
-	gate.Doing(ctx, fmt.Sprintf("waiting for %s, which %v", u, ErrSilent))
-	conn, err := Secure(ctx, raw, u.Target.Host, c, "http/1.1")
-	if err != nil {
-		return nil, err
-	}
-	r := &Response{Conn: conn, stop: context.AfterFunc(ctx, func() { _ = raw.SetDeadline(time.Unix(1, 0)) })}
-	if err := r.exchange(newRequest(u, header)); err != nil {
-		r.Close()
-		return nil, err
-	}
-	return r, nil
+	v.conn, v.last = nil, nil
 }
 
 func newRequest(u *URL, header http.Header) *http.Request {
-	request := &http.Request{Method: http.MethodGet, URL: &u.URL, Host: header.Get("Host"), Close: true,
+	request := &http.Request{Method: http.MethodGet, URL: &u.URL, Host: header.Get("Host"),
 		Header: http.Header{"User-Agent": {"readygate"}, "Accept": {"*/*"}}}
 	if u.User != nil {
 		password, _ := u.User.Password()
@@ -73,10 +112,10 @@ func (r *Response) exchange(request *http.Request) error {
 	_ = request.Write(r.Conn)
 	source := &recorder{LimitedReader: io.LimitedReader{R: r.Conn, N: maxHeaderSize}}
 	for reader := bufio.NewReader(source); r.Status < http.StatusOK && r.Status != http.StatusSwitchingProtocols; {
-		response, err := http.ReadResponse(reader, request) //nolint:bodyclose // Close closes the connection
+		response, err := http.ReadResponse(reader, request) //nolint:bodyclose // the Visit closes the connection
 		switch {
 		case err == nil:
-			r.Status, r.Header, r.body = response.StatusCode, response.Header, response.Body
+			r.Status, r.Header, r.body, r.reusable = response.StatusCode, response.Header, response.Body, !response.Close
 		case source.N == 0:
 			return errors.New("answers with more than 64 KiB of headers, the limit")
 		case source.err != nil && (source.N == maxHeaderSize || isTimeout(source.err)):
@@ -104,10 +143,13 @@ func (r *Response) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// Close closes the connection.
-func (r *Response) Close() {
-	r.stop()
-	_ = r.Conn.Close()
+// drain reports whether the connection is ready for another request.
+func (r *Response) drain() bool {
+	if !r.reusable {
+		return false
+	}
+	_, err := io.CopyN(io.Discard, r.body, MaxBody)
+	return errors.Is(err, io.EOF)
 }
 
 // StatusText returns, say, "404 Not Found", in the standard's words and not the server's.
