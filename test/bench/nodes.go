@@ -1,0 +1,57 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"strconv"
+	"time"
+
+	"readygate/test/bench/score"
+	"readygate/test/fixture"
+)
+
+// onNode starts ./onnode, which is a program of its own because it needs the tag "node".
+func onNode(b *bench, args ...string) *fixture.Process {
+	cmd := exec.Command(b.programs[nodes], args...)
+	cmd.Env = append(os.Environ(), "READYGATE_TEST_BINARY="+b.readygate, "PATH="+os.Getenv("PATH")+":/usr/sbin:/sbin")
+	return fixture.Start(b, cmd)
+}
+
+func seriesOf(b *bench, p *fixture.Process) (series map[string][]float64) {
+	result := p.Wait(b)
+	if result.Code != 0 {
+		b.Fatalf("%s\n%s", result.LastLine(), result.Stderr)
+	}
+	fixture.Must(b, json.Unmarshal([]byte(result.Stdout), &series))
+	return series
+}
+
+func idle(b *bench) {
+	span := pick(b, 10*time.Minute, 15*time.Second)
+	p := onNode(b, "idle", span.String())
+	for !p.Exited() && p.Stderr() == "" { // it says when it has booted
+		time.Sleep(100 * time.Millisecond)
+	}
+	b.aside(func() { <-p.Done() })
+	series := seriesOf(b, p)
+	report := func(what string, unit score.Unit, value float64, targets ...score.Target) {
+		work := fmt.Sprintf("Idle daemon under systemd, the example config, %v: %s", span, what)
+		b.report(score.Row{Work: work, Unit: unit, Ours: score.Figure{Value: value}, Targets: targets})
+	}
+	report("highest RSS", score.MiB, score.Quantile(series["rss"], 1), score.AtMost(28), score.AtMost(30))
+	report("CPU", score.OfACore, score.Quantile(series["cpu"], 1), score.AtMost(0.2))
+	report("growth of RSS from the middle third to the last", score.MiB, score.Growth(series["rss"]), score.AtMost(0.5))
+}
+
+func wholeNode(b *bench) {
+	p := onNode(b, "start", strconv.Itoa(pick(b, 7, 1)))
+	<-p.Done()
+	series := seriesOf(b, p)
+	b.report(score.Row{
+		Work: "A master on systemd: the last key arrives → the scheduler starts", Unit: score.Milliseconds,
+		Ours: score.Median("", series["gates"]), Peers: []score.Figure{score.Median(shellLoop, series["loops"])},
+		Targets: []score.Target{score.Times(1, shellLoop)},
+	})
+}
