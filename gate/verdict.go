@@ -24,6 +24,9 @@ type verdict struct {
 	unanswered *runner
 	// deeper is one that could still turn out to be the root cause of a failure.
 	deeper *runner
+	// suspect is a deeper check that failed on its last run and is slow to answer
+	// again. It is a likelier root cause than step.
+	suspect step
 	// rerun lists the checks that need a run begun after mark.
 	rerun []*runner
 	mark  tick
@@ -45,6 +48,9 @@ func (p *plan) judge(fresh tick, since, now time.Time) verdict {
 		switch r := s.runner; {
 		case !r.answeredAfter(fresh):
 			unanswered, v.unanswered = s, r
+			if v.finding == passing && v.suspect.runner == nil && r.last.failure != "" && now.Sub(since) >= silenceWorthTelling {
+				v.suspect = s
+			}
 		case r.last.final:
 			return verdict{finding: aborted, step: s}
 		case !r.last.passed():
@@ -110,6 +116,8 @@ func (v verdict) span(now time.Time) Span {
 		span = Span{Phase: PhaseSettle, Gate: v.window.gate, Cause: v.unsettled(now)}
 	case v.finding == pending:
 		span.Cause = v.step.silence(now)
+	case v.finding == failing && v.suspect.runner != nil:
+		span = Span{Phase: PhaseCheck, Gate: v.suspect.gate, Check: v.suspect.check, Cause: v.suspect.silence(now)}
 	default:
 		span.Cause = r.last.failure
 	}

@@ -29,6 +29,17 @@ func TestTimeoutComesAtTheDeadlineAndNamesTheDeepestCause(t *testing.T) {
 	})
 }
 
+func TestADeepCheckThatIsSlowToFailAgainIsStillTheCause(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		write := failing("write")
+		top := gateOf("apiserver", failing("healthz"))
+		top.Needs = []gate.Name{"etcd"}
+		r.load(top, gateOf("etcd", write))
+		write.slow(4 * second)
+		r.wait(2*second, "apiserver").ends(gate.TimedOut, 2*second, "no answer for 2s; before that: write is wrong")
+	})
+}
+
 func TestAnOpenGateIsCheckedAgainForEachWait(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		key := passing("key")
