@@ -108,6 +108,7 @@ func TestExecInAContainer(t *testing.T) {
 	n := node.New(t)
 	hold(n, "gates: {open: {checks: [file: /etc/passwd]}, closed: {checks: [file: /run/never]}}\n")
 	n.CopyIn(fixture.Binary(t), "/srv/pod/readygate")
+	n.WriteFile("/srv/pod/dev/termination-log", "", 0o666) // kubelet mounts one into every container
 	n.WriteFile("/srv/pod/script", "#!/bin/sh\n", 0o755)
 	n.Boot()
 	n.AwaitActive(service)

@@ -115,7 +115,9 @@ func (a *app) store(event gate.Event) error {
 
 // inContainer reports whether a directory made here would vanish with the process.
 func inContainer() bool {
-	for _, marker := range []string{"/.dockerenv", "/run/.containerenv"} {
+	// Under containerd, a static pod that starts before the apiserver has only
+	// the last of these files: kubelet cannot know the service's address yet.
+	for _, marker := range []string{"/.dockerenv", "/run/.containerenv", "/dev/termination-log"} {
 		if _, err := os.Stat(marker); err == nil {
 			return true
 		}
