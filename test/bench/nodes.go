@@ -46,7 +46,7 @@ func idle(b *bench) {
 }
 
 func wholeNode(b *bench) {
-	p := onNode(b, "start", strconv.Itoa(pick(b, 7, 1)))
+	p := onNode(b, "start", strconv.Itoa(pick(b, 7, 2)))
 	<-p.Done()
 	series := seriesOf(b, p)
 	b.report(score.Row{

@@ -61,7 +61,7 @@ func (harness) Logf(format string, args ...any)     { fmt.Fprintf(os.Stderr, for
 func hold(n *node.Node, config string) {
 	n.WriteFile("/etc/readygate/config.yaml", config, 0o644)
 	n.InstallReadygate()
-	n.Chroot("readygate", "units", "sync", "--root", "/", "--binary", "/usr/bin/readygate")
+	n.Chroot("readygate", "units", "sync")
 }
 
 func number(t testing.TB, n *node.Node, unit, property string) int64 {

@@ -31,7 +31,7 @@ func TestGrowth(t *testing.T) {
 		want   float64
 	}{
 		"warm-up":  {[]float64{1, 5, 9, 9, 9, 9}, 0},
-		"sawtooth": {[]float64{5, 7, 9, 5, 7, 9, 5}, 0},
+		"sawtooth": {[]float64{1, 1, 1, 5, 7, 9, 7, 9, 5}, 0},
 		"leak":     {[]float64{1, 2, 3, 4, 5, 6}, 2},
 	} {
 		if got := Growth(c.series); got != c.want {
