@@ -13,22 +13,27 @@ import (
 )
 
 const (
+	pingMethod    = "org.freedesktop.DBus.Peer.Ping"
 	privateSocket = "/run/systemd/private"
 	busSocket     = "/run/dbus/system_bus_socket"
 )
 
-// dial connects and subscribes to systemd's signals. Root uses systemd's own
+// dialBest connects and subscribes to systemd's signals. Root uses systemd's own
 // socket, which is there before D-Bus starts and while it restarts.
 //
 // go-systemd's Conn would not do: it drops JobNew, and it reads signals and
 // replies on two connections, so that a reply could overtake the news of a stop.
-func dial(ctx context.Context, signals dbus.SignalHandler) (*dbus.Conn, error) {
+func dialBest(ctx context.Context, signals dbus.SignalHandler) (*dbus.Conn, error) {
 	if os.Geteuid() == 0 {
 		conn, err := dialSocket(ctx, privateSocket, signals, greetSystemd)
 		if !errors.Is(err, os.ErrNotExist) && !errors.Is(err, syscall.EACCES) {
 			return conn, err
 		}
 	}
+	return dialBus(ctx, signals)
+}
+
+func dialBus(ctx context.Context, signals dbus.SignalHandler) (*dbus.Conn, error) {
 	return dialSocket(ctx, busSocket, signals, greetBus)
 }
 
@@ -59,7 +64,7 @@ func dialSocket(ctx context.Context, path string, signals dbus.SignalHandler, gr
 func greetSystemd(ctx context.Context, conn *dbus.Conn) error {
 	for patience := 5 * time.Millisecond; ; patience *= 2 {
 		attempt, cancel := context.WithTimeout(ctx, patience)
-		err := conn.Object(busName, managerPath).CallWithContext(attempt, "org.freedesktop.DBus.Peer.Ping", 0).Err
+		err := conn.Object(busName, managerPath).CallWithContext(attempt, pingMethod, 0).Err
 		cancel()
 		if !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
 			return err

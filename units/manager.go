@@ -34,6 +34,8 @@ var (
 // A Manager talks to the system's systemd. It is connected only while a call is
 // in progress, since systemd tells a connection about every unit of the host.
 type Manager struct {
+	dial    func(context.Context, dbus.SignalHandler) (*dbus.Conn, error)
+	witness *Manager      // always on D-Bus, and has none itself; see watchStops
 	dialing chan struct{} // held by the one goroutine that connects
 
 	mu      sync.Mutex // guards the rest
@@ -45,11 +47,20 @@ type Manager struct {
 
 // NewManager returns a Manager that has not connected yet.
 func NewManager() *Manager {
-	return &Manager{dialing: make(chan struct{}, 1), watches: map[*watch]struct{}{}}
+	m := newManager(dialBest)
+	m.witness = newManager(dialBus)
+	return m
+}
+
+func newManager(dial func(context.Context, dbus.SignalHandler) (*dbus.Conn, error)) *Manager {
+	return &Manager{dial: dial, dialing: make(chan struct{}, 1), watches: map[*watch]struct{}{}}
 }
 
 // Close ends the calls in progress and fails later ones.
 func (m *Manager) Close() {
+	if m.witness != nil {
+		m.witness.Close()
+	}
 	m.mu.Lock()
 	m.closed = true
 	conn := m.conn
@@ -104,7 +115,7 @@ func (m *Manager) connection(ctx context.Context) (*dbus.Conn, error) {
 	if _, err := os.Stat("/run/systemd/system"); err != nil { // the test of sd_booted(3)
 		return nil, ErrNoSystemd
 	}
-	conn, err := dial(ctx, dispatcher{m})
+	conn, err := m.dial(ctx, dispatcher{m})
 	if err != nil {
 		return nil, err
 	}

@@ -30,7 +30,9 @@ func (m *Manager) ReleaseLate(ctx context.Context, r Refusal, awaitOpen func(con
 			f.refusal.Dependents = append(f.refusal.Dependents, unit)
 		}
 	}
-	f.watch = m.watch(append([]gate.Unit{r.Unit}, r.Dependents...)...)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	f.watch = m.watchStops(ctx, append([]gate.Unit{r.Unit}, r.Dependents...)...)
 	defer f.watch.close()
 	defer f.gates.forget()
 	for {

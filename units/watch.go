@@ -3,6 +3,7 @@ package units
 import (
 	"context"
 	"sync"
+	"time"
 
 	"github.com/godbus/dbus/v5"
 
@@ -13,6 +14,7 @@ import (
 type watch struct {
 	changed chan struct{} // something may have changed: read the state again
 	close   func()
+	witness *watch // of the same units on a second connection, or nil
 
 	mu    sync.Mutex // guards units
 	units map[dbus.ObjectPath]*jobTrace
@@ -87,7 +89,35 @@ func (m *Manager) watch(units ...gate.Unit) *watch {
 	return w
 }
 
+// watchStops is watch for as long as ctx lasts, with a second ear on D-Bus.
+// systemd drops its own socket's clients when it re-executes, and D-Bus drops
+// its clients when it restarts; a stop made just then is heard on the other.
+func (m *Manager) watchStops(ctx context.Context, units ...gate.Unit) *watch {
+	const noBusPause = time.Minute
+	w := m.watch(units...)
+	w.witness = m.witness.watch(units...)
+	go func() {
+		defer w.witness.close()
+		for ctx.Err() == nil {
+			var retry <-chan time.Time
+			if m.witness.call(ctx, managerPath, pingMethod).Err != nil { // connects, if need be
+				retry = time.After(noBusPause)
+			}
+			select {
+			case <-w.witness.changed:
+				w.wake()
+			case <-retry:
+			case <-ctx.Done():
+			}
+		}
+	}()
+	return w
+}
+
 func (w *watch) add(unit gate.Unit) {
+	if w.witness != nil {
+		w.witness.add(unit)
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if path := unitPath(unit); w.units[path] == nil {
@@ -100,7 +130,7 @@ func (w *watch) sawStop(unit gate.Unit) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	trace := w.units[unitPath(unit)]
-	return trace != nil && trace.stopped
+	return trace != nil && trace.stopped || w.witness != nil && w.witness.sawStop(unit)
 }
 
 func (w *watch) wake() {
