@@ -125,7 +125,7 @@ func (d *daemon) serve(listener *net.UnixListener) error {
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(api.Limit(listener)) }()
 	go d.serveMetrics()
-	go d.followUp()
+	d.startFollowUp()
 	go d.feedWatchdog()
 	go d.doChores()
 	notify.Send(notify.Ready, d.statusLine())

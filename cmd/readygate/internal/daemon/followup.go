@@ -17,6 +17,19 @@ import (
 // lacks, or a systemd that failed, again.
 const followRetry = 2 * time.Second
 
+// startFollowUp returns once the units that were refused earlier are watched, so
+// that a stop made after the daemon has reported ready is seen.
+func (d *daemon) startFollowUp() {
+	var watched []<-chan struct{}
+	for _, refusal := range d.recorder.Ledger().Refused {
+		watched = append(watched, d.unwatched.add(refusal.Event.ID))
+	}
+	go d.followUp()
+	for _, done := range watched {
+		<-done
+	}
+}
+
 // followUp keeps one goroutine on each unmet timeout and each refused unit in
 // the ledger. All that they know comes from the record, so it makes no
 // difference whether this daemon, an earlier one or none saw the wait.
@@ -130,8 +143,8 @@ func (d *daemon) releaseLate(ctx context.Context, r history.Refusal) {
 	}
 }
 
-// unwatchedRefusals are those whose waits are still running, and are kept
-// until the daemon listens to systemd: the stop in "systemctl start x ||
+// unwatchedRefusals lets a refused wait, or the daemon's start, be kept from
+// ending until the daemon listens to systemd: the stop in "systemctl start x ||
 // systemctl stop x" would otherwise come before that, and be missed.
 type unwatchedRefusals struct {
 	mu      sync.Mutex
