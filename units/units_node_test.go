@@ -30,6 +30,7 @@ func TestManager(t *testing.T) {
 		t.Run("queue", testQueuedBehind)
 		t.Run("jobs", testTellsAStopFromOtherJobs)
 		t.Run("unloaded", testWatchesAnUnloadedUnit)
+		t.Run("backlog", testIgnoresAStopFromBeforeTheRefusal)
 		t.Run("close", testCloseAndCancel)
 	case "nobody":
 		testOverTheBus(t)
@@ -235,6 +236,31 @@ func testWatchesAnUnloadedUnit(t *testing.T) {
 	systemctl(t, "stop", unit)
 	if read(); before || !w.sawStop(unit) {
 		t.Errorf("saw a stop: %v before it, %v after it", before, w.sawStop(unit))
+	}
+}
+
+// A daemon that was paused reads old signals only after it has begun to follow a refusal.
+func testIgnoresAStopFromBeforeTheRefusal(t *testing.T) {
+	const unit = "backlog.service"
+	ctx, m := install(t, map[gate.Unit]string{unit: held})
+	defer m.use()()
+	_, err := m.state(ctx, unit)
+	fixture.Must(t, err)
+	// The connection's reader blocks at this watch, and so falls behind.
+	jam := m.watch(unit)
+	jam.mu.Lock()
+	begin(t, unit)
+	systemctl(t, "stop", unit)
+	refusal := Refusal{Unit: unit, Invocation: begin(t, unit), At: monotonicNow()}
+	finish(t, unit, 124)
+	awaitShow(t, unit, "ActiveState", "failed")
+	var outcome Outcome
+	result := blocked(t, func() error {
+		return m.ReleaseLate(ctx, refusal, func(context.Context) error { return nil }, func(o Outcome) { outcome = o })
+	})
+	jam.mu.Unlock()
+	if wantErr(t, <-result, nil); !outcome.Started {
+		t.Errorf("not started: %s", outcome.Reason)
 	}
 }
 

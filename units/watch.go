@@ -133,6 +133,14 @@ func (w *watch) sawStop(unit gate.Unit) bool {
 	return trace != nil && trace.stopped || w.witness != nil && w.witness.sawStop(unit)
 }
 
+func (w *watch) forgetStops() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, trace := range w.units {
+		trace.stopped = false
+	}
+}
+
 func (w *watch) wake() {
 	select {
 	case w.changed <- struct{}{}:
