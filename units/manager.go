@@ -19,7 +19,8 @@ const (
 	managerInterface                 = busName + ".Manager"
 	propsInterface                   = "org.freedesktop.DBus.Properties"
 
-	callTimeout   = 10 * time.Second
+	// CallTimeout bounds a question to systemd, which is away during a daemon-reexec.
+	CallTimeout   = 10 * time.Second
 	reloadTimeout = 90 * time.Second // generators alone may take that long
 )
 
@@ -133,7 +134,7 @@ func (m *Manager) connection(ctx context.Context) (*dbus.Conn, error) {
 }
 
 func (m *Manager) call(ctx context.Context, path dbus.ObjectPath, method string, args ...any) *dbus.Call {
-	return m.callWithin(ctx, callTimeout, path, method, args...)
+	return m.callWithin(ctx, CallTimeout, path, method, args...)
 }
 
 // callWithin repeats a call while systemd is away, as during daemon-reexec, so

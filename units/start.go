@@ -18,7 +18,7 @@ var ErrEnded = errors.New("the unit's start ended before its main process began"
 // running start does, nearest first.
 func (m *Manager) QueuedBehind(ctx context.Context, unit gate.Unit) ([]gate.Unit, error) {
 	defer m.use()()
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := context.WithTimeout(ctx, CallTimeout)
 	defer cancel()
 	var jobs []struct {
 		ID                uint32

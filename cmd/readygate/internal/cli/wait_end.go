@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -73,12 +74,12 @@ func (w *wait) event(result gate.Result, took time.Duration) gate.Event {
 		event.Wait.OneOff, event.Wait.Checks = w.oneOff.Name, fingerprint(w.oneOff.Checks)
 	}
 	// Only now, while the unit's start is still running, can its dependents be seen.
-	if result.Outcome != gate.Passed && w.invocation != "" {
-		ctx, cancel := context.WithTimeout(context.Background(), systemdPatience)
-		defer cancel()
+	// Waiting for a systemd that is away costs nothing: it could not act on our
+	// exit either. For a user without root, the daemon asks.
+	if result.Outcome != gate.Passed && w.invocation != "" && os.Geteuid() == 0 {
 		systemd := units.NewManager()
 		defer systemd.Close()
-		event.Wait.Dependents, _ = systemd.QueuedBehind(ctx, w.opts.unit) // without them the unit itself is still released
+		event.Wait.Dependents, _ = systemd.QueuedBehind(context.Background(), w.opts.unit) // without them the unit itself is still released
 	}
 	return event
 }

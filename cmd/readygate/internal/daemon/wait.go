@@ -9,6 +9,7 @@ import (
 
 	"readygate/gate"
 	"readygate/gate/api"
+	"readygate/units"
 )
 
 // clientGrace is how long a client has to report its own failure before the daemon does.
@@ -76,6 +77,8 @@ func (d *daemon) recordWait(event gate.Event, heard bool, peer api.Peer) {
 	case event.Type == gate.WaitPassed && heard:
 		d.recorder.Record(event)
 	case event.Type == gate.WaitPassed || d.ctx.Err() != nil:
+	case event.Type == gate.WaitTimedOut && heard && event.Wait.Invocation != "":
+		d.recorder.Expect(event, clientGrace+units.CallTimeout, nil) // it first asks systemd for the dependents
 	case event.Type == gate.WaitTimedOut && heard:
 		d.recorder.Expect(event, clientGrace, nil)
 	default:
