@@ -16,6 +16,8 @@ const (
 	backlog = 8192
 	// remembered is how many recent events are told from their copies.
 	remembered = 2 * backlog
+	// maxReportAge is how far back a client may date its event. The watchdog ends a daemon that is paused for longer.
+	maxReportAge = time.Minute
 )
 
 // errBacklog is the fate of an event for which the disk is too far behind.
@@ -82,6 +84,18 @@ func (r *Recorder) Record(event gate.Event) <-chan error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.record(boot.Stamp(event))
+}
+
+// RecordReported is Record for another process's event, which may have lain in
+// the socket of a paused daemon. It keeps its time if that is recent.
+func (r *Recorder) RecordReported(event gate.Event) <-chan error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	stamped := boot.Stamp(event)
+	if age := stamped.Uptime - event.Uptime; event.Boot == stamped.Boot && 0 < age && age <= maxReportAge {
+		stamped.Time, stamped.Uptime = stamped.Time.Add(-age), event.Uptime
+	}
+	return r.record(stamped)
 }
 
 func (r *Recorder) record(event gate.Event) <-chan error {

@@ -62,7 +62,7 @@ func (d *daemon) Record(ctx context.Context, peer api.Peer, event gate.Event) ap
 			d.unwatched.settle(event.ID)
 		}()
 	}
-	stored := d.recorder.Record(event)
+	stored := d.recorder.RecordReported(event)
 	if event.Type == gate.WaitPassed { // its client is holding up a start
 		return api.Receipt{}
 	}

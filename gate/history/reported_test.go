@@ -1,0 +1,21 @@
+package history
+
+import (
+	"testing"
+	"time"
+
+	"readygate/gate"
+	"readygate/gate/boot"
+)
+
+func TestReportedEventKeepsOnlyARecentTime(t *testing.T) {
+	var got gate.Event
+	r := NewRecorder(t.Context(), NewStore(t.TempDir(), t.TempDir()).Disk(), Listeners{OnEvent: func(e gate.Event, _ bool) { got = e }})
+	for age, kept := range map[time.Duration]bool{time.Second: true, 2 * maxReportAge: false, -time.Hour: false} {
+		event := boot.Stamp(gate.Event{Type: gate.FallbackTaken})
+		event.Uptime -= age
+		if err := <-r.RecordReported(event); err != nil || (got.Uptime == event.Uptime) != kept {
+			t.Errorf("an event %v old: uptime %v became %v (%v)", age, event.Uptime, got.Uptime, err)
+		}
+	}
+}
