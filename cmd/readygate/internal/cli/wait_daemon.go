@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"sync"
 	"time"
 
@@ -138,6 +139,11 @@ func (w *wait) fallBack(cause error) (daemonMayReturn bool, err error) {
 	if _, err := w.load(); err != nil {
 		if refusal, ok := errors.AsType[*api.RefusalError](cause); ok && refusal.Code == api.UnknownGate && w.progress.cause().Cause == "" {
 			return false, &gate.UnknownGateError{Name: refusal.Gate, Known: refusal.Known}
+		}
+		// The daemon may have a config that this user cannot read, such as the last good one.
+		if reason == gate.DaemonSilent && w.local.noConfig && os.Geteuid() != 0 && !w.opts.once && w.progress.cause().Cause == "" {
+			w.setTimeout(gate.DefaultTimeout)
+			w.progress.note(gate.Span{Phase: gate.PhaseCheck, Gate: w.gates[0], Cause: text})
 		}
 		if w.progress.cause().Cause == "" {
 			return false, err

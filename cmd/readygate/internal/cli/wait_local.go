@@ -22,9 +22,10 @@ const (
 
 // localGates is the engine of a wait that runs its own checks.
 type localGates struct {
-	engine *gate.Engine
-	notes  []gate.Event // the fallbacks that loading took, until they are announced
-	err    error
+	engine   *gate.Engine
+	notes    []gate.Event // the fallbacks that loading took, until they are announced
+	err      error
+	noConfig bool // there is none that this process can use
 }
 
 // load makes the engine, once. It runs no check yet.
@@ -46,7 +47,7 @@ func (w *wait) loadGates(local *localGates) error {
 	if len(w.gates) > 0 {
 		cfg, err := w.paths.LoadOrLastGood()
 		if cfg == nil {
-			refused = err
+			refused, local.noConfig = err, true
 		} else if gates = cfg.Gates; err != nil {
 			local.notes = append(local.notes, w.fallback(gate.LastGoodConfig, "using the last good config: "+err.Error()))
 		}
@@ -127,12 +128,12 @@ func (w *wait) followBypasses(ctx context.Context, engine *gate.Engine, first ti
 	}
 }
 
-// outwait serves a wait that was under way when the daemon went, and whose
+// outwait serves a wait whose daemon has gone or is silent, and whose
 // gates this process cannot load. It must not turn into a usage error that
 // leaves no record: it holds out for the daemon until the deadline.
 func (w *wait) outwait(ctx context.Context, cannotLoad error) gate.Result {
 	span := w.progress.cause()
-	span.Cause = gate.OneLine("the daemon no longer runs this wait, and this process cannot (" + cannotLoad.Error() + "); last seen: " + span.Cause)
+	span.Cause = gate.OneLine("the daemon is not running this wait, and this process cannot (" + cannotLoad.Error() + "); last seen: " + span.Cause)
 	for w.left() > 0 {
 		w.progress.note(span)
 		select {
