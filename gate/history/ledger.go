@@ -153,6 +153,12 @@ func (l *Ledger) addRefusal(event gate.Event) {
 	}
 	dependents := slices.Concat(l.Refused[event.Unit].Dependents, event.Wait.Dependents)
 	slices.Sort(dependents)
+	// One that went straight to the disk may be read after a later one came through the socket.
+	if known := l.Refused[event.Unit]; known.Event.Uptime > event.Uptime {
+		known.Dependents = slices.Compact(dependents)
+		l.Refused[event.Unit] = known
+		return
+	}
 	l.Refused[event.Unit] = Refusal{Event: event, Dependents: slices.Compact(dependents)}
 }
 

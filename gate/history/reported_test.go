@@ -19,3 +19,13 @@ func TestReportedEventKeepsOnlyARecentTime(t *testing.T) {
 		}
 	}
 }
+
+func TestRefusalReadLateDoesNotReplaceALaterOne(t *testing.T) {
+	refusal := func(id gate.EventID, at time.Duration) gate.Event {
+		return gate.Event{ID: id, Type: gate.WaitTimedOut, Uptime: at, Unit: "a.service", Wait: &gate.WaitRecord{Invocation: string(id)}}
+	}
+	ledger := NewLedger([]gate.Event{refusal("later", 2), refusal("earlier", 1)})
+	if got := ledger.Refused["a.service"].Event.ID; got != "later" {
+		t.Errorf("the unit's refusal is the %s one", got)
+	}
+}
