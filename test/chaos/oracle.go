@@ -53,7 +53,9 @@ const (
 	causeLine = "readygate: cause: "
 
 	saysUnrecorded = "cannot record this timeout"
-	saysNoTurn     = "without a turn"
+	// A user without root cannot read the last good config.
+	saysHelpless = "the daemon is not running this wait, and this process cannot"
+	saysNoTurn   = "without a turn"
 )
 
 // judge returns one finding for each question that the observations raise.
@@ -143,6 +145,8 @@ func (o *observations) judgeReport(w wait) (verdict, string) {
 		return broken, "its last line is not a cause"
 	case records > 1, records == 0 && !strings.Contains(w.stderr, saysUnrecorded):
 		return broken, fmt.Sprintf("it is on the record %d times", records)
+	case strings.HasPrefix(cause, saysHelpless):
+		return excused, "it said that it could not check"
 	case !strings.Contains(cause, w.subject) && w.truth.longestPossible(w.span) == 0:
 		return broken, "its cause does not mention " + w.subject
 	case !strings.Contains(cause, w.subject):

@@ -243,10 +243,14 @@ func (m *master) heldLane(name string, dependents ...string) lane {
 		m.writeUnit(units[i+1], fmt.Sprintf("Requires=%[1]s\nAfter=%[1]s", units[i]), "ExecStart=witness run")
 	}
 	play := func(random dice) {
-		late, delay, linger := !random.oneIn(3), random.seconds(0, 2), random.seconds(0.2, 1.5)
+		late, retry, delay, linger := !random.oneIn(3), random.oneIn(3), random.seconds(0, 2), random.seconds(0.2, 1.5)
 		m.order(units, func(offsets []int) {
 			if late {
 				m.awaitMark(units[0], offsets[0], "ended", "ran")
+			}
+			if late && retry { // as an impatient operator does
+				m.systemctl("start", "--no-block", units[len(units)-1])
+				time.Sleep(heldTimeout)
 			}
 			time.Sleep(delay)
 			file.set(true)
