@@ -48,7 +48,7 @@ func (a *app) loadUnder(root rootDir) (*config.Config, error) {
 	if !a.configGiven || root.has(path) {
 		path = string(root) + path
 	}
-	cfg, err := setup.Loader(string(root)).Load(path)
+	cfg, err := setup.LoadUnder(string(root), path)
 	if err != nil {
 		return nil, badConfig(err)
 	}

@@ -41,11 +41,14 @@ var errBlank = errors.New(`is empty; for no gates, write "gates: {}"`)
 func IsAbsent(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, errBlank) }
 
 // Load reads the config on disk.
-func (p Paths) Load() (*config.Config, error) {
+func (p Paths) Load() (*config.Config, error) { return LoadUnder("", p.Config) }
+
+// LoadUnder reads the config at path for the node whose files are under root.
+func LoadUnder(root, path string) (*config.Config, error) {
 	// Long enough for the largest config on a busy machine, yet an end to a dead disk.
-	cfg, err := disk.Within(5*DiskPatience, p.Config, func() (*config.Config, error) { return Loader("").Load(p.Config) })
+	cfg, err := disk.Within(5*DiskPatience, path, func() (*config.Config, error) { return Loader(root).Load(path) })
 	if err == nil && !slices.ContainsFunc(cfg.Sources.Files, hasText) {
-		return nil, fmt.Errorf("%s %w", p.Config, errBlank)
+		return nil, fmt.Errorf("%s %w", path, errBlank)
 	}
 	return cfg, err
 }
