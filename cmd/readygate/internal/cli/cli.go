@@ -67,6 +67,9 @@ func (a *app) dispatch(args []string) error {
 	}
 	flags, run := cmd.flagSet()
 	given := definePaths(flags)
+	if err := checkValuesGiven(flags, args); err != nil {
+		return err
+	}
 	if err := flags.Parse(args); errors.Is(err, pflag.ErrHelp) {
 		cmd.writeHelp(a.stdout)
 		return nil
@@ -163,9 +166,9 @@ func suggest[T ~string](word T, valid []T, what string) string {
 func definePaths(flags *pflag.FlagSet) *setup.Paths {
 	var given setup.Paths
 	d := setup.Defaults()
-	flags.StringVar(&given.Config, "config", "", "the config `FILE`, read with conf.d/*.yaml beside it (default "+d.Config+", or READYGATE_CONFIG)")
-	flags.StringVar(&given.RuntimeDir, "runtime-dir", "", "the `DIR` of the socket and the bypasses (default "+d.RuntimeDir+", or READYGATE_RUNTIME_DIR)")
-	flags.StringVar(&given.StateDir, "state-dir", "", "the `DIR` of the history and the last good config (default "+d.StateDir+", or READYGATE_STATE_DIR)")
+	parsedVar(flags, &given.Config, "config", parsePath, "the config `FILE`, read with conf.d/*.yaml beside it (default "+d.Config+", or READYGATE_CONFIG)")
+	parsedVar(flags, &given.RuntimeDir, "runtime-dir", parsePath, "the `DIR` of the socket and the bypasses (default "+d.RuntimeDir+", or READYGATE_RUNTIME_DIR)")
+	parsedVar(flags, &given.StateDir, "state-dir", parsePath, "the `DIR` of the history and the last good config (default "+d.StateDir+", or READYGATE_STATE_DIR)")
 	return &given
 }
 

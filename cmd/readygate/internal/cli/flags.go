@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -30,6 +31,26 @@ func durationVar(flags *pflag.FlagSet, target *time.Duration, name, usage string
 	parsedVar(flags, target, name, option.ParseDuration, usage)
 }
 
+// parsePath refuses what an unset variable leaves, which must not stand for the default.
+func parsePath(text string) (string, error) {
+	if text == "" {
+		return "", errors.New("the path is empty")
+	}
+	return text, nil
+}
+
+// checkValuesGiven keeps a flag from taking the next one as its value, as in
+// "--file $UNSET --once", which would wait for a file called --once.
+func checkValuesGiven(flags *pflag.FlagSet, args []string) error {
+	for i := 0; i+1 < len(args) && args[i] != "--"; i++ {
+		name, isFlag := strings.CutPrefix(args[i], "--")
+		if f := flags.Lookup(name); isFlag && f != nil && f.NoOptDefVal == "" && strings.HasPrefix(args[i+1], "--") {
+			return usagef("--%s needs a value, but got the flag %s; if that is its value, write --%[1]s=VALUE", f.Name, option.Quote(args[i+1]))
+		}
+	}
+	return nil
+}
+
 // parseGates reads gate names, given apart or with commas, each once.
 func parseGates(args []string) ([]gate.Name, error) {
 	var names []gate.Name
@@ -38,7 +59,7 @@ func parseGates(args []string) ([]gate.Name, error) {
 			name, err := parseName(word)
 			if err != nil {
 				if strings.HasPrefix(word, "/") {
-					return nil, usagef("%s is not a gate's name; to wait for a file, use --file", option.Quote(word))
+					return nil, usagef("%s is not a gate's name; to wait for a file, use --file, and quote a glob", option.Quote(word))
 				}
 				return nil, usagef("%v", err)
 			}

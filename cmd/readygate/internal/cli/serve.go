@@ -40,7 +40,11 @@ func (a *app) serve(listen, webConfig string) error {
 	if listen == "off" || listen == "none" {
 		listen = ""
 	}
-	if _, _, err := net.SplitHostPort(listen); listen != "" && err != nil {
+	_, port, err := net.SplitHostPort(listen)
+	if err == nil {
+		_, err = net.LookupPort("tcp", port)
+	}
+	if listen != "" && err != nil {
 		return usagef("--metrics-listen wants HOST:PORT, :PORT or \"off\": %v", err)
 	}
 	// Go exits 2 after a panic or the watchdog's SIGABRT. That is the code of a
@@ -49,7 +53,7 @@ func (a *app) serve(listen, webConfig string) error {
 	reloads := make(chan os.Signal, 1)
 	signal.Notify(reloads, syscall.SIGHUP)
 	surviveClosedPipes()
-	err := daemon.Run(untilSignal(syscall.SIGTERM, syscall.SIGINT), daemon.Options{
+	err = daemon.Run(untilSignal(syscall.SIGTERM, syscall.SIGINT), daemon.Options{
 		Paths: a.paths, MetricsListen: listen, WebConfigFile: webConfig, Version: versionText(), Stderr: a.stderr, Reloads: reloads,
 	})
 	if _, ok := errors.AsType[*daemon.ConfigError](err); ok {
