@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"syscall"
 
 	"github.com/spf13/pflag"
@@ -54,11 +55,16 @@ readygate exec --cert '{path: /pki/etcd.crt, key: /pki/etcd.key}' -- chown etcd:
 // late because that may be among the things that were awaited.
 func become(argv []string) error {
 	path, err := exec.LookPath(argv[0])
-	if err == nil || errors.Is(err, exec.ErrDot) {
-		err = syscall.Exec(path, argv, os.Environ())
-		if errors.Is(err, fs.ErrNotExist) { // of a file that has just been found
-			return &exitError{code: exitNotFound, message: fmt.Sprintf(
-				"cannot run %s: it exists, but its dynamic loader or #! interpreter does not", option.Quote(path))}
+	switch {
+	case err == nil || errors.Is(err, exec.ErrDot):
+		if err = syscall.Exec(path, argv, os.Environ()); errors.Is(err, fs.ErrNotExist) {
+			err = errors.New("its interpreter or loader does not exist")
+		}
+	case errors.Is(err, exec.ErrNotFound) && argv[0] != "":
+		for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
+			if info, statErr := os.Stat(filepath.Join(dir, argv[0])); statErr == nil && !info.IsDir() {
+				err = fs.ErrPermission // it is there, but not executable
+			}
 		}
 	}
 	code := exitCannotRun
