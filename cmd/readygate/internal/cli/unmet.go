@@ -22,6 +22,9 @@ func (a *app) showUnmet(names []gate.Name, asJSON bool) error {
 		}
 	}
 	if len(names) > 0 {
+		if err := a.checkNamesKnown(ctx, names, unmet); err != nil {
+			return err
+		}
 		unmet = slices.DeleteFunc(unmet, func(timeout gate.Event) bool { return !concerns(timeout, names) })
 	}
 	status := api.Status{Gates: []gate.Status{}, Unmet: append([]gate.Event{}, unmet...)}
@@ -42,6 +45,31 @@ func (a *app) showUnmet(names []gate.Name, asJSON bool) error {
 		return exitWith(exitClosed)
 	}
 	return err
+}
+
+// checkNamesKnown refuses a name that is neither a gate's nor on this boot's
+// record, as a one-off's is: misspelt, it would report that all is well.
+func (a *app) checkNamesKnown(ctx context.Context, names []gate.Name, unmet []gate.Event) error {
+	var known []gate.Name
+	if cfg, _ := a.paths.LoadOrLastGood(); cfg != nil { // one-offs need no config
+		for _, g := range cfg.Gates {
+			known = append(known, g.Name)
+		}
+	}
+	events, _, _ := a.readHistory(boot.ID()) // a name that cannot be found is refused
+	for _, event := range slices.Concat(events, unmet) {
+		known = append(known, event.Gates...)
+	}
+	slices.Sort(known)
+	for _, name := range names {
+		if name == gate.Adhoc || slices.Contains(known, name) {
+			continue
+		}
+		if _, err := a.daemon().Status(ctx, api.StatusRequest{Gates: []gate.Name{name}}); err != nil {
+			return &gate.UnknownGateError{Name: name, Known: slices.Compact(known)}
+		}
+	}
+	return nil
 }
 
 func writeUnmet(w io.Writer, unmet []gate.Event) error {
