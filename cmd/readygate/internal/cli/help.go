@@ -71,9 +71,30 @@ func (c command) writeHelp(w io.Writer) {
 	}
 	fmt.Fprintf(w, "\nExamples:\n%s\n", indent(c.examples))
 	if flags, _ := c.flagSet(); flags.HasFlags() {
-		fmt.Fprintf(w, "\nFlags:\n%s", flags.FlagUsagesWrapped(helpWidth))
+		fmt.Fprintf(w, "\nFlags:\n%s", flagTable(flags))
 	}
-	fmt.Fprintf(w, "\nFlags of every command:\n%s", pathFlags().FlagUsagesWrapped(helpWidth))
+	fmt.Fprintf(w, "\nFlags of every command:\n%s", flagTable(pathFlags()))
+}
+
+// flagTable lists flags as the man page does, in two columns.
+func flagTable(flags *pflag.FlagSet) string {
+	docs, column := describeFlags(flags), 0
+	for _, f := range docs {
+		column = max(column, len(f.String())+4)
+	}
+	var table strings.Builder
+	for _, f := range docs {
+		line := fmt.Sprintf("%-*s", column, "  "+f.String())
+		for word := range strings.FieldsSeq(f.text) {
+			if len(line)+1+len(word) > helpWidth {
+				fmt.Fprintln(&table, line)
+				line = strings.Repeat(" ", column)
+			}
+			line += " " + word
+		}
+		fmt.Fprintln(&table, line)
+	}
+	return table.String()
 }
 
 func indent(text string) string { return "  " + strings.ReplaceAll(text, "\n", "\n  ") }
@@ -91,6 +112,9 @@ func describeFlags(flags *pflag.FlagSet) []flagDoc {
 		value, text := pflag.UnquoteUsage(f)
 		if f.Value.Type() == "string" && f.DefValue != "" {
 			text += " (default " + f.DefValue + ")"
+		}
+		if f.Shorthand != "" {
+			text += "; also -" + f.Shorthand
 		}
 		docs = append(docs, flagDoc{name: f.Name, value: value, text: text})
 	})
