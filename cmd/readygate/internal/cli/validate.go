@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/spf13/pflag"
 
@@ -35,6 +36,9 @@ readygate validate --root /mnt/image --cloud-init user-data`,
 			strict := flags.Bool("strict", false, "exit 2 for warnings too")
 			binary := defineBinary(flags)
 			return func(a *app, args []string) error {
+				if !flags.Changed("config") && slices.ContainsFunc(args, func(path string) bool { return !isUserData(path) }) {
+					a.configGiven = false // an argument comes before READYGATE_CONFIG
+				}
 				for _, path := range args {
 					if isUserData(path) {
 						*userData = append(*userData, path)
