@@ -23,6 +23,9 @@ const (
 // errSilent means that the daemon took the connection and then said nothing.
 var errSilent = errors.New("the daemon does not answer")
 
+// errStale means that a pass lay unread while this process was stopped.
+var errStale = errors.New("its answer is too old")
+
 // askDaemon has the daemon run the wait, and follows it through restarts.
 func (w *wait) askDaemon(ctx context.Context) (gate.Result, error) {
 	var lostAt time.Time
@@ -61,6 +64,13 @@ func (w *wait) follow(ctx context.Context) (result gate.Result, heard bool, err 
 	var mu sync.Mutex // between the listener and the alarm; guards w
 	var alarm *time.Timer
 	last, over := time.Now(), false
+	// A silence well past the alarm was this process's own, as after ^Z.
+	var resumed time.Time
+	noteOwnPause := func() {
+		if time.Since(last) > w.patience(last, heard)+api.Heartbeat {
+			last, resumed = time.Now(), time.Now()
+		}
+	}
 	mu.Lock()
 	alarm = time.AfterFunc(leastPatience, func() {
 		mu.Lock()
@@ -68,6 +78,7 @@ func (w *wait) follow(ctx context.Context) (result gate.Result, heard bool, err 
 		if over {
 			return
 		}
+		noteOwnPause()
 		if w.timeout == 0 { // the gates' own may be short
 			w.learnTimeout()
 		}
@@ -82,6 +93,7 @@ func (w *wait) follow(ctx context.Context) (result gate.Result, heard bool, err 
 	err = w.daemon().Wait(ctx, req, func(message api.WaitMessage) {
 		mu.Lock()
 		defer mu.Unlock()
+		noteOwnPause()
 		last, heard = time.Now(), true
 		w.setTimeout(message.Timeout)
 		alarm.Reset(w.patience(last, true))
@@ -101,6 +113,8 @@ func (w *wait) follow(ctx context.Context) (result gate.Result, heard bool, err 
 	alarm.Stop()
 	if err != nil && errors.Is(context.Cause(ctx), errSilent) {
 		err = errSilent
+	} else if result.Outcome == gate.Passed && time.Since(resumed) < api.Heartbeat {
+		err = errStale // so the daemon is asked again
 	}
 	return result, heard, err
 }

@@ -7,18 +7,14 @@ import (
 	"slices"
 	"time"
 
+	"readygate/cmd/readygate/internal/setup"
 	"readygate/gate"
 	"readygate/gate/bypass"
 	"readygate/probes/watch"
 )
 
-const (
-	// bypassPoll is how soon a wait with no daemon notices a bypass.
-	bypassPoll = time.Second
-	// leastLook is given to the checks even past the deadline, which a silent
-	// daemon may have used up, so that the wait can name its cause.
-	leastLook = 250 * time.Millisecond
-)
+// bypassPoll is how soon a wait with no daemon notices a bypass.
+const bypassPoll = time.Second
 
 // localGates is the engine of a wait that runs its own checks.
 type localGates struct {
@@ -110,7 +106,7 @@ func (w *wait) checkHere(ctx context.Context) (gate.Result, error) {
 		go w.followBypasses(ctx, engine, w.readBypasses(engine))
 	}
 	return engine.Wait(ctx, gate.Request{
-		Gates: w.names(), Timeout: max(w.left(), min(leastLook, w.timeout)), StableFor: w.opts.stableFor,
+		Gates: w.names(), Timeout: max(w.left(), min(setup.LeastLook, w.timeout)), StableFor: w.opts.stableFor,
 		Once: w.opts.once, Progress: w.progress.note,
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"readygate/cmd/readygate/internal/setup"
 	"readygate/gate"
 	"readygate/gate/api"
 	"readygate/units"
@@ -48,7 +49,8 @@ func (d *daemon) Wait(ctx context.Context, peer api.Peer, req api.WaitRequest, s
 
 	listed := d.waits.add(req, began)
 	request := gate.Request{
-		Gates: req.Gates, Timeout: req.Timeout - time.Since(began), StableFor: req.StableFor, Once: req.Once, Queue: queue,
+		Gates: req.Gates, Timeout: max(req.Timeout-time.Since(began), min(setup.LeastLook, req.Timeout)),
+		StableFor: req.StableFor, Once: req.Once, Queue: queue,
 		Progress: func(span gate.Span) {
 			d.waits.note(listed, span.Cause)
 			_ = send(api.WaitMessage{Progress: &span}) // a failure ends ctx

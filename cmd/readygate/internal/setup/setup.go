@@ -18,6 +18,10 @@ import (
 // DiskPatience is how long the config or the state directory may take to answer.
 const DiskPatience = 2 * time.Second
 
+// LeastLook is given to the checks even past a wait's deadline, which a silent
+// or restarting daemon may have used up, so that the wait can name its cause.
+const LeastLook = 250 * time.Millisecond
+
 // Paths are the three places that every command knows. They are absolute.
 type Paths struct {
 	Config     string
