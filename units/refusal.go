@@ -15,6 +15,10 @@ type Refusal struct {
 	Dependents []gate.Unit   // their queued starts failed with it
 	// Watching, if set, is called once a stop can no longer go unseen.
 	Watching func()
+	// Marker, if set, is a file that exists from the reset of the unit's failure
+	// to its start. It tells the successor of a daemon that was killed between
+	// the two that the reset was not an operator's.
+	Marker string
 }
 
 // An Outcome says that a unit was started late, or why it will not be.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -25,6 +26,9 @@ const evidenceLimit = 5 * time.Second
 func (m *Manager) ReleaseLate(ctx context.Context, r Refusal, awaitOpen func(context.Context) error, report func(Outcome)) error {
 	f := &follower{m: m, refusal: r, report: report, gates: opening{await: awaitOpen}}
 	f.refusal.Dependents = nil
+	if _, err := os.Lstat(r.Marker); err == nil {
+		f.cleared = true
+	}
 	for _, unit := range r.Dependents {
 		if unit != r.Unit && !slices.Contains(f.refusal.Dependents, unit) {
 			f.refusal.Dependents = append(f.refusal.Dependents, unit)
@@ -38,6 +42,7 @@ func (m *Manager) ReleaseLate(ctx context.Context, r Refusal, awaitOpen func(con
 	for {
 		err := f.step(ctx)
 		if f.outcome != nil && len(f.refusal.Dependents) == 0 {
+			f.unmark()
 			report(*f.outcome)
 			return nil
 		}
@@ -205,16 +210,33 @@ func (f *follower) start(ctx context.Context, s state) (obstacle string, err err
 	}
 	// A reset with no start after it would later pass for an operator's.
 	ctx = context.WithoutCancel(ctx)
-	f.cleared = true
+	if f.outcome == nil { // a dependent need not be failed to be started
+		f.mark()
+	}
 	err = f.m.call(ctx, unitPath(s.name), busName+".Unit.ResetFailed").Err
 	if err == nil {
 		// Mode "fail" replaces no queued job, be it a stop or the shutdown.
 		err = f.m.call(ctx, managerPath, managerInterface+".StartUnit", string(s.name), "fail").Err
 	}
+	if err == nil {
+		f.unmark()
+	}
 	if refused, ok := errors.AsType[dbus.Error](err); ok && !errors.Is(err, errUnreachable) {
 		return "systemd refused to start it: " + refused.Error(), nil
 	}
 	return "", err
+}
+
+func (f *follower) mark() {
+	if f.cleared = true; f.refusal.Marker != "" {
+		_ = os.WriteFile(f.refusal.Marker, nil, 0o600) // the start matters more
+	}
+}
+
+func (f *follower) unmark() {
+	if f.refusal.Marker != "" {
+		_ = os.Remove(f.refusal.Marker) // there may be none
+	}
 }
 
 // obstacle returns what forbids a start although the unit's own state allows it, or "".

@@ -31,6 +31,7 @@ func TestManager(t *testing.T) {
 		t.Run("jobs", testTellsAStopFromOtherJobs)
 		t.Run("unloaded", testWatchesAnUnloadedUnit)
 		t.Run("backlog", testIgnoresAStopFromBeforeTheRefusal)
+		t.Run("reset", testTellsItsOwnResetFromAnOperators)
 		t.Run("close", testCloseAndCancel)
 	case "nobody":
 		testOverTheBus(t)
@@ -262,6 +263,27 @@ func testIgnoresAStopFromBeforeTheRefusal(t *testing.T) {
 	if wantErr(t, <-result, nil); !outcome.Started {
 		t.Errorf("not started: %s", outcome.Reason)
 	}
+}
+
+func testTellsItsOwnResetFromAnOperators(t *testing.T) {
+	const unit, marker = "reset.service", "/run/marker"
+	ctx, m := install(t, map[gate.Unit]string{unit: held})
+	refusal := Refusal{Unit: unit, Invocation: begin(t, unit), At: monotonicNow(), Marker: marker}
+	finish(t, unit, 124)
+	awaitShow(t, unit, "ActiveState", "failed")
+	systemctl(t, "reset-failed", unit)
+	for _, own := range []bool{false, true} {
+		if own { // as a daemon that is killed after the reset leaves it
+			(&follower{refusal: refusal}).mark()
+		}
+		var outcome Outcome
+		fixture.Must(t, m.ReleaseLate(ctx, refusal, func(context.Context) error { return nil }, func(o Outcome) { outcome = o }))
+		if outcome.Started != own {
+			t.Errorf("own reset: %v, but the outcome is %+v", own, outcome)
+		}
+	}
+	_, err := os.Lstat(marker)
+	wantErr(t, err, os.ErrNotExist)
 }
 
 func testCloseAndCancel(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"sync"
 	"time"
 
@@ -124,6 +125,7 @@ func (d *daemon) releaseLate(ctx context.Context, r history.Refusal) {
 		err := d.systemd.ReleaseLate(ctx, units.Refusal{
 			Unit: event.Unit, Invocation: event.Wait.Invocation, At: event.Uptime,
 			Signalled: event.Type == gate.WaitInterrupted, Dependents: r.Dependents,
+			Marker:   filepath.Join(d.opts.Paths.RuntimeDir, "releasing-"+string(event.ID)),
 			Watching: func() { d.unwatched.settle(event.ID) },
 		}, awaitOpen, report)
 		if errors.Is(err, units.ErrNoSystemd) {
