@@ -78,6 +78,12 @@ func (p *child) mustRun(t fixture.TB) {
 	}
 }
 
+func (p *child) mustStayOnTask(t fixture.TB) {
+	if output := p.output(); p.never != "" && strings.Contains(output, p.never) {
+		t.Fatalf("%s printed %q\n%s", p.cmd, p.never, output)
+	}
+}
+
 // awaitWaiting returns once the child has found its condition false.
 func (p *child) awaitWaiting(t fixture.TB) {
 	fixture.Eventually(t, func() error {
@@ -106,9 +112,8 @@ func (p *child) finish(t fixture.TB, since time.Time) time.Duration {
 		t.Fatalf("%s: %v\n%s", p.cmd, p.cmd.ProcessState, output)
 	case p.ended.Before(since):
 		t.Fatalf("%s passed before its condition held\n%s", p.cmd, output)
-	case p.never != "" && strings.Contains(output, p.never):
-		t.Fatalf("%s printed %q\n%s", p.cmd, p.never, output)
 	}
+	p.mustStayOnTask(t)
 	return p.ended.Sub(since)
 }
 

@@ -23,10 +23,10 @@ func newCurve(what string, unit score.Unit) curve { return curve{what, unit, map
 func (c curve) add(size int, sample float64) { c.samples[size] = append(c.samples[size], sample) }
 
 // sizes starts with 1, which shows how much of the others is a fixed cost.
-func sizes() [3]int { return [3]int{1, 100, 1000} }
+func sizes(b *bench) [3]int { return pick(b, [3]int{1, 100, 1000}, [3]int{1, 10, 100}) }
 
 func (b *bench) reportCurves(things string, curves ...curve) {
-	n := sizes()
+	n := sizes(b)
 	for _, c := range curves {
 		at := func(size int) score.Figure { return score.Median(fmt.Sprintf("itself at %d", size), c.samples[size]) }
 		b.report(score.Row{
@@ -43,7 +43,7 @@ func scaleChecks(b *bench) {
 		open := newCurve("the whole command on an open gate, "+way, score.Milliseconds)
 		memory := newCurve("peak RSS of the process that checks, "+way, score.MiB)
 		for range pick(b, 5, 1) {
-			for _, size := range sizes() {
+			for _, size := range sizes(b) {
 				b.round(func() {
 					dir, checks := fixture.Dir(b), make([]check, size)
 					for i := range checks {
@@ -75,7 +75,7 @@ func scaleWaiters(b *bench) {
 	release := newCurve("file appears → the last has exited", score.Milliseconds)
 	memory := newCurve("the daemon's peak RSS", score.MiB)
 	for range pick(b, 3, 1) {
-		for _, size := range sizes() {
+		for _, size := range sizes(b) {
 			b.round(func() {
 				file := missingFile(b)
 				w := readygateWaiter(b, withDaemon, file.check)
@@ -108,6 +108,7 @@ func startMany(b *bench, count int, c command) []*child {
 		for _, wait := range batch {
 			wait.awaitWaiting(b)
 		}
+		waits[0].mustStayOnTask(b) // more waiters would only bury a daemon that has fallen behind
 	}
 	return waits
 }
