@@ -40,7 +40,8 @@ func (q *queue) Join(bypassed []gate.Name, changed func()) gate.Place {
 	ctx, cancel := context.WithCancel(q.turns.d.ctx)
 	p := &place{queue: q, changed: changed, leave: cancel}
 	for _, c := range q.claims {
-		if !slices.Contains(bypassed, c.Gate) && !slices.ContainsFunc(p.claims, func(o *claim) bool { return o.Lock == c.Lock }) {
+		sameLock := func(other *claim) bool { return other.Lock == c.Lock }
+		if !slices.Contains(bypassed, c.Gate) && !slices.ContainsFunc(p.claims, sameLock) && !q.turns.alreadyHas(c) {
 			p.claims = append(p.claims, &c)
 		}
 	}
@@ -68,15 +69,17 @@ func (p *place) run(ctx context.Context) {
 
 func (p *place) takeAll(ctx context.Context) bool {
 	for _, c := range p.claims {
+		pause := claimRetry
 		for err := p.take(ctx, c); err != nil; err = p.take(ctx, c) {
 			if ctx.Err() != nil {
 				return false
 			}
 			p.explain(c, "cannot queue for the turn: "+err.Error())
 			p.turns.letGo(c)
-			if !sleep(ctx, claimRetry) {
+			if !sleep(ctx, pause) {
 				return false
 			}
+			pause = min(2*pause, followRetry) // each attempt may cost etcd a lease
 		}
 	}
 	return true

@@ -87,9 +87,7 @@ func (t *turns) queueFor(peer api.Peer, req api.WaitRequest, notice func(string)
 		if req.Turn {
 			c.Command = findProcess(peer.PID)
 		}
-		if !t.alreadyHas(c) {
-			q.claims = append(q.claims, c)
-		}
+		q.claims = append(q.claims, c)
 	}
 	if req.Turn && !wanted {
 		return nil, &api.RefusalError{Code: api.BadRequest, Message: gate.NoTurnToTake(req.Gates)}
@@ -107,7 +105,9 @@ func (t *turns) alreadyHas(c claim) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for h := range t.held {
-		if h.Lock == c.Lock && (h.Wait == c.Wait || c.Invocation != "" && h.Invocation == c.Invocation) {
+		// A command's turn ends with that command, so it covers no other wait of its unit.
+		sameStart := c.Invocation != "" && h.Invocation == c.Invocation && h.Command.PID == 0
+		if h.Lock == c.Lock && (h.Wait == c.Wait || sameStart) {
 			return true
 		}
 	}
