@@ -131,8 +131,8 @@ func (a *app) newWait(opts *waitOptions, args []string) (*wait, error) {
 		return nil, usagef("nothing to wait for: name a gate, or give a check such as --file PATH")
 	case opts.name != "" && len(opts.oneOffs) == 0:
 		return nil, usagef("--name names one-off checks, but none is given")
-	case opts.turn && (opts.once || len(w.gates) == 0):
-		return nil, usagef("--turn needs a gate with one_at_a_time, and does not go with --once")
+	case opts.turn && (opts.once || len(opts.oneOffs) > 0):
+		return nil, usagef("--turn needs a gate with one_at_a_time, and does not go with --once or one-off checks")
 	case opts.timeout != 0 && opts.stableFor >= opts.timeout:
 		return nil, usagef("--stable-for %s cannot pass within --timeout %s", option.Duration(opts.stableFor), option.Duration(opts.timeout))
 	}
@@ -198,24 +198,18 @@ func (w *wait) run(ctx context.Context) (ending, error) {
 
 	// Only a daemon can see a turn to its end, and there may be one by now.
 	why := "there is no daemon for this config to hold it"
-	if daemonMayReturn {
-		turn, err := w.askDaemon(ctx)
-		switch {
-		case err == nil && (turn.Outcome != gate.Passed || w.oneOff == nil):
-			return ending{turn, turn.Outcome == gate.Passed}, nil
-		case refusedAs(err, api.Forbidden):
-			return ending{}, err
-		case err == nil:
-			w.id, why = gate.NewEventID(), "" // the daemon has recorded its part under the old one
+	if w.oneOff != nil {
+		why = "a wait with one-off checks takes none"
+	} else if daemonMayReturn && w.daemonAnswers(ctx) {
+		if result, err = w.askDaemon(ctx); err == nil {
+			return ending{result, result.Outcome == gate.Passed}, nil
 		}
 		// What was seen here is old by now.
 		if result, err = w.checkHere(ctx); err != nil || result.Outcome != gate.Passed {
 			return ending{Result: result}, err
 		}
 	}
-	if why != "" {
-		w.recorder.announce(w.fallback(gate.NoTurn, "going ahead without a turn: "+why))
-	}
+	w.recorder.announce(w.fallback(gate.NoTurn, "going ahead without a turn: "+why))
 	return ending{Result: result}, nil
 }
 

@@ -119,6 +119,14 @@ func (w *wait) follow(ctx context.Context) (result gate.Result, heard bool, err 
 	return result, heard, err
 }
 
+// daemonAnswers is quick enough for what this process has seen to stay fresh.
+func (w *wait) daemonAnswers(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, 2*leastPatience)
+	defer cancel()
+	_, err := w.daemon().Unmet(ctx)
+	return err == nil
+}
+
 // patience returns how long after last to give up on the daemon. Near the
 // deadline it is less, to leave time for running the checks here.
 func (w *wait) patience(last time.Time, streaming bool) time.Duration {
