@@ -92,6 +92,8 @@ type WaitRecord struct {
 	// among the event's Gates. Checks is their fingerprint.
 	OneOff Name   `json:"one_off,omitempty"`
 	Checks string `json:"checks,omitempty"`
+	// OtherConfig is the config that the gates are from, if the daemon runs another.
+	OtherConfig string `json:"other_config,omitempty"`
 	// Bypassed lists the gates that counted as open without being so.
 	Bypassed []Name `json:"bypassed,omitempty"`
 	// Queued is set if the gates were open and the wait ended without its turn.
@@ -101,6 +103,9 @@ type WaitRecord struct {
 	// Dependents are the units whose queued starts failed with this one.
 	Dependents []Unit `json:"dependents,omitempty"`
 }
+
+// DaemonCanRepeat reports whether the daemon knows all the checks of the wait.
+func (w *WaitRecord) DaemonCanRepeat() bool { return w.OneOff == "" && w.OtherConfig == "" }
 
 // ConfiguredGates returns the event's gates without a wait's one-off checks.
 func (e Event) ConfiguredGates() []Name {

@@ -57,6 +57,7 @@ func cleanEvent(e *gate.Event) error {
 	if err != nil || w == nil {
 		return err
 	}
+	w.OtherConfig = gate.OneLine(w.OtherConfig)
 	if w.OneOff != "" && !slices.Contains(e.Gates, w.OneOff) {
 		return refuse(BadRequest, "the one-off's name is not among the gates")
 	}

@@ -83,7 +83,8 @@ func count[K comparable](tallies map[K]Tally, event gate.Event, keys ...K) {
 
 func (l *Ledger) addUnmet(timeout gate.Event) {
 	l.Unmet = slices.DeleteFunc(l.Unmet, func(t gate.Event) bool {
-		return t.UID == timeout.UID && t.Unit == timeout.Unit && t.Wait.Checks == timeout.Wait.Checks && slices.Equal(t.Gates, timeout.Gates)
+		return t.UID == timeout.UID && t.Unit == timeout.Unit && t.Wait.Checks == timeout.Wait.Checks &&
+			t.Wait.OtherConfig == timeout.Wait.OtherConfig && slices.Equal(t.Gates, timeout.Gates)
 	})
 	l.Unmet = append(l.Unmet, timeout)
 	if Privileged(timeout.UID) {
@@ -124,13 +125,16 @@ func meets(pass, timeout gate.Event) bool {
 	}
 	p, t := pass.Wait, timeout.Wait
 	return (pass.UID == timeout.UID || pass.UID == 0) && // a user's word does not clear another's timeout
+		p.OtherConfig == t.OtherConfig &&
 		(t.OneOff == "" || p.OneOff == t.OneOff && p.Checks == t.Checks) &&
 		(!t.Queued || pass.Unit == timeout.Unit)
 }
 
 // MetByOpening reports whether a timeout is met once its gates are open. One
-// with one-off checks, or one that only lacked its turn, needs a wait that passes.
-func MetByOpening(timeout gate.Event) bool { return timeout.Wait.OneOff == "" && !timeout.Wait.Queued }
+// with checks of its own, or one that only lacked its turn, needs a wait that passes.
+func MetByOpening(timeout gate.Event) bool {
+	return timeout.Wait.DaemonCanRepeat() && !timeout.Wait.Queued
+}
 
 // Met returns the unstamped event that says that a timeout has been made good.
 func Met(timeout gate.Event, how string) gate.Event {
@@ -143,8 +147,7 @@ func Met(timeout gate.Event, how string) gate.Event {
 // IsRefusal reports whether event failed a unit's start that may be made late.
 func IsRefusal(event gate.Event) bool {
 	failed := event.Type == gate.WaitTimedOut || event.Type == gate.WaitInterrupted
-	// The daemon cannot run one-off checks, so it could not tell when they pass.
-	return failed && event.Unit != "" && event.Wait != nil && event.Wait.Invocation != "" && event.Wait.OneOff == ""
+	return failed && event.Unit != "" && event.Wait != nil && event.Wait.Invocation != "" && event.Wait.DaemonCanRepeat()
 }
 
 func (l *Ledger) addRefusal(event gate.Event) {

@@ -39,6 +39,7 @@ func TestWhatMeetsATimeout(t *testing.T) {
 		"other checks":             {oneOff(timeout(0, "x"), "1"), oneOff(passed(0, "x"), "2"), false},
 		"another name":             {oneOff(timeout(0, "x"), "1"), oneOff(passed(0, "y"), "1"), false},
 		"a one-off named the same": {timeout(0, "a"), oneOff(passed(0, "a"), "1"), false},
+		"another config's gate":    {with(timeout(0, "a"), func(e *gate.Event) { e.Wait.OtherConfig = "/b.yaml" }), passed(0, "a"), false},
 		"a pass with no turn":      {queued, passed(0, "a"), false},
 		"the queued unit's pass":   {queued, with(passed(0, "a"), func(e *gate.Event) { e.Unit = "api.service" }), true},
 	} {

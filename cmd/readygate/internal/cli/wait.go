@@ -85,16 +85,17 @@ func oneOffFlag(kind gate.Kind) string {
 // A wait is one run of wait or exec, wherever its checks come to run.
 type wait struct {
 	*app
-	opts       *waitOptions
-	id         gate.EventID
-	began      time.Time
-	gates      []gate.Name // of the config
-	oneOff     *gate.Gate
-	invocation string
-	timeout    time.Duration // 0 until it is known
-	progress   *progress
-	recorder   *recorder
-	local      *localGates // once loaded
+	opts        *waitOptions
+	id          gate.EventID
+	began       time.Time
+	gates       []gate.Name // of the config
+	oneOff      *gate.Gate
+	invocation  string
+	otherConfig string        // set once the daemon has said that it runs another
+	timeout     time.Duration // 0 until it is known
+	progress    *progress
+	recorder    *recorder
+	local       *localGates // once loaded
 }
 
 // wait returns nil, and the context that a signal ends, if the gates are open.

@@ -151,7 +151,7 @@ func (w *wait) fallBack(cause error) (daemonMayReturn bool, err error) {
 		text = cause.Error()
 		w.recorder.skipDaemon = true
 	case refusedAs(cause, api.OtherConfig):
-		reason, text = gate.DaemonOutOfDate, cause.Error()
+		reason, text, w.otherConfig = gate.DaemonOutOfDate, cause.Error(), w.paths.Config
 	case refusedAs(cause, api.UnknownGate):
 		reason, text = gate.DaemonOutOfDate, cause.Error()+" at the daemon, which needs: systemctl reload readygate"
 	case refusedAs(cause, api.BadRequest, api.Forbidden, api.TooLarge):

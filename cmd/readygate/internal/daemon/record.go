@@ -52,6 +52,12 @@ func (d *daemon) syncRecord(limit time.Duration) error {
 
 // Record implements api.Service.
 func (d *daemon) Record(ctx context.Context, peer api.Peer, event gate.Event) api.Receipt {
+	if event.Wait != nil && event.Wait.OneOff != "" {
+		// Under a gate's name it would keep that gate's alert firing, open or not.
+		if _, err := d.engine.Gate(event.Wait.OneOff); err == nil {
+			recordAsAdhoc(&event, event.Wait.OneOff)
+		}
+	}
 	if !history.Privileged(peer.UID) {
 		d.distrust(ctx, peer, &event)
 	}
@@ -77,14 +83,22 @@ func (d *daemon) Record(ctx context.Context, peer api.Peer, event gate.Event) ap
 	}
 }
 
+func recordAsAdhoc(event *gate.Event, name gate.Name) {
+	for i := range event.Gates {
+		if event.Gates[i] == name {
+			event.Gates[i] = gate.Adhoc
+		}
+	}
+	if event.Wait != nil && event.Wait.OneOff == name {
+		event.Wait.OneOff = gate.Adhoc
+	}
+}
+
 // distrust takes out of a user's event what could get a unit started or flood the metrics.
 func (d *daemon) distrust(ctx context.Context, peer api.Peer, event *gate.Event) {
-	for i, name := range event.Gates {
+	for _, name := range event.Gates {
 		if _, err := d.engine.Gate(name); err != nil && !d.names.admit(name) {
-			event.Gates[i] = gate.Adhoc
-			if event.Wait != nil && event.Wait.OneOff == name {
-				event.Wait.OneOff = gate.Adhoc
-			}
+			recordAsAdhoc(event, name)
 		}
 	}
 	if event.Wait == nil {
