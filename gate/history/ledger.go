@@ -17,10 +17,12 @@ type Ledger struct {
 	// equal waits it keeps the latest.
 	Unmet []gate.Event
 	// Refused holds the units that a gate refused and that may yet be started.
-	Refused   map[gate.Unit]Refusal
-	Timeouts  map[gate.Name]Tally
-	Expired   map[gate.Name]Tally // turns
-	Fallbacks map[gate.Fallback]Tally
+	Refused map[gate.Unit]Refusal
+	// LateStarts counts the late starts of each unit since a wait of it last passed.
+	LateStarts map[gate.Unit]int
+	Timeouts   map[gate.Name]Tally
+	Expired    map[gate.Name]Tally // turns
+	Fallbacks  map[gate.Fallback]Tally
 }
 
 // A Tally counts events of one sort.
@@ -41,7 +43,7 @@ type Refusal struct {
 // NewLedger adds up events, which are of one boot and in order.
 func NewLedger(events []gate.Event) *Ledger {
 	l := &Ledger{
-		Refused: map[gate.Unit]Refusal{}, Timeouts: map[gate.Name]Tally{},
+		Refused: map[gate.Unit]Refusal{}, LateStarts: map[gate.Unit]int{}, Timeouts: map[gate.Name]Tally{},
 		Expired: map[gate.Name]Tally{}, Fallbacks: map[gate.Fallback]Tally{},
 	}
 	for _, event := range events {
@@ -61,6 +63,7 @@ func (l *Ledger) Apply(event gate.Event) (met []gate.Event) {
 	case gate.WaitInterrupted:
 		l.addRefusal(event)
 	case gate.WaitPassed:
+		delete(l.LateStarts, event.Unit)
 		return l.addPass(event)
 	case gate.TimeoutMet:
 		l.Unmet = slices.DeleteFunc(l.Unmet, func(t gate.Event) bool { return t.ID == event.Ref && t.UID == event.UID })
@@ -169,6 +172,9 @@ func (l *Ledger) settleRefusal(event gate.Event) {
 	for unit, refusal := range l.Refused {
 		if unit == event.Unit && refusal.Event.ID == event.Ref {
 			delete(l.Refused, unit)
+			if event.Type == gate.UnitReleased {
+				l.LateStarts[unit]++
+			}
 		} else if i := slices.Index(refusal.Dependents, event.Unit); i >= 0 {
 			refusal.Dependents = slices.Delete(slices.Clone(refusal.Dependents), i, i+1)
 			l.Refused[unit] = refusal
@@ -179,6 +185,6 @@ func (l *Ledger) settleRefusal(event gate.Event) {
 func (l *Ledger) clone() *Ledger {
 	return &Ledger{
 		Unmet: slices.Clone(l.Unmet), Refused: maps.Clone(l.Refused), Timeouts: maps.Clone(l.Timeouts),
-		Expired: maps.Clone(l.Expired), Fallbacks: maps.Clone(l.Fallbacks),
+		LateStarts: maps.Clone(l.LateStarts), Expired: maps.Clone(l.Expired), Fallbacks: maps.Clone(l.Fallbacks),
 	}
 }

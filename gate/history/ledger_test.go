@@ -80,6 +80,20 @@ func TestARefusalKeepsTheDependentsOfTheOneBefore(t *testing.T) {
 	}
 }
 
+func TestLateStartsAreCountedUntilAWaitPasses(t *testing.T) {
+	ofUnit := func(e *gate.Event) { e.Unit, e.Wait.Invocation = "etcd.service", string(e.ID) }
+	ledger := NewLedger(nil)
+	for range 4 {
+		refusal := with(timeout(0, "g"), ofUnit)
+		ledger.Apply(refusal)
+		ledger.Apply(gate.Event{Type: gate.UnitReleased, Unit: "etcd.service", Ref: refusal.ID})
+	}
+	before := ledger.LateStarts["etcd.service"]
+	if ledger.Apply(with(passed(0, "g"), ofUnit)); before != 4 || ledger.LateStarts["etcd.service"] != 0 {
+		t.Errorf("%d late starts, then %d", before, ledger.LateStarts["etcd.service"])
+	}
+}
+
 // deadDisk never answers, as no real disk here can be made to do.
 type deadDisk struct{ until <-chan struct{} }
 

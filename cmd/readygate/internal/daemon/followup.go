@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"readygate/gate"
+	"readygate/gate/boot"
 	"readygate/gate/history"
 	"readygate/units"
 	"readygate/units/notify"
@@ -111,7 +112,11 @@ func (d *daemon) awaitOpen(ctx context.Context, request gate.Request) error {
 func (d *daemon) releaseLate(ctx context.Context, r history.Refusal) {
 	event := r.Event
 	defer d.unwatched.settle(event.ID)
+	pause := latePause(d.recorder.Ledger().LateStarts[event.Unit])
 	awaitOpen := func(ctx context.Context) error {
+		if !sleep(ctx, event.Uptime+pause-boot.Uptime()) {
+			return ctx.Err()
+		}
 		return d.awaitOpen(ctx, gate.Request{Gates: event.Gates, StableFor: event.Wait.StableFor})
 	}
 	report := func(outcome units.Outcome) {
@@ -143,6 +148,16 @@ func (d *daemon) releaseLate(ctx context.Context, r history.Refusal) {
 			return
 		}
 	}
+}
+
+// latePause spaces out the late starts of a unit that is refused again and
+// again though its gates open, since each of them clears its start limit.
+func latePause(earlier int) time.Duration {
+	const free, doublings = 3, 8
+	if earlier < free {
+		return 0
+	}
+	return time.Second << min(earlier-free, doublings)
 }
 
 // unwatchedRefusals lets a refused wait, or the daemon's start, be kept from
