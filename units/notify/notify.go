@@ -79,23 +79,39 @@ func ActivatedListener() (*net.UnixListener, error) {
 	return nil, fmt.Errorf("systemd passed %d sockets, want one unix stream socket", len(listeners))
 }
 
-// Invocation returns systemd's id of the start that this process descends from, or "".
-func Invocation() string { return os.Getenv("INVOCATION_ID") }
+// InvocationOf returns systemd's id of the start of unit that this process
+// descends from, or "". Every child of a unit inherits that unit's id, whichever
+// unit it then speaks of.
+func InvocationOf(unit gate.Unit) string {
+	id := os.Getenv("INVOCATION_ID")
+	if id == "" {
+		return ""
+	}
+	if enclosing := enclosingUnit(); enclosing != "" && enclosing != unit {
+		return ""
+	}
+	return id
+}
 
 // OwnUnit returns the service of which this process is one of the Exec lines.
 // A process further down, such as a step of cloud-init's script, has none: its
 // failure is not the unit's, and must not get the unit started again.
 func OwnUnit() gate.Unit {
 	pid, stated := os.LookupEnv("SYSTEMD_EXEC_PID") // since systemd 248
-	if Invocation() == "" || stated && pid != strconv.Itoa(os.Getpid()) || os.Getppid() != 1 {
+	if os.Getenv("INVOCATION_ID") == "" || stated && pid != strconv.Itoa(os.Getpid()) || os.Getppid() != 1 {
 		return ""
 	}
+	return enclosingUnit()
+}
+
+// enclosingUnit returns the service in whose cgroup this process is, or "".
+func enclosingUnit() gate.Unit {
 	cgroups, _ := os.ReadFile("/proc/self/cgroup") // without it there is no unit to name
 	for line := range strings.Lines(string(cgroups)) {
 		if strings.HasPrefix(line, "0::") || strings.Contains(line, ":name=systemd:") {
 			line = strings.TrimSuffix(strings.TrimSpace(line), "/.control")
 			if name := line[strings.LastIndexByte(line, '/')+1:]; strings.HasSuffix(name, ".service") {
-				return gate.Unit(name)
+				return gate.Unit(strings.TrimPrefix(name, "_")) // systemd's escape for names such as cpu.service
 			}
 		}
 	}

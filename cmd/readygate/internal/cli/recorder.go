@@ -20,6 +20,8 @@ const (
 	// A failure may take a while to get on the record. Other events hold up a start.
 	failurePatience = 3 * time.Second
 	routinePatience = time.Second
+	// A daemon that has been silent may be back. If not, it reads the event when it is.
+	silentPatience  = 250 * time.Millisecond
 	journalPatience = 500 * time.Millisecond
 )
 
@@ -52,18 +54,23 @@ func (r *recorder) finish() { r.pending.Wait() }
 
 func (r *recorder) recordWait(event gate.Event) {
 	r.finish()
+	patience := failurePatience
 	if event.Type == gate.WaitPassed {
-		_ = r.app.record(event, routinePatience, r.skipDaemon) // only a failure must not go unseen
+		patience = routinePatience
+	}
+	// For a user without root, the daemon is the only way onto the record.
+	if r.skipDaemon && (os.Geteuid() == 0 || event.Type == gate.WaitPassed) {
+		patience = silentPatience
+	}
+	if event.Type == gate.WaitPassed {
+		_ = r.app.record(event, patience, false) // only a failure must not go unseen
 		return
 	}
 	what := "timeout"
 	if event.Type == gate.WaitInterrupted {
 		what = "interrupted wait"
 	}
-	if r.skipDaemon && os.Geteuid() != 0 {
-		r.skipDaemon = false // it may be this user's only way
-	}
-	if err := r.app.record(event, failurePatience, r.skipDaemon); err != nil {
+	if err := r.app.record(event, patience, false); err != nil {
 		r.say(cannotRecord(what, err))
 	}
 }

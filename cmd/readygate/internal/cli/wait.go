@@ -154,8 +154,8 @@ func (a *app) newWait(opts *waitOptions, args []string) (*wait, error) {
 	if opts.unit == "" {
 		opts.unit = own
 	}
-	if opts.unit != "" && api.IsToken(notify.Invocation()) {
-		w.invocation = notify.Invocation()
+	if id := notify.InvocationOf(opts.unit); opts.unit != "" && api.IsToken(id) {
+		w.invocation = id
 	}
 	w.progress = newProgress(a.stderr, w.names(), w.began, opts.once)
 	w.progress.setTimeout(w.timeout)

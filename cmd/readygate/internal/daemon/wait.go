@@ -28,10 +28,15 @@ func (d *daemon) Wait(ctx context.Context, peer api.Peer, req api.WaitRequest, s
 	if err := d.engine.Knows(req.Gates); err != nil {
 		return err
 	}
+	notice := func(text string) { _ = send(api.WaitMessage{Notice: text}) } // a failure ends ctx
 	if !d.speaksFor(ctx, peer, req.Unit, req.Invocation) {
+		if denied, _ := d.turns.queueFor(peer, req, notice); denied != nil { // the error is of --turn, which is root's
+			text := fmt.Sprintf("going on without a turn: this wait is not root's, and systemd does not confirm that it is the start of %s", req.Unit)
+			d.recorder.Record(gate.Event{Type: gate.FallbackTaken, Fallback: gate.NoTurn, Gates: req.Gates, UID: peer.UID, Message: text})
+			notice(text)
+		}
 		req.Unit, req.Invocation = "", ""
 	}
-	notice := func(text string) { _ = send(api.WaitMessage{Notice: text}) } // a failure ends ctx
 	queue, err := d.turns.queueFor(peer, req, notice)
 	if err != nil {
 		return err
