@@ -1,6 +1,7 @@
 package probes
 
 import (
+	"cmp"
 	"context"
 	"encoding/hex"
 	"errors"
@@ -130,15 +131,19 @@ func (f *File) Check(ctx context.Context) error { return f.CheckAndRepair(ctx, n
 
 // CheckAndRepair implements gate.Repairer.
 func (f *File) CheckAndRepair(ctx context.Context, report func(change string)) error {
+	err := f.checkPath(ctx, report)
+	// The marker last: a provisioner may write it and then its "done" file.
 	if f.FailIfExists != "" {
-		markers, err := existing(ctx, string(f.FailIfExists))
-		if err != nil {
-			return err
-		}
+		markers, lookErr := existing(ctx, string(f.FailIfExists))
 		if len(markers) > 0 {
 			return gate.Final(fmt.Errorf("the failure marker %s exists", gate.OneLine(markers[0])))
 		}
+		return cmp.Or(lookErr, err)
 	}
+	return err
+}
+
+func (f *File) checkPath(ctx context.Context, report func(change string)) error {
 	pattern := string(f.Path)
 	if !f.Absent && !glob.Is(pattern) {
 		return f.checkAll(ctx, []string{pattern}, report)
