@@ -106,14 +106,6 @@ func (h *host) exists(name string) bool {
 	return err == nil
 }
 
-func (h *host) awaitFile(name string) {
-	h.t.Helper()
-	fixture.Eventually(h.t, func() error {
-		_, err := os.Lstat(h.path(name))
-		return err
-	})
-}
-
 func (h *host) command(args ...string) *exec.Cmd {
 	h.t.Helper()
 	cmd := fixture.Readygate(h.t, h.dir)
