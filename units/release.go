@@ -66,9 +66,8 @@ type follower struct {
 	watch   *watch
 	gates   opening
 
-	watching bool     // systemd has answered once, so every later signal is news
-	cleared  bool     // the unit's failure was reset here, not by an operator
-	outcome  *Outcome // the unit's, once it is decided
+	cleared bool     // the unit's failure was reset here, not by an operator
+	outcome *Outcome // the unit's, once it is decided
 }
 
 // step reads the present state and does all that it allows.
@@ -77,12 +76,10 @@ func (f *follower) step(ctx context.Context) error {
 	if err := f.m.call(ctx, managerPath, propsInterface+".Get", managerInterface, "SystemState").Store(&system); err != nil {
 		return err
 	}
-	if !f.watching {
-		// A daemon that was held up may only now have read of a stop from before the refusal.
-		f.watch.forgetStops()
-		if f.watching = true; f.refusal.Watching != nil {
-			f.refusal.Watching()
-		}
+	f.watch.catchUp()
+	if watching := f.refusal.Watching; watching != nil {
+		f.refusal.Watching = nil
+		watching()
 	}
 	if system.Value() == "stopping" {
 		f.abandon(reasonShutdown, reasonShutdown)

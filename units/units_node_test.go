@@ -195,6 +195,7 @@ func testTellsAStopFromOtherJobs(t *testing.T) {
 		}
 	}
 	wantStop("nothing", false)
+	w.catchUp()
 	for _, code := range []int{0, 124} {
 		finish(t, unit, code)
 		_ = exec.Command("systemctl", "restart", unit).Run() // fails the second time
@@ -222,6 +223,7 @@ func testWatchesAnUnloadedUnit(t *testing.T) {
 		fixture.Must(t, err)
 	}
 	read()
+	w.catchUp()
 	finish(t, "fails.service", 124)
 	_ = exec.Command("systemctl", "start", unit).Run() // fails with the other
 	fixture.Eventually(t, func() error {
@@ -244,12 +246,14 @@ func testWatchesAnUnloadedUnit(t *testing.T) {
 func testIgnoresAStopFromBeforeTheRefusal(t *testing.T) {
 	const unit = "backlog.service"
 	ctx, m := install(t, map[gate.Unit]string{unit: held})
-	defer m.use()()
-	_, err := m.state(ctx, unit)
-	fixture.Must(t, err)
-	// The connection's reader blocks at this watch, and so falls behind.
-	jam := m.watch(unit)
-	jam.mu.Lock()
+	// Each connection's reader blocks at one of these watches, and so falls behind.
+	var jams []*watch
+	for _, m := range []*Manager{m, m.witness} {
+		jams = append(jams, m.watch(unit))
+		_, err := m.state(ctx, unit)
+		fixture.Must(t, err)
+		jams[len(jams)-1].mu.Lock()
+	}
 	begin(t, unit)
 	systemctl(t, "stop", unit)
 	refusal := Refusal{Unit: unit, Invocation: begin(t, unit), At: monotonicNow()}
@@ -259,7 +263,8 @@ func testIgnoresAStopFromBeforeTheRefusal(t *testing.T) {
 	result := blocked(t, func() error {
 		return m.ReleaseLate(ctx, refusal, func(context.Context) error { return nil }, func(o Outcome) { outcome = o })
 	})
-	jam.mu.Unlock()
+	jams[0].mu.Unlock()
+	jams[1].mu.Unlock()
 	if wantErr(t, <-result, nil); !outcome.Started {
 		t.Errorf("not started: %s", outcome.Reason)
 	}

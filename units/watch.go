@@ -16,8 +16,9 @@ type watch struct {
 	close   func()
 	witness *watch // of the same units on a second connection, or nil
 
-	mu    sync.Mutex // guards units
-	units map[dbus.ObjectPath]*jobTrace
+	mu       sync.Mutex // guards the rest
+	units    map[dbus.ObjectPath]*jobTrace
+	caughtUp bool // every signal from now on is younger than the watch
 }
 
 // A jobTrace works out from a unit's signals whether someone stopped it. The
@@ -102,6 +103,8 @@ func (m *Manager) watchStops(ctx context.Context, units ...gate.Unit) *watch {
 			var retry <-chan time.Time
 			if m.witness.call(ctx, managerPath, pingMethod).Err != nil { // connects, if need be
 				retry = time.After(noBusPause)
+			} else {
+				w.witness.catchUp()
 			}
 			select {
 			case <-w.witness.changed:
@@ -125,20 +128,23 @@ func (w *watch) add(unit gate.Unit) {
 	}
 }
 
-// sawStop covers every stop made before the last answer from systemd.
+// sawStop covers every stop made between catchUp and the last answer from systemd.
 func (w *watch) sawStop(unit gate.Unit) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	trace := w.units[unitPath(unit)]
-	return trace != nil && trace.stopped || w.witness != nil && w.witness.sawStop(unit)
+	return w.caughtUp && trace != nil && trace.stopped || w.witness != nil && w.witness.sawStop(unit)
 }
 
-func (w *watch) forgetStops() {
+// catchUp is called after an answer on the watch's connection. Until the first,
+// a daemon that was held up may be reading of stops from long before.
+func (w *watch) catchUp() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, trace := range w.units {
-		trace.stopped = false
+		trace.stopped = trace.stopped && w.caughtUp
 	}
+	w.caughtUp = true
 }
 
 func (w *watch) wake() {
