@@ -76,10 +76,11 @@ func (o *observations) judge() (findings []finding) {
 			note(missedOpenings, about, v, why)
 		}
 	}
-	turns := o.turns()
-	for i, s := range turns {
-		v, why := judgeTurn(turns[:i], s)
-		note(overlappingTurns, s.String(), v, why)
+	for _, turns := range o.turns() {
+		for i, s := range turns {
+			v, why := judgeTurn(turns[:i], s)
+			note(overlappingTurns, s.String(), v, why)
+		}
 	}
 	for _, asked := range o.orders {
 		starts := o.startsFor(asked)
@@ -178,10 +179,14 @@ func (o *observations) judgeOpening(w wait) (verdict, string) {
 	return o.judgeDelay(held-2*w.stableFor, w.span), fmt.Sprintf("its precondition held for %v", held)
 }
 
-// turns returns the starts that had a stretch to themselves, in order.
-func (o *observations) turns() []start {
-	turns := slices.DeleteFunc(slices.Clone(o.starts), func(s start) bool { return s.ready == 0 })
-	slices.SortFunc(turns, func(a, b start) int { return cmp.Compare(a.ran, b.ran) })
+// turns returns, for each unit that takes turns, its starts on all nodes in order.
+func (o *observations) turns() map[string][]start {
+	turns := map[string][]start{}
+	for _, s := range slices.SortedFunc(slices.Values(o.starts), func(a, b start) int { return cmp.Compare(a.ran, b.ran) }) {
+		if s.ready != 0 {
+			turns[s.unit] = append(turns[s.unit], s)
+		}
+	}
 	return turns
 }
 

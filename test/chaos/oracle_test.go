@@ -112,7 +112,7 @@ func TestOracle(t *testing.T) {
 }
 
 func TestCountMeansNothingUnlessMostFindingsAreDecisive(t *testing.T) {
-	for s, want := range map[score]bool{{}: false, {kept: 5, ambiguous: 5}: false, {kept: 5, excused: 6}: false, {kept: 9, ambiguous: 1}: true} {
+	for s, want := range map[score]bool{{}: false, {kept: 5, ambiguous: 5}: false, {excused: 6}: false, {kept: 9, ambiguous: 1}: true} {
 		if s.decisive() != want {
 			t.Errorf("%v: want decisive to be %v", s, want)
 		}

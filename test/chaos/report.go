@@ -12,8 +12,8 @@ type score [broken + 1]int
 
 func (s score) judged() int { return s[kept] + s[excused] + s[ambiguous] + s[broken] }
 
-// decisive reports whether most findings really put the promise to the test.
-func (s score) decisive() bool { return 2*(s[kept]+s[broken]) > s.judged() }
+// decisive reports whether at least three in four findings were clear, announced fallbacks apart.
+func (s score) decisive() bool { return s[kept]+s[broken] >= max(3*s[ambiguous], 1) }
 
 func tally(findings []finding) map[counter]score {
 	scores := map[counter]score{}

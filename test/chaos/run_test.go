@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -24,6 +25,9 @@ import (
 
 const (
 	leastWaits = 1000
+	leastTurns = 20
+	// roundLimit only tells a run that is stuck from one on a busy machine.
+	roundLimit = 8 * time.Minute
 	// shown bounds the findings that are printed for each counter and verdict.
 	shown = 5
 )
@@ -84,6 +88,7 @@ type run struct {
 	masters []*master
 	ctx     context.Context // ends when no more work is to be begun
 	finish  context.CancelFunc
+	turns   atomic.Int32 // starts that did not go ahead without one
 
 	mu     sync.Mutex // guards the rest, and every truth
 	seen   observations
@@ -144,7 +149,11 @@ func (r *run) play(rounds int) {
 	for _, track := range tracks {
 		all.Go(track.play)
 	}
-	for r.ctx.Err() == nil && !r.hasHad(tracks, rounds) {
+	for limit := time.Now().Add(time.Duration(rounds) * roundLimit); r.ctx.Err() == nil && !r.hasHad(tracks, rounds); {
+		if time.Now().After(limit) {
+			r.t.Errorf("the run did not get through its faults, waits and turns in %v a round", roundLimit)
+			break
+		}
 		time.Sleep(100 * time.Millisecond)
 	}
 	r.finish()
@@ -161,7 +170,7 @@ func (r *run) hasHad(tracks []*track, rounds int) bool {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return len(r.seen.waits) >= leastWaits
+	return len(r.seen.waits) >= leastWaits && r.turns.Load() >= leastTurns
 }
 
 func (r *run) watchLoad(ctx context.Context) {

@@ -31,7 +31,7 @@ func (m *master) newLanes() []lane {
 	return []lane{
 		m.fileLane("file", nil), m.fileLane("user", asNobody), m.execLane(), m.certLane(), m.stableLane(), m.etcdLane(),
 		m.oneOffLane("one-off", nil), m.oneOffLane("user-one-off", asNobody),
-		m.heldLane("held"), m.heldLane("needed", "needs-1", "needs-2"), m.turnLane(),
+		m.heldLane("held"), m.heldLane("needed", "needs-1", "needs-2"), m.turnLane("turn-a"), m.turnLane("turn-b"),
 	}
 }
 
@@ -268,16 +268,19 @@ func (m *master) heldLane(name string, dependents ...string) lane {
 }
 
 // turnLane starts a service that takes a while to be ready, as on the other masters.
-func (m *master) turnLane() lane {
-	const name, unit, serving, settings = "turn", "turn.service", "/run/turn/serving", workDir + "/turn.env"
-	m.writeUnit(unit, "", "RuntimeDirectory=turn\nEnvironmentFile="+settings+"\nExecStart=witness serve ${STARTUP} "+serving)
-	config := fileGate("serving", serving, "") +
-		m.etcdGate(name, fmt.Sprintf("timeout: %v, holds: %s, one_at_a_time: {until: serving}", turnTimeout, unit))
+func (m *master) turnLane(name string) lane {
+	unit, until, serving, settings := name+".service", name+"-serving", "/run/"+name+"/serving", workDir+"/"+name+".env"
+	m.writeUnit(unit, "", "RuntimeDirectory="+name+"\nEnvironmentFile="+settings+"\nExecStart=witness serve ${STARTUP} "+serving)
+	config := fileGate(until, serving, "") +
+		m.etcdGate(name, fmt.Sprintf("timeout: %v, holds: %s, one_at_a_time: {until: %s}", turnTimeout, unit, until))
 	play := func(random dice) {
 		startup, linger := random.seconds(0.2, 1.5), random.seconds(0, 1)
 		m.replace(settings, fmt.Sprintf("STARTUP=%v\n", startup), 0o644)
 		m.order([]string{unit}, func(offsets []int) {
 			m.awaitMark(unit, offsets[0], "ready")
+			if !strings.Contains(m.transcript(unit)[offsets[0]:], saysNoTurn) {
+				m.run.turns.Add(1)
+			}
 			time.Sleep(linger)
 		})
 	}
