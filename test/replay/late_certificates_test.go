@@ -128,7 +128,7 @@ func TestUserDataExampleWithKeysInTime(t *testing.T) {
 	n.WriteFile("/run/provision.done", "", 0o644)
 	wantText(t, awaitCloudInit(n), "status: done")
 	n.AwaitActive(controlplane.Etcd)
-	n.Must("readygate", "validate")
+	n.Must("readygate", "validate", "--strict", "--cloud-init", "/usr/share/readygate/examples/user-data.yaml")
 }
 
 // multi-user.target waits for an enabled unit, and runcmd waits for that target.

@@ -122,7 +122,7 @@ func TestExecInAContainer(t *testing.T) {
 
 	n.Sh("mkdir -p /srv/pod/run/readygate; mount --bind -o ro /run/readygate /srv/pod/run/readygate")
 	wantText(t, wantExit(t, exec("open", "--", "/readygate", "version"), 0).Stdout, "readygate")
-	wantText(t, wantExit(t, exec("open", "--", "/script"), 127).Stderr, "interpreter")
+	wantText(t, wantExit(t, exec("open", "--", "/script"), 126).Stderr, "interpreter")
 	wantExit(t, exec("closed", "--timeout", "1s", "--", "/readygate", "version"), 124)
 	wantExit(t, exec("--file", "/missing", "--name", "pod", "--timeout", "1s", "--", "/readygate", "version"), 124)
 	awaitSamples(t, n, `readygate_gate_timed_out{gate="closed"} 1`, `readygate_gate_timed_out{gate="pod"} 1`)
