@@ -156,17 +156,6 @@ func TestTurns(t *testing.T) {
 			h.run("exec", "service", "--turn", "--", "true").exits(2).endsSaying("there is no one_at_a_time")
 			h.start("wait", "etcd", "--unit=kube-apiserver").awaitSaying(behindFirst)
 		},
-		"with-one-off-checks": func(_ *testing.T, c *cluster) {
-			first, _ := c.holder()
-			h := c.master().serve()
-			next := h.startService("--file=DIR/key").awaitSaying(keyMissing)
-			c.places(1)
-			h.touch("key")
-			next.awaitSaying(behindFirst)
-			first.touch("ready")
-			next.awaitSaying("running")
-			h.only("turn-taken")
-		},
 		"restarts-keep-the-turn-and-the-place": func(t *testing.T, c *cluster) {
 			first, _ := c.holder()
 			second, next := c.queued(behindFirst)

@@ -31,6 +31,7 @@ func TestBadUsage(t *testing.T) {
 		"exec keys --":                              `needs "--"`,
 		"exec -- true":                              "nothing to wait for",
 		"exec --file /a --turn -- true":             "--turn needs a gate",
+		"exec keys --file /a --turn -- true":        "does not go with --once or one-off checks",
 		"status --unmet --watch":                    "does not go with",
 		"history --svg --json":                      "--svg draws one boot",
 		"history --boot -3":                         `--boot "-3"`,
