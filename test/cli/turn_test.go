@@ -106,6 +106,11 @@ func TestTurns(t *testing.T) {
 			third.touch("ready")
 			c.places(0)
 		},
+		"no-daemon-serves-stable-for-once": func(t *testing.T, c *cluster) {
+			h := c.master()
+			h.run("wait", "etcd", "--unit=kube-apiserver", "--stable-for=8s", "--timeout=15900ms").exits(0).says("without a turn")
+			equal(t, "passes", len(h.events("passed")), 1)
+		},
 		"the-command-exits": func(t *testing.T, c *cluster) {
 			first, service := c.holder()
 			_, next := c.queued(behindFirst)

@@ -51,11 +51,16 @@ type progress struct {
 	stopped   bool
 }
 
-func newProgress(out io.Writer, names []gate.Name, began time.Time, quiet bool) *progress {
-	p := &progress{out: out, what: gate.DescribeGates(names), began: began, quiet: quiet, told: map[string]bool{}}
+// terminalOf returns out if it is a terminal that can redraw, or nil.
+func terminalOf(out io.Writer) *os.File {
 	if file, ok := out.(*os.File); ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb" {
-		p.terminal = file
+		return file
 	}
+	return nil
+}
+
+func newProgress(out io.Writer, terminal *os.File, names []gate.Name, began time.Time, quiet bool) *progress {
+	p := &progress{out: out, terminal: terminal, what: gate.DescribeGates(names), began: began, quiet: quiet, told: map[string]bool{}}
 	p.sheet.Start(began)
 	return p
 }

@@ -5,13 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"syscall"
 	"time"
 
 	"github.com/spf13/pflag"
-	"golang.org/x/term"
 
 	"readygate/gate"
 	"readygate/gate/api"
@@ -84,8 +82,7 @@ func anyClosed(gates []gate.Status, names []gate.Name) bool {
 
 func (a *app) watchStatus(names []gate.Name, asJSON bool) error {
 	ctx := untilSignal(syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
-	file, ok := a.stdout.(*os.File)
-	redraw := ok && !asJSON && term.IsTerminal(int(file.Fd()))
+	redraw := !asJSON && terminalOf(a.stdout) != nil
 	o := &observer{app: a}
 	var shown []byte
 	for {

@@ -157,7 +157,9 @@ func (a *app) newWait(opts *waitOptions, args []string) (*wait, error) {
 	if id := notify.InvocationOf(opts.unit); opts.unit != "" && api.IsToken(id) {
 		w.invocation = id
 	}
-	w.progress = newProgress(a.stderr, w.names(), w.began, opts.once)
+	terminal := terminalOf(a.stderr)
+	a.stderr = &impatientWriter{out: a.stderr}
+	w.progress = newProgress(a.stderr, terminal, w.names(), w.began, opts.once)
 	w.progress.setTimeout(w.timeout)
 	w.recorder = &recorder{app: a, say: w.progress.say, silent: opts.once}
 	if own != "" && !opts.exec && !opts.once {
