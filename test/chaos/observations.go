@@ -1,6 +1,9 @@
 package chaos
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // An instant is a reading of the monotonic clock. Zero means that it never came.
 type instant = time.Duration
@@ -112,4 +115,11 @@ func (o *observations) lag(s span) (worst time.Duration) {
 		}
 	}
 	return worst
+}
+
+// calledOff reports whether the harness stopped a unit in the middle of a wait that still had time.
+func (o *observations) calledOff(unit string, w wait) bool {
+	return w.exit != 0 && w.length() < w.timeout+grace && slices.ContainsFunc(o.orders, func(asked order) bool {
+		return asked.node == w.node && asked.unit == unit && w.has(asked.to)
+	})
 }

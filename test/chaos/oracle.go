@@ -226,11 +226,13 @@ func (o *observations) startsFor(asked order) (starts []start) {
 	return starts
 }
 
-// judgeRelease relies on the harness to open the gate, and to give up only after releasePatience.
+// judgeRelease relies on the harness to let the gate open.
 func (o *observations) judgeRelease(asked order, starts []start) (verdict, string) {
 	switch {
 	case slices.ContainsFunc(starts, func(s start) bool { return s.ran != 0 && asked.has(s.ran) }):
 		return kept, ""
+	case slices.ContainsFunc(starts, func(s start) bool { return asked.to-s.began < releasePatience }):
+		return ambiguous, "it was still being started when the harness gave up"
 	case lagFactor*o.lag(asked.span) > releasePatience:
 		return ambiguous, "it did not run, but the machine stood still"
 	}

@@ -29,11 +29,11 @@ func faultless() *observations {
 		records: []record{{node: "a", gate: "g", began: 20 * sec}},
 		starts: []start{
 			{node: "a", unit: "held", began: 31 * sec, ended: 33 * sec, result: "exit-code", exit: 124},
-			{node: "a", unit: "held", began: 35 * sec, ran: 36 * sec, ended: 41 * sec, result: "success"},
+			{node: "a", unit: "held", began: 35 * sec, ran: 36 * sec, ended: 101 * sec, result: "success"},
 			{node: "a", unit: "turn", began: 50 * sec, ran: 51 * sec, ready: 53 * sec},
 			{node: "b", unit: "turn", began: 50 * sec, ran: 54 * sec, ready: 56 * sec},
 		},
-		orders:   []order{{"a", "held", span{30 * sec, 40 * sec}}},
+		orders:   []order{{"a", "held", span{30 * sec, 100 * sec}}},
 		canaries: []span{{21 * sec, 21*sec + 10*time.Millisecond}},
 	}
 }
@@ -90,6 +90,10 @@ func TestOracle(t *testing.T) {
 		"never released": {func(o *observations) { o.starts = slices.Delete(o.starts, released, released+1) }, want{unreleasedUnits: broken}},
 		"never released on a machine that stood still": {func(o *observations) {
 			o.starts, o.canaries = slices.Delete(o.starts, released, released+1), []span{{32 * sec, 39 * sec}}
+		}, want{unreleasedUnits: ambiguous}},
+
+		"refused until the harness gave up": {func(o *observations) {
+			o.starts[released] = start{node: "a", unit: "held", began: 90 * sec, ended: 92 * sec, result: "exit-code", exit: 124}
 		}, want{unreleasedUnits: ambiguous}},
 
 		"stopped while running": {func(o *observations) { o.starts[released].ended = 38 * sec }, want{stoppedUnits: broken}},

@@ -15,7 +15,6 @@ const (
 	// ample is the timeout of a wait that is meant to pass.
 	ample       = 20 * time.Second
 	heldTimeout = 2 * time.Second
-	turnTimeout = 5 * time.Second
 	settleFor   = 2 * time.Second
 )
 
@@ -31,7 +30,7 @@ func (m *master) newLanes() []lane {
 	return []lane{
 		m.fileLane("file", nil), m.fileLane("user", asNobody), m.execLane(), m.certLane(), m.stableLane(), m.etcdLane(),
 		m.oneOffLane("one-off", nil), m.oneOffLane("user-one-off", asNobody),
-		m.heldLane("held"), m.heldLane("needed", "needs-1", "needs-2"), m.turnLane("turn-a"), m.turnLane("turn-b"),
+		m.heldLane("held"), m.heldLane("needed", "needs-1", "needs-2"), m.turnLane("turn-a", ample), m.turnLane("turn-b", ample/2),
 	}
 }
 
@@ -225,7 +224,7 @@ func (m *master) collectUnits(units []string, like wait) {
 				} else if s.exit == 0 {
 					w.exit = exitUnknown
 				}
-				if i == 0 {
+				if i == 0 && !o.calledOff(unit, w) {
 					o.waits = append(o.waits, w)
 				}
 			}
@@ -268,11 +267,11 @@ func (m *master) heldLane(name string, dependents ...string) lane {
 }
 
 // turnLane starts a service that takes a while to be ready, as on the other masters.
-func (m *master) turnLane(name string) lane {
+func (m *master) turnLane(name string, timeout time.Duration) lane {
 	unit, until, serving, settings := name+".service", name+"-serving", "/run/"+name+"/serving", workDir+"/"+name+".env"
 	m.writeUnit(unit, "", "RuntimeDirectory="+name+"\nEnvironmentFile="+settings+"\nExecStart=witness serve ${STARTUP} "+serving)
 	config := fileGate(until, serving, "") +
-		m.etcdGate(name, fmt.Sprintf("timeout: %v, holds: %s, one_at_a_time: {until: %s}", turnTimeout, unit, until))
+		m.etcdGate(name, fmt.Sprintf("timeout: %v, holds: %s, one_at_a_time: {until: %s}", timeout, unit, until))
 	play := func(random dice) {
 		startup, linger := random.seconds(0.2, 1.5), random.seconds(0, 1)
 		m.replace(settings, fmt.Sprintf("STARTUP=%v\n", startup), 0o644)
@@ -285,6 +284,6 @@ func (m *master) turnLane(name string) lane {
 		})
 	}
 	return lane{name, config, play, func() {
-		m.collectUnits([]string{unit}, wait{workload: turnUnit, gate: name, timeout: turnTimeout, truth: &m.commits.truth})
+		m.collectUnits([]string{unit}, wait{workload: turnUnit, gate: name, timeout: timeout, truth: &m.commits.truth})
 	}}
 }
