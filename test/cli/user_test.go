@@ -67,6 +67,16 @@ func report(h *host, event gate.Event) func() error {
 
 func TestAnOrdinaryUser(t *testing.T) {
 	together(t, map[string]func(*testing.T){
+		"holds out for a silent daemon whose config it cannot read": func(t *testing.T) {
+			h := newHost(t, "")
+			h.writeMode("config.yaml", keyGate, 0o600)
+			h = h.serve()
+			h.freeze()
+			waiting := h.asUser().start("wait", "keys").awaitSaying("this process cannot")
+			h.touch("key")
+			h.thaw()
+			waiting.end().exits(0)
+		},
 		"may read and wait": func(t *testing.T) {
 			h := newHost(t, "")
 			h.writeMode("config.yaml", keyGate, 0o600)
