@@ -10,10 +10,8 @@ const (
 	idleInterval = 10 * time.Second
 	// passingInterval is the pace of a passing check while someone waits for another.
 	passingInterval = time.Second
-	// A failing check is retried at one of these while someone waits. For a
-	// probe with hints the poll only backs up the events.
+	// polledRetry is the pace of a failing check without hints while someone waits.
 	polledRetry = 250 * time.Millisecond
-	hintedRetry = time.Second
 	// maxSampleGap is the furthest apart that the samples of a stable_for may be.
 	maxSampleGap = time.Second
 	// denseInterval leaves a run most of maxSampleGap to answer in.
@@ -25,16 +23,22 @@ const (
 	minBurst = 50 * time.Millisecond
 )
 
+// Backstop returns the pause of a poll that only backs up a quicker way of
+// learning something, after nothing has changed for quiet. Waking is most of
+// what a long wait costs, so the pause grows from 1 s to 4 s.
+func Backstop(quiet time.Duration) time.Duration {
+	return min(max(quiet/2, time.Second), 4*time.Second)
+}
+
+// paceOf leaves the retries at 0 for a probe whose poll is a Backstop.
 func paceOf(probe Probe) Pace {
 	var pace Pace
 	if pacer, ok := probe.(Pacer); ok {
 		pace = pacer.Pace()
 	}
-	retry := polledRetry
-	if _, ok := probe.(Hinter); ok {
-		retry = hintedRetry
+	if _, ok := probe.(Hinter); !ok {
+		pace.Retry = cmp.Or(pace.Retry, polledRetry)
 	}
-	pace.Retry = cmp.Or(pace.Retry, retry)
 	pace.CheapRetry = cmp.Or(pace.CheapRetry, pace.Retry)
 	pace.Floor = cmp.Or(pace.Floor, defaultFloor)
 	return pace
@@ -65,6 +69,7 @@ func (r *runner) demand() (awaited, dense bool) {
 }
 
 func (r *runner) pause(awaited bool) time.Duration {
+	backstop := Backstop(r.last.began.Sub(r.stirred))
 	switch {
 	case r.check.Interval > 0:
 		return r.check.Interval
@@ -73,9 +78,9 @@ func (r *runner) pause(awaited bool) time.Duration {
 	case r.last.passed():
 		return passingInterval
 	case r.last.cheap:
-		return r.pace.CheapRetry
+		return cmp.Or(r.pace.CheapRetry, backstop)
 	default:
-		return r.pace.Retry
+		return cmp.Or(r.pace.Retry, backstop)
 	}
 }
 

@@ -42,6 +42,21 @@ func TestChecksRunQuicklyOnlyWhileSomeoneWaits(t *testing.T) {
 	})
 }
 
+func TestThePollBehindEventsSlowsDownUntilOneComes(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		key := failing("key")
+		r.load(gate.Gate{Name: "g", Checks: []gate.Check{key.hintedCheck()}})
+		r.wait(gate.Never, "g")
+		first := runsDuring(key, 3*second)
+		pass(minute)
+		later := runsDuring(key, minute)
+		r.hint(key)
+		if again := runsDuring(key, 3*second); first != 3 || later != 15 || again != 3 {
+			t.Errorf("%d runs in the first 3s, %d a minute later on, %d in the 3s after an event", first, later, again)
+		}
+	})
+}
+
 func TestTheFloorHoldsHoweverManyWait(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		write := passing("write")

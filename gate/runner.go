@@ -31,6 +31,7 @@ type runner struct {
 	started  bool
 	wanted   bool      // someone needs a new run
 	due      time.Time // of the next step; zero while none is expected
+	stirred  time.Time // when a wait or an event last asked for a run
 	paidTo   time.Time // until when past runs have used up the floor
 	flight   *flight
 	last     sample
@@ -148,8 +149,10 @@ func (r *runner) takeOff() (*flight, time.Duration) {
 		return nil, r.due.Sub(now)
 	}
 	e.clock++
+	if r.hinted.Swap(false) || r.wanted {
+		r.stirred = now
+	}
 	r.wanted, r.due = false, now.Add(r.timeout)
-	r.hinted.Store(false)
 	r.flight = &flight{tick: e.clock, began: now}
 	return r.flight, 0
 }

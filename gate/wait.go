@@ -7,8 +7,12 @@ import (
 	"time"
 )
 
-// silenceWorthTelling is how long a check may take before a wait names it as its cause.
-const silenceWorthTelling = 500 * time.Millisecond
+const (
+	// silenceWorthTelling is how long a check may take before a wait names it as its cause.
+	silenceWorthTelling = 500 * time.Millisecond
+	// lastLook is how long before its deadline a wait has its failing checks run once more.
+	lastLook = 250 * time.Millisecond
+)
 
 // A Request asks the engine to wait for gates.
 type Request struct {
@@ -86,6 +90,7 @@ type waiter struct {
 	turn         turn
 	timesheet    Timesheet
 	pendingSince time.Time
+	lookedLast   bool
 }
 
 // Wait blocks until the gates are open, the timeout passes or ctx ends. It
@@ -184,7 +189,7 @@ func (w *waiter) look(ctx context.Context) (end Result, news Span, pause time.Du
 	if v.finding == failing {
 		w.turn.giveUp()
 	}
-	pause = min(left, w.pursue(v, now))
+	pause = min(left, w.pursue(v, now), w.lookLast(v, left, now))
 
 	if v.finding != pending && v.deeper == nil {
 		w.pendingSince = time.Time{}
@@ -234,6 +239,23 @@ func (w *waiter) pursue(v verdict, now time.Time) time.Duration {
 	}
 	if v.finding == settling && len(v.rerun) == 0 {
 		return v.from.Add(v.window.length).Sub(now)
+	}
+	return Never
+}
+
+// lookLast runs slowly polled checks once more just before the deadline, so that
+// no wait times out on an old failure. It returns how long until then.
+func (w *waiter) lookLast(v verdict, left time.Duration, now time.Time) time.Duration {
+	if left > lastLook {
+		return left - lastLook
+	}
+	if v.finding == failing && !w.lookedLast {
+		w.lookedLast = true
+		for _, s := range w.plan.steps {
+			if r := s.runner; !r.last.passed() && now.Sub(r.last.ended) > lastLook {
+				r.runAfter(r.last.tick)
+			}
+		}
 	}
 	return Never
 }

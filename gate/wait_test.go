@@ -90,6 +90,18 @@ func TestAnEventReleasesAtOnceAndAPollBacksItUp(t *testing.T) {
 	})
 }
 
+func TestAWaitLooksOnceMoreBeforeItsDeadline(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		key := failing("key")
+		g := gateOf("g", key)
+		g.Checks[0].Interval = time.Hour
+		r.load(g)
+		w := r.wait(minute, "g")
+		key.set(nil)
+		w.ends(gate.Passed, minute-250*ms, "")
+	})
+}
+
 func TestAHungCheckFailsAtItsOwnTimeoutAndDelaysNothingElse(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		nfs := passing("nfs")

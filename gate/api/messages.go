@@ -12,10 +12,6 @@ import (
 // SocketName is the socket's name in the runtime directory.
 const SocketName = "readygate.sock"
 
-// Heartbeat is how often the daemon writes to a wait that has no news, so that
-// the client can tell a quiet daemon from a stuck one.
-const Heartbeat = time.Second
-
 const (
 	waitRoute     = "/v1/wait"
 	statusRoute   = "/v1/status"
@@ -49,8 +45,11 @@ type WaitRequest struct {
 	Config string `json:"config,omitempty"`
 }
 
-// A WaitMessage is one line of the answer to a wait. An empty one is a heartbeat.
+// A WaitMessage is one line of the answer to a wait. One with no news is a
+// heartbeat, by which the client tells a quiet daemon from a stuck one.
 type WaitMessage struct {
+	Next     time.Duration `json:"next_ns"`              // the next line comes within this
+	Uptime   time.Duration `json:"uptime_ns"`            // when this one was written
 	Timeout  time.Duration `json:"timeout_ns,omitempty"` // in the first line
 	Notice   string        `json:"notice,omitempty"`     // a fallback to announce
 	Progress *gate.Span    `json:"progress,omitempty"`

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"readygate/gate"
+	"readygate/gate/boot"
 	"readygate/gate/history"
 )
 
@@ -115,7 +117,7 @@ func (h handlers) wait(w http.ResponseWriter, r *http.Request, peer Peer) error 
 	}
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
-	s := &stream{writer: w, control: http.NewResponseController(w), broken: cancel, stalled: h.service.Stalled}
+	s := &stream{writer: w, control: http.NewResponseController(w), broken: cancel, stalled: h.service.Stalled, began: time.Now().Add(-req.Elapsed)}
 	defer s.end()
 	return h.service.Wait(ctx, peer, req, s.send)
 }
@@ -126,10 +128,12 @@ type stream struct {
 	control *http.ResponseController
 	broken  func()
 	stalled func() error
+	began   time.Time
 
-	mu    sync.Mutex // guards the writer and the rest
-	beat  *time.Timer
-	ended bool
+	mu      sync.Mutex // guards the writer and the rest
+	timeout time.Duration
+	beat    *time.Timer
+	ended   bool
 }
 
 func (s *stream) send(message WaitMessage) error {
@@ -138,10 +142,15 @@ func (s *stream) send(message WaitMessage) error {
 	if s.ended {
 		return net.ErrClosed
 	}
+	// Beats come closer again near the deadline, so that a client that loses
+	// its daemon has time left to run the checks itself.
+	s.timeout = cmp.Or(s.timeout, message.Timeout)
+	elapsed := time.Since(s.began)
+	message.Next, message.Uptime = gate.Backstop(min(elapsed, (s.timeout-elapsed)/2)), boot.Uptime()
 	if s.beat == nil {
-		s.beat = time.AfterFunc(Heartbeat, s.heartbeat)
+		s.beat = time.AfterFunc(message.Next, s.heartbeat)
 	} else {
-		s.beat.Reset(Heartbeat)
+		s.beat.Reset(message.Next)
 	}
 	err := errors.Join(s.control.SetWriteDeadline(time.Now().Add(stallTimeout)), json.NewEncoder(s.writer).Encode(message), s.control.Flush())
 	if err != nil {

@@ -10,11 +10,16 @@ import (
 
 	"readygate/gate"
 	"readygate/gate/api"
+	"readygate/gate/boot"
 )
 
 const (
-	// daemonPatience is how long a daemon may be silent, or take to restart.
-	daemonPatience = 3 * api.Heartbeat
+	// daemonPatience is how long a daemon may take to answer, or to restart.
+	daemonPatience = 3 * time.Second
+	// beatPatience is how late a heartbeat may be.
+	beatPatience = 2 * time.Second
+	// staleAfter is the age past which an answer no longer lets a wait pass.
+	staleAfter = 3 * time.Second
 	// leastPatience is left to a daemon however near the deadline is.
 	leastPatience = 500 * time.Millisecond
 	redial        = 50 * time.Millisecond
@@ -41,7 +46,7 @@ func (w *wait) askDaemon(ctx context.Context) (gate.Result, error) {
 			return gate.Result{}, err
 		case heard || lostAt.IsZero():
 			lostAt = time.Now()
-		case time.Since(lostAt) > w.patience(lostAt, false):
+		case time.Since(lostAt) > w.patience(lostAt, 0):
 			return gate.Result{}, err
 		}
 		select {
@@ -63,14 +68,8 @@ func (w *wait) follow(ctx context.Context) (result gate.Result, heard bool, err 
 
 	var mu sync.Mutex // between the listener and the alarm; guards w
 	var alarm *time.Timer
+	var next, age time.Duration // of the last message
 	last, over := time.Now(), false
-	// A silence well past the alarm was this process's own, as after ^Z.
-	var resumed time.Time
-	noteOwnPause := func() {
-		if time.Since(last) > w.patience(last, heard)+api.Heartbeat {
-			last, resumed = time.Now(), time.Now()
-		}
-	}
 	mu.Lock()
 	alarm = time.AfterFunc(leastPatience, func() {
 		mu.Lock()
@@ -78,11 +77,14 @@ func (w *wait) follow(ctx context.Context) (result gate.Result, heard bool, err 
 		if over {
 			return
 		}
-		noteOwnPause()
+		// A silence well past the alarm was this process's own, as after ^Z.
+		if time.Since(last) > w.patience(last, next)+time.Second {
+			last = time.Now()
+		}
 		if w.timeout == 0 { // the gates' own may be short
 			w.learnTimeout()
 		}
-		if more := w.patience(last, heard) - time.Since(last); more > 0 {
+		if more := w.patience(last, next) - time.Since(last); more > 0 {
 			alarm.Reset(more)
 		} else {
 			giveUp(errSilent)
@@ -93,10 +95,9 @@ func (w *wait) follow(ctx context.Context) (result gate.Result, heard bool, err 
 	err = w.daemon().Wait(ctx, req, func(message api.WaitMessage) {
 		mu.Lock()
 		defer mu.Unlock()
-		noteOwnPause()
-		last, heard = time.Now(), true
+		last, heard, next, age = time.Now(), true, message.Next, boot.Uptime()-message.Uptime
 		w.setTimeout(message.Timeout)
-		alarm.Reset(w.patience(last, true))
+		alarm.Reset(w.patience(last, next))
 		if message.Notice != "" {
 			w.progress.sayOnce(message.Notice)
 		}
@@ -113,7 +114,8 @@ func (w *wait) follow(ctx context.Context) (result gate.Result, heard bool, err 
 	alarm.Stop()
 	if err != nil && errors.Is(context.Cause(ctx), errSilent) {
 		err = errSilent
-	} else if result.Outcome == gate.Passed && time.Since(resumed) < api.Heartbeat {
+	} else if result.Outcome == gate.Passed && age > staleAfter && age <= time.Since(w.began) {
+		// An age beyond the wait's own is that of another time namespace's clock.
 		err = errStale // so the daemon is asked again
 	}
 	return result, heard, err
@@ -127,18 +129,16 @@ func (w *wait) daemonAnswers(ctx context.Context) bool {
 	return err == nil
 }
 
-// patience returns how long after last to give up on the daemon. Near the
-// deadline it is less, to leave time for running the checks here.
-func (w *wait) patience(last time.Time, streaming bool) time.Duration {
+// patience returns how long after last to give up on a daemon that promised its
+// next message within next, or 0 if it has promised none. Near the deadline it
+// is less, to leave time for running the checks here.
+func (w *wait) patience(last time.Time, next time.Duration) time.Duration {
+	most := max(daemonPatience, next+beatPatience)
 	if w.timeout == 0 {
-		return daemonPatience
+		return most
 	}
 	left := w.timeout - last.Sub(w.began)
-	share := left / 2
-	if streaming { // it need not speak before its next heartbeat, or the deadline
-		share = max(share, min(left, api.Heartbeat)+leastPatience)
-	}
-	return min(daemonPatience, max(share, leastPatience))
+	return min(most, max(left/2, max(min(left, next), 0)+leastPatience))
 }
 
 // fallBack announces that the wait goes on without the daemon, unless its refusal is final.

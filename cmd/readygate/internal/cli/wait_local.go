@@ -13,8 +13,12 @@ import (
 	"readygate/probes/watch"
 )
 
-// bypassPoll is how soon a wait with no daemon notices a bypass.
-const bypassPoll = time.Second
+const (
+	// clearPoll is how soon a wait with no daemon notices that a bypass was cleared.
+	clearPoll = 250 * time.Millisecond
+	// outwaitRetry is how often a wait that depends on the daemon looks for it.
+	outwaitRetry = time.Second
+)
 
 // localGates is the engine of a wait that runs its own checks.
 type localGates struct {
@@ -82,7 +86,10 @@ func (w *wait) learnTimeout() {
 func (w *wait) readBypasses(engine *gate.Engine) time.Duration {
 	active, _ := bypass.In(w.paths.RuntimeDir).List()
 	active = slices.DeleteFunc(active, func(b bypass.Bypass) bool { return w.oneOff != nil && b.Gate == w.oneOff.Name })
-	return min(bypass.Apply(engine, active), bypassPoll)
+	if firstEnd := bypass.Apply(engine, active); len(active) > 0 {
+		return min(firstEnd, clearPoll)
+	}
+	return gate.Backstop(min(time.Since(w.began), w.left()))
 }
 
 // checkHere runs the wait in this process.
@@ -135,7 +142,7 @@ func (w *wait) outwait(ctx context.Context, cannotLoad error) gate.Result {
 		select {
 		case <-ctx.Done():
 			return w.interrupted()
-		case <-time.After(min(w.left(), bypassPoll)):
+		case <-time.After(min(w.left(), outwaitRetry)):
 		}
 		if result, err := w.askDaemon(ctx); err == nil {
 			return result

@@ -24,7 +24,10 @@ import (
 
 const (
 	// choreInterval backs up the messages that tell of bypasses and of events on disk.
-	choreInterval = 5 * time.Second
+	choreInterval = 15 * time.Second
+	// firstChore comes soon, for a wait that ended while the daemon was starting.
+	firstChore = 2 * time.Second
+	pulseLife  = 250 * time.Millisecond
 	// stallSlack is how far behind its schedule a check may be on a busy machine.
 	stallSlack = 15 * time.Second
 	// diskGlance is how long an answer waits for the state directory.
@@ -151,7 +154,7 @@ func (d *daemon) serve(listener *net.UnixListener) error {
 }
 
 func (d *daemon) doChores() {
-	for sleep(d.ctx, choreInterval) {
+	for pause := firstChore; sleep(d.ctx, pause); pause = choreInterval {
 		d.ReloadBypasses()
 		_ = d.syncRecord(diskGlance) // the next round tries again
 	}
@@ -181,7 +184,7 @@ func (d *daemon) Stalled() error {
 	p := &d.pulse
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if time.Since(p.taken) > api.Heartbeat/4 {
+	if time.Since(p.taken) > pulseLife {
 		p.err, p.taken = d.engine.Stalled(stallSlack), time.Now()
 	}
 	return p.err
