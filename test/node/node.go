@@ -91,11 +91,12 @@ func (n *Node) powerOn() {
 	}
 	n.setLink("up")
 	check(n.t, n.cgroup().create())
+	// The console must be read, or systemd blocks for good once it has filled it.
 	n.nspawn = start(n.t, n.Name+": systemd-nspawn", n.cgroup().wrap(
 		"env", "SYSTEMD_NSPAWN_UNIFIED_HIERARCHY=1", "SYSTEMD_NSPAWN_LOCK=0",
 		"systemd-nspawn", "--quiet", "--boot", "--directory="+n.Disk(),
 		"--machine="+n.id(), "--hostname="+n.Name, "--register=no", "--keep-unit",
-		"--console=passive", "--link-journal=no", "--resolv-conf=off", "--timezone=off",
+		"--console=read-only", "--link-journal=no", "--resolv-conf=off", "--timezone=off",
 		"--network-namespace-path="+netnsPath(n.id())))
 }
 

@@ -102,3 +102,8 @@ func TestKilledRunIsSwept(t *testing.T) {
 	}
 	alive.AwaitActive("basic.target")
 }
+
+func TestConsoleNeverFills(t *testing.T) {
+	t.Parallel()
+	Boot(t).Sh("seq 50000 >/dev/console")
+}
