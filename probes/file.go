@@ -244,6 +244,9 @@ func (r *fileRun) check(ctx context.Context, path string) error {
 		}
 	}
 	if err := r.checkPermissions(path, safefile.PermissionsOf(info)); err != nil {
+		if r.Repair && r.report == nil {
+			return fmt.Errorf("%w; only the daemon repairs", err)
+		}
 		return err
 	}
 	if r.ReadableBy != "" {

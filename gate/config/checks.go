@@ -159,8 +159,9 @@ func (d *decoder) checkKeys(kind knownKind, entries []entry) (keys CheckKeys, li
 			lines[field.Key] = e.line
 			d.setField(&keys, field, e.value)
 		case isOption:
-			d.failAt(e.line, `%s is an option of %q, so it goes inside it: indent it further, or write "%[2]s: {%s: ..., %s: ...}"`,
-				option.Quote(e.key), kind.Name, kind.fields[0].Key, e.key)
+			keys := slices.Compact([]string{kind.fields[0].Key, e.key})
+			d.failAt(e.line, `%s is an option of %q, so it goes inside it: indent it further, or write "%[2]s: {%s: ...}"`,
+				option.Quote(e.key), kind.Name, strings.Join(keys, ": ..., "))
 		case isGateKey:
 			d.failAt(e.line, `%s is a key of the gate; indent it like "checks:"`, option.Quote(e.key))
 		default:

@@ -48,3 +48,24 @@ func TestAFullStderrDoesNotHoldAWait(t *testing.T) {
 	equal(t, "the exit code", cmd.ProcessState.ExitCode(), 124)
 	equal(t, "the cause on the record", h.with(nil).only("timeout").Message, keyMissing)
 }
+
+func TestNothingPassesForMoreThanItIs(t *testing.T) {
+	together(t, map[string]func(*testing.T){
+		"unit-is-no-check": func(t *testing.T) {
+			newHost(t, "").run("wait", "--file=/", "--unit=etcd").exits(0).says("use --unit-active etcd.service")
+		},
+		"a-one-off-does-not-repair": func(t *testing.T) {
+			h := newHost(t, "")
+			h.touch("key")
+			h.run("wait", "--once", "--file={path: DIR/key, mode: 600, repair: true}").exits(1).endsSaying("only the daemon repairs")
+		},
+		"a-hold-that-a-later-drop-in-undoes": func(t *testing.T) {
+			h := newHost(t, keyGate+"    holds: [app]\n")
+			h.write("image/etc/systemd/system/app.service", "[Service]\nExecStart=/bin/true\n")
+			h.run("units", "sync", "--root=DIR/image", "--dry-run").exits(0).says("DIR/config.yaml is outside")
+			h.write("image/etc/systemd/system/app.service.d/zzz.conf", "[Service]\nExecStartPre=\n")
+			h.run("validate", "--root=DIR/image").exits(2).endsSaying("cannot hold app.service", "zzz.conf")
+			h.run("units", "sync", "--root=DIR/image").exits(2).endsSaying("cannot hold app.service")
+		},
+	})
+}

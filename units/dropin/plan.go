@@ -46,6 +46,9 @@ type Change struct {
 	Content string // empty for Remove
 }
 
+// ErrCannotHold is the error of a plan with a unit that no drop-in would hold.
+var ErrCannotHold = errors.New("cannot hold")
+
 // Plan returns the changes that make the drop-ins match gates; none means that
 // they do. With no gates it plans the removal of all, and reads no unit file.
 func Plan(gates []gate.Gate, opts Options) ([]Change, error) {
@@ -62,7 +65,7 @@ func Plan(gates []gate.Gate, opts Options) ([]Change, error) {
 		case errors.Is(err, fs.ErrNotExist):
 			change.Action = Create
 		case err != nil:
-			return nil, fmt.Errorf("cannot hold %s: %w", change.Unit, err)
+			return nil, fmt.Errorf("%w %s: %w", ErrCannotHold, change.Unit, err)
 		case current == change.Content:
 			continue
 		default:
@@ -96,7 +99,7 @@ func wantedFiles(gates []gate.Gate, opts Options) ([]Change, error) {
 		slices.Sort(names)
 		file, err := wantedFile(tree, name, slices.Compact(names), opts)
 		if err != nil {
-			return nil, fmt.Errorf("cannot hold %s: %w", name, err)
+			return nil, fmt.Errorf("%w %s: %w", ErrCannotHold, name, err)
 		}
 		files = append(files, file)
 	}

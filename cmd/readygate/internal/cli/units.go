@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"path/filepath"
 	"strings"
 	"time"
@@ -82,6 +83,9 @@ func (a *app) syncUnits(root rootDir, binary string, dryRun bool) error {
 	if !root.has(opts.Binary) {
 		a.say("warning: %s%s does not exist yet; held units cannot start without it", root, opts.Binary)
 	}
+	if _, inside := root.inside(cfg.Path); !inside {
+		a.say("warning: %s is outside %s; the drop-ins expect these gates in the node's own config", cfg.Path, root)
+	}
 	// The daemon first, so that no unit asks it for a gate that it does not know.
 	if root == "" && !dryRun {
 		if err := a.reloadDaemon(); err != nil {
@@ -107,9 +111,16 @@ func (a *app) reloadDaemon() error {
 	return nil
 }
 
+// cannotHold reports whether a unit's own files rule out the hold, as opposed to our rights.
+func cannotHold(err error) bool {
+	return errors.Is(err, dropin.ErrCannotHold) && !errors.Is(err, fs.ErrPermission)
+}
+
 func (a *app) changeUnits(gates []gate.Gate, opts dropin.Options, dryRun bool) error {
 	changes, err := dropin.Plan(gates, opts)
-	if err != nil {
+	if cannotHold(err) {
+		return badConfig(err)
+	} else if err != nil {
 		return err
 	}
 	if len(changes) == 0 {

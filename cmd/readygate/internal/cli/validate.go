@@ -88,7 +88,11 @@ func (a *app) validate(root rootDir, userData []string, binary string, strict bo
 		return err
 	}
 	if cfg.Path != "" {
-		warnings += a.reportDrift(root, cfg, binary)
+		drifted, err := a.reportDrift(root, cfg, binary)
+		if err != nil {
+			return err
+		}
+		warnings += drifted
 	}
 	if strict && warnings > 0 {
 		return usagef("%d warning(s), and --strict", warnings)
@@ -123,15 +127,17 @@ func (a *app) reportTraps(cfg *config.Config, opts inspect.Options) (warnings in
 	return warnings, err
 }
 
-func (a *app) reportDrift(root rootDir, cfg *config.Config, binary string) (warnings int) {
+func (a *app) reportDrift(root rootDir, cfg *config.Config, binary string) (warnings int, err error) {
 	opts, err := a.dropinOptions(root, cfg, binary)
 	var changes []dropin.Change
 	if err == nil {
 		changes, err = dropin.Plan(cfg.Gates, opts)
 	}
-	if err != nil {
+	if cannotHold(err) {
+		return 0, badConfig(err)
+	} else if err != nil {
 		a.say("warning: cannot compare the drop-ins with the config: %v", err)
-		return 1
+		return 1, nil
 	}
 	drift := map[dropin.Action]string{
 		dropin.Create: "is missing, so nothing holds", dropin.Update: "has drifted from the config for", dropin.Remove: "is stale: no gate holds",
@@ -139,7 +145,7 @@ func (a *app) reportDrift(root rootDir, cfg *config.Config, binary string) (warn
 	for _, change := range changes {
 		a.say("%s: warning: the drop-in %s %s; run: readygate units sync", change.Path, drift[change.Action], change.Unit)
 	}
-	return len(changes)
+	return len(changes), nil
 }
 
 // writeSummary shows how the config was understood.

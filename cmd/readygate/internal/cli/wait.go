@@ -162,6 +162,10 @@ func (a *app) newWait(opts *waitOptions, args []string) (*wait, error) {
 	w.progress = newProgress(a.stderr, terminal, w.names(), w.began, opts.once)
 	w.progress.setTimeout(w.timeout)
 	w.recorder = &recorder{app: a, say: w.progress.say, silent: opts.once}
+	// Every other kind of check is a flag of its own name, so this is an easy slip.
+	if opts.unit != "" && w.invocation == "" && len(w.gates) == 0 {
+		w.say("warning: --unit only names the unit that a wait holds; to wait for it, use --unit-active %s", opts.unit)
+	}
 	if own != "" && !opts.exec && !opts.once {
 		w.progress.onFirstCause = func(timeout time.Duration) { w.warnOfStartTimeout(own, timeout) }
 	}

@@ -89,21 +89,25 @@ func (d *daemon) followTimeout(ctx context.Context, timeout gate.Event) {
 	if history.Privileged(timeout.UID) { // a user's endless --stable-for must not keep the checks busy
 		request.StableFor = timeout.Wait.StableFor
 	}
-	if d.awaitOpen(ctx, request) == nil {
+	switch passed, err := d.awaitOpen(ctx, request); {
+	case err != nil:
+	case len(passed.Bypassed) > 0:
+		d.recorder.Record(history.Met(timeout, "by the bypass of "+gate.DescribeGates(passed.Bypassed)))
+	default:
 		d.recorder.Record(history.Met(timeout, "it is open now"))
 	}
 }
 
 // awaitOpen waits without a deadline, even for a gate that only a later config has.
-func (d *daemon) awaitOpen(ctx context.Context, request gate.Request) error {
+func (d *daemon) awaitOpen(ctx context.Context, request gate.Request) (gate.Result, error) {
 	request.Timeout = gate.Never
 	for {
 		result, err := d.engine.Wait(ctx, request)
 		if err == nil && result.Outcome == gate.Passed {
-			return nil
+			return result, nil
 		}
 		if !sleep(ctx, followRetry) { // a failure marker may be taken away again
-			return ctx.Err()
+			return result, ctx.Err()
 		}
 	}
 }
@@ -117,7 +121,8 @@ func (d *daemon) releaseLate(ctx context.Context, r history.Refusal) {
 		if !sleep(ctx, event.Uptime+pause-boot.Uptime()) {
 			return ctx.Err()
 		}
-		return d.awaitOpen(ctx, gate.Request{Gates: event.Gates, StableFor: event.Wait.StableFor})
+		_, err := d.awaitOpen(ctx, gate.Request{Gates: event.Gates, StableFor: event.Wait.StableFor})
+		return err
 	}
 	report := func(outcome units.Outcome) {
 		done := gate.Event{Type: gate.UnitWithdrawn, Gates: event.Gates, Unit: outcome.Unit, Ref: event.ID, Message: gate.OneLine(outcome.Reason)}

@@ -87,7 +87,7 @@ func (t *turns) awaitReady(ctx context.Context, c *claim, cause *atomic.Pointer[
 			break
 		}
 	}
-	_ = t.d.awaitOpen(ctx, gate.Request{ // the caller looks at ctx
+	_, _ = t.d.awaitOpen(ctx, gate.Request{ // the caller looks at ctx
 		Gates: []gate.Name{c.Until}, IgnoreBypass: true, Started: true,
 		Progress: func(span gate.Span) { cause.Store(&span.Cause) },
 	})
