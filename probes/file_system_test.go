@@ -128,7 +128,7 @@ func TestFileRepair(t *testing.T) {
 			dir := probetest.Tmpfs(t)
 			probetest.Sh(t, dir, "mkdir d; "+c.script)
 			probe := localProbe(t, "file: {owner: 'keeper:pki', mode: 640, repair: true, path: "+dir+"/d/f}")
-			probetest.Want(t, probe.Check(t.Context()), "…, want keeper:pki") // only the daemon repairs
+			probetest.Want(t, probe.Check(t.Context()), "…, want keeper:pki; only the daemon repairs")
 
 			var changes []string
 			for range 2 {
