@@ -75,7 +75,7 @@ func (r *Reader) readNew(path string, offsets map[fileID]int64) ([]byte, error) 
 	if err != nil {
 		return nil, err
 	}
-	defer file.Close() //nolint:errcheck // only read
+	defer file.Close()
 	info, err := file.Stat()
 	if err != nil {
 		return nil, err
