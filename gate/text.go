@@ -41,14 +41,28 @@ func FormatDuration(d time.Duration) string {
 	}
 }
 
-// DescribeGates writes names as `gate "a"` or `gates "a", "b"`.
-func DescribeGates(names []Name) string {
+// Join is strings.Join for names of any type.
+func Join[T ~string](names []T, separator string) string {
+	words := make([]string, len(names))
+	for i, name := range names {
+		words[i] = string(name)
+	}
+	return strings.Join(words, separator)
+}
+
+// QuoteNames writes names as `"a", "b"`.
+func QuoteNames(names []Name) string {
 	quoted := make([]string, len(names))
 	for i, name := range names {
 		quoted[i] = strconv.Quote(string(name))
 	}
+	return strings.Join(quoted, ", ")
+}
+
+// DescribeGates writes names as `gate "a"` or `gates "a", "b"`.
+func DescribeGates(names []Name) string {
 	if len(names) == 1 {
-		return "gate " + quoted[0]
+		return "gate " + QuoteNames(names)
 	}
-	return "gates " + strings.Join(quoted, ", ")
+	return "gates " + QuoteNames(names)
 }

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/godbus/dbus/v5"
-	"golang.org/x/sys/unix"
 
 	"readygate/gate"
+	"readygate/gate/boot"
 )
 
 // evidenceLimit is how long after awaitOpen returned a unit may be started on its word.
@@ -110,7 +110,7 @@ func (f *follower) stepUnit(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	verdict, reason := f.refusal.judge(s, f.watch.sawStop(s.name), monotonicNow())
+	verdict, reason := f.refusal.judge(s, f.watch.sawStop(s.name), boot.Uptime())
 	if f.cleared && reason == reasonNotFailed {
 		verdict = releasable
 	}
@@ -283,7 +283,7 @@ func needsReason(unit gate.Unit) string {
 // pause waits for a reason to take another step.
 func (f *follower) pause(ctx context.Context) error {
 	var lingered <-chan time.Time
-	if left := f.refusal.At + lingerLimit - monotonicNow(); left >= 0 {
+	if left := f.refusal.At + lingerLimit - boot.Uptime(); left >= 0 {
 		lingered = time.After(left + time.Millisecond)
 	}
 	select {
@@ -333,10 +333,4 @@ func (o *opening) forget() {
 		<-o.result
 	}
 	o.result, o.opened = nil, time.Time{}
-}
-
-func monotonicNow() time.Duration {
-	var now unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &now) // cannot fail for this clock
-	return time.Duration(now.Nano())
 }

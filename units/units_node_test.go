@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"readygate/gate"
+	"readygate/gate/boot"
 	"readygate/test/fixture"
 	"readygate/test/node"
 )
@@ -256,7 +257,7 @@ func testIgnoresAStopFromBeforeTheRefusal(t *testing.T) {
 	}
 	begin(t, unit)
 	systemctl(t, "stop", unit)
-	refusal := Refusal{Unit: unit, Invocation: begin(t, unit), At: monotonicNow()}
+	refusal := Refusal{Unit: unit, Invocation: begin(t, unit), At: boot.Uptime()}
 	finish(t, unit, 124)
 	awaitShow(t, unit, "ActiveState", "failed")
 	var outcome Outcome
@@ -273,7 +274,7 @@ func testIgnoresAStopFromBeforeTheRefusal(t *testing.T) {
 func testTellsItsOwnResetFromAnOperators(t *testing.T) {
 	const unit, marker = "reset.service", "/run/marker"
 	ctx, m := install(t, map[gate.Unit]string{unit: held})
-	refusal := Refusal{Unit: unit, Invocation: begin(t, unit), At: monotonicNow(), Marker: marker}
+	refusal := Refusal{Unit: unit, Invocation: begin(t, unit), At: boot.Uptime(), Marker: marker}
 	finish(t, unit, 124)
 	awaitShow(t, unit, "ActiveState", "failed")
 	systemctl(t, "reset-failed", unit)
@@ -294,7 +295,7 @@ func testTellsItsOwnResetFromAnOperators(t *testing.T) {
 func testCloseAndCancel(t *testing.T) {
 	const unit = "refused.service"
 	ctx, m := install(t, map[gate.Unit]string{unit: held})
-	refusal := Refusal{Unit: unit, Invocation: begin(t, unit), At: monotonicNow()}
+	refusal := Refusal{Unit: unit, Invocation: begin(t, unit), At: boot.Uptime()}
 	release := func(ctx context.Context, awaitOpen func(context.Context) error) func() error {
 		return func() error {
 			return m.ReleaseLate(ctx, refusal, awaitOpen, func(o Outcome) { t.Errorf("reported %+v", o) })

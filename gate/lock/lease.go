@@ -6,6 +6,8 @@ import (
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"readygate/gate"
 )
 
 const (
@@ -56,7 +58,7 @@ func (t *Ticket) safeUntil(deadline time.Time) {
 // guardLease notices a lost place, and refreshes the lease when the session
 // does not: its stream stays with one member, even one that hangs.
 func (t *Ticket) guardLease() {
-	for sleep(t.alive, guardEvery) {
+	for gate.Sleep(t.alive, guardEvery) {
 		if err := t.checkLease(); errors.Is(err, ErrExpired) && t.alive.Err() == nil {
 			t.lose()
 		}
@@ -100,7 +102,7 @@ func (t *Ticket) stampWhileHeld() {
 	t.mu.Unlock()
 	for {
 		_ = t.write(t.alive, ">", since) // a full etcd refuses it, and the turn holds all the same
-		if !sleep(t.alive, stampEvery) {
+		if !gate.Sleep(t.alive, stampEvery) {
 			return
 		}
 	}

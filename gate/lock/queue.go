@@ -9,6 +9,8 @@ import (
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"readygate/gate"
 )
 
 // pollEvery backs up the watch, which may sit on a member that hangs.
@@ -69,7 +71,7 @@ func (t *Ticket) watchDeletes(ctx context.Context, left chan<- struct{}) {
 			clientv3.WithPrefix(), clientv3.WithFilterPut(), clientv3.WithCreatedNotify()) {
 			signal(left)
 		}
-		if !sleep(ctx, pollEvery) {
+		if !gate.Sleep(ctx, pollEvery) {
 			return
 		}
 	}
@@ -106,15 +108,5 @@ func signal(c chan<- struct{}) {
 	select {
 	case c <- struct{}{}:
 	default:
-	}
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

@@ -11,6 +11,8 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
+
+	"readygate/gate"
 )
 
 // NewClient returns an ordinary etcd client. It blocks only to log in, until ctx ends.
@@ -54,10 +56,8 @@ func NewClient(ctx context.Context, endpoints []string, login Login) (*clientv3.
 		case login.User == "":
 			return nil, err
 		}
-		select {
-		case <-ctx.Done():
+		if !gate.Sleep(ctx, lookAgainAfter) {
 			return nil, fmt.Errorf("no member answers the login: %w", ctx.Err())
-		case <-time.After(lookAgainAfter):
 		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
+	"readygate/gate"
 	"readygate/probes/internal/remote"
 )
 
@@ -139,7 +140,7 @@ func (m *member) whileLed(ctx context.Context, request func(context.Context) err
 	ctx, cancel := context.WithCancelCause(ctx)
 	var watching sync.WaitGroup
 	watching.Go(func() {
-		for sleep(ctx, lookAgainAfter) {
+		for gate.Sleep(ctx, lookAgainAfter) {
 			if err := m.ping(ctx); is(err, rpctypes.ErrNoLeader) {
 				cancel(err)
 			}
@@ -193,14 +194,4 @@ func (m *member) close() {
 		m.conn.close()
 	}
 	m.conn, m.token, m.loggedIn, m.rejectedAt = nil, "", false, time.Time{}
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -106,10 +106,7 @@ func (a *app) watchStatus(names []gate.Name, asJSON bool) error {
 		if shown = gist; err != nil {
 			return err
 		}
-		select {
-		case <-time.After(watchInterval):
-		case <-ctx.Done():
-		}
+		gate.Sleep(ctx, watchInterval)
 	}
 }
 

@@ -43,7 +43,7 @@ func renderStatus(status api.Status, now time.Time) []byte {
 		if w.Cause != "" && !told[w.Cause] {
 			cause = ": " + w.Cause
 		}
-		line("waiting: %s, for %s, since %s ago%s", cmp.Or(w.Unit, "a command"), joinNames(w.Gates, ", "), ago(w.Since), cause)
+		line("waiting: %s, for %s, since %s ago%s", cmp.Or(w.Unit, "a command"), gate.Join(w.Gates, ", "), ago(w.Since), cause)
 	}
 	if more := len(status.Waiting) - mostWaits; more > 0 {
 		line("waiting: %d more", more)
@@ -75,10 +75,10 @@ func gateHeading(g gate.Status, age string) string {
 		heading += " for " + age
 	}
 	if len(g.Needs) > 0 {
-		heading += "; needs " + joinNames(g.Needs, ", ")
+		heading += "; needs " + gate.Join(g.Needs, ", ")
 	}
 	if len(g.Holds) > 0 {
-		heading += "; holds " + joinNames(g.Holds, ", ")
+		heading += "; holds " + gate.Join(g.Holds, ", ")
 	}
 	return heading
 }

@@ -173,10 +173,10 @@ func gateSettings(g gate.Gate) string {
 		text += "; stable for " + option.Duration(g.StableFor).String()
 	}
 	if len(g.Needs) > 0 {
-		text += "; needs " + joinNames(g.Needs, ", ")
+		text += "; needs " + gate.Join(g.Needs, ", ")
 	}
 	if len(g.Holds) > 0 {
-		text += "; holds " + joinNames(g.Holds, ", ")
+		text += "; holds " + gate.Join(g.Holds, ", ")
 	}
 	if t := g.Turn; t != nil {
 		text += fmt.Sprintf("; turns on lock %s until %s opens, at most %s", t.Lock, t.Until, option.Duration(t.MaxTurn))

@@ -49,10 +49,7 @@ func (w *wait) askDaemon(ctx context.Context) (gate.Result, error) {
 		case time.Since(lostAt) > w.patience(lostAt, 0):
 			return gate.Result{}, err
 		}
-		select {
-		case <-time.After(redial):
-		case <-ctx.Done():
-		}
+		gate.Sleep(ctx, redial)
 	}
 }
 

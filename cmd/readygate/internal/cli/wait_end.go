@@ -138,17 +138,9 @@ func (w *wait) tellFailed(headline string, result gate.Result) {
 	notify.Send(notify.Status(fmt.Sprintf("readygate: %s: %s", headline, cause.Cause)))
 	w.say("%s", headline)
 	if len(w.gates) > 0 {
-		fmt.Fprintf(w.stderr, "  see: readygate status %s\n", joinNames(w.gates, " "))
+		fmt.Fprintf(w.stderr, "  see: readygate status %s\n", gate.Join(w.gates, " "))
 	}
 	w.say("cause: %s", cause.Cause)
-}
-
-func joinNames[T ~string](names []T, separator string) string {
-	words := make([]string, len(names))
-	for i, name := range names {
-		words[i] = string(name)
-	}
-	return strings.Join(words, separator)
 }
 
 // warnOfStartTimeout says so if systemd will kill this wait before its own timeout.

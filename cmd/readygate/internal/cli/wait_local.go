@@ -139,10 +139,8 @@ func (w *wait) outwait(ctx context.Context, cannotLoad error) gate.Result {
 	span.Cause = gate.OneLine("the daemon is not running this wait, and this process cannot (" + cannotLoad.Error() + "); last seen: " + span.Cause)
 	for w.left() > 0 {
 		w.progress.note(span)
-		select {
-		case <-ctx.Done():
+		if !gate.Sleep(ctx, min(w.left(), outwaitRetry)) {
 			return w.interrupted()
-		case <-time.After(min(w.left(), outwaitRetry)):
 		}
 		if result, err := w.askDaemon(ctx); err == nil {
 			return result

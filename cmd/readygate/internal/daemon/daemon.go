@@ -154,7 +154,7 @@ func (d *daemon) serve(listener *net.UnixListener) error {
 }
 
 func (d *daemon) doChores() {
-	for pause := firstChore; sleep(d.ctx, pause); pause = choreInterval {
+	for pause := firstChore; gate.Sleep(d.ctx, pause); pause = choreInterval {
 		d.ReloadBypasses()
 		_ = d.syncRecord(diskGlance) // the next round tries again
 	}
@@ -163,7 +163,7 @@ func (d *daemon) doChores() {
 // feedWatchdog tells systemd that the daemon lives, for as long as its engine does.
 func (d *daemon) feedWatchdog() {
 	interval := notify.WatchdogInterval()
-	for interval > 0 && sleep(d.ctx, interval/3) {
+	for interval > 0 && gate.Sleep(d.ctx, interval/3) {
 		if err := d.Stalled(); err != nil {
 			d.log.write(notify.Warning("the engine is stalled: " + err.Error()))
 		} else {
@@ -188,14 +188,4 @@ func (d *daemon) Stalled() error {
 		p.err, p.taken = d.engine.Stalled(stallSlack), time.Now()
 	}
 	return p.err
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -106,7 +106,7 @@ func (d *daemon) awaitOpen(ctx context.Context, request gate.Request) (gate.Resu
 		if err == nil && result.Outcome == gate.Passed {
 			return result, nil
 		}
-		if !sleep(ctx, followRetry) { // a failure marker may be taken away again
+		if !gate.Sleep(ctx, followRetry) { // a failure marker may be taken away again
 			return result, ctx.Err()
 		}
 	}
@@ -118,7 +118,7 @@ func (d *daemon) releaseLate(ctx context.Context, r history.Refusal) {
 	defer d.unwatched.settle(event.ID)
 	pause := latePause(d.recorder.Ledger().LateStarts[event.Unit])
 	awaitOpen := func(ctx context.Context) error {
-		if !sleep(ctx, event.Uptime+pause-boot.Uptime()) {
+		if !gate.Sleep(ctx, event.Uptime+pause-boot.Uptime()) {
 			return ctx.Err()
 		}
 		_, err := d.awaitOpen(ctx, gate.Request{Gates: event.Gates, StableFor: event.Wait.StableFor})
@@ -149,7 +149,7 @@ func (d *daemon) releaseLate(ctx context.Context, r history.Refusal) {
 			d.log.write(notify.Warning(fmt.Sprintf("cannot follow %s for a late start, and will keep trying: %v", event.Unit, err)))
 		}
 		var pending bool
-		if r, pending = d.recorder.Ledger().Refused[event.Unit]; !pending || !sleep(ctx, followRetry) {
+		if r, pending = d.recorder.Ledger().Refused[event.Unit]; !pending || !gate.Sleep(ctx, followRetry) {
 			return
 		}
 	}

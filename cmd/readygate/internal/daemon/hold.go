@@ -50,7 +50,7 @@ func (t *turns) awaitEnding(c *claim) (ending, bool) {
 		if c.ticket, err = t.connect(ctx, c, true); errors.Is(err, lock.ErrExpired) {
 			return leaseLost, true
 		} else if err != nil {
-			sleep(ctx, claimRetry)
+			gate.Sleep(ctx, claimRetry)
 		}
 	}
 	var lost <-chan struct{}
@@ -83,7 +83,7 @@ func (t *turns) awaitReady(ctx context.Context, c *claim, cause *atomic.Pointer[
 		if errors.Is(err, units.ErrEnded) {
 			return "the service failed or was stopped before it started"
 		}
-		if err == nil || errors.Is(err, units.ErrNoSystemd) || !sleep(ctx, claimRetry) {
+		if err == nil || errors.Is(err, units.ErrNoSystemd) || !gate.Sleep(ctx, claimRetry) {
 			break
 		}
 	}
@@ -98,11 +98,11 @@ func (t *turns) awaitReady(ctx context.Context, c *claim, cause *atomic.Pointer[
 func (t *turns) awaitExit(ctx context.Context, c *claim) string {
 	switch {
 	case c.Command.Started != "":
-		for c.Command.alive() && sleep(ctx, processPoll) {
+		for c.Command.alive() && gate.Sleep(ctx, processPoll) {
 		}
 		return "the command exited"
 	case c.Invocation != "":
-		for t.d.systemd.AwaitEnded(ctx, c.Unit, c.Invocation) != nil && sleep(ctx, followRetry) {
+		for t.d.systemd.AwaitEnded(ctx, c.Unit, c.Invocation) != nil && gate.Sleep(ctx, followRetry) {
 		}
 	default:
 		<-ctx.Done()

@@ -76,7 +76,7 @@ func (p *place) takeAll(ctx context.Context) bool {
 			}
 			p.explain(c, "cannot queue for the turn: "+err.Error())
 			p.turns.letGo(c)
-			if !sleep(ctx, pause) {
+			if !gate.Sleep(ctx, pause) {
 				return false
 			}
 			pause = min(2*pause, followRetry) // each attempt may cost etcd a lease

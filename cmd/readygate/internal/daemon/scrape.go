@@ -13,6 +13,7 @@ import (
 	"github.com/prometheus/exporter-toolkit/web"
 	"golang.org/x/net/netutil"
 
+	"readygate/gate"
 	"readygate/units/notify"
 )
 
@@ -36,7 +37,7 @@ func (d *daemon) serveMetrics() {
 			told = text
 			d.log.write(notify.Warning(text))
 		}
-		sleep(d.ctx, listenRetry)
+		gate.Sleep(d.ctx, listenRetry)
 	}
 }
 

@@ -4,7 +4,6 @@ package timeline
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"time"
 
 	"readygate/gate"
@@ -133,15 +132,7 @@ func (b *boot) waiter(e gate.Event) *row {
 	if e.Unit != "" {
 		return b.row(unitRow, string(e.Unit))
 	}
-	return b.row(waitRow, joinNames(e.Gates))
-}
-
-func joinNames(gates []gate.Name) string {
-	names := make([]string, len(gates))
-	for i, name := range gates {
-		names[i] = string(name)
-	}
-	return strings.Join(names, ", ")
+	return b.row(waitRow, gate.Join(e.Gates, ", "))
 }
 
 type runningID struct {
@@ -251,7 +242,7 @@ func (r eventReader) readWait(e gate.Event) {
 		w.spans, on.bars, at = append(w.spans, s), append(on.bars, s.bar()), s.to
 	}
 	if len(w.spans) == 0 && w.to-w.from >= instant {
-		on.bars = append(on.bars, bar{w.from, w.to, classCheck, joinNames(e.Gates)})
+		on.bars = append(on.bars, bar{w.from, w.to, classCheck, gate.Join(e.Gates, ", ")})
 	}
 
 	end := mark{e.Uptime, classInterrupted, describe(e)}

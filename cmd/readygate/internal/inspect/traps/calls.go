@@ -127,7 +127,7 @@ func (f *finder) checkNames(at gate.Position, who string, c *call) {
 	if near, ok := option.Nearest(string(c.unknown[0]), valid); ok {
 		advice = fmt.Sprintf("did you mean %q?", near)
 	}
-	f.warn(at, fmt.Sprintf("%s waits for %s, which the config does not define: the wait will exit 2", who, quoteNames(c.unknown)), advice)
+	f.warn(at, fmt.Sprintf("%s waits for %s, which the config does not define: the wait will exit 2", who, gate.QuoteNames(c.unknown)), advice)
 }
 
 // lossOf says how a script loses a failure.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"readygate/cmd/readygate/internal/inspect/survey"
 	"readygate/gate"
@@ -128,12 +127,4 @@ func (f *finder) withNeeds(g *gate.Gate) []*gate.Gate {
 		}
 	}
 	return all
-}
-
-func quoteNames(names []gate.Name) string {
-	quoted := make([]string, len(names))
-	for i, name := range names {
-		quoted[i] = fmt.Sprintf("%q", name)
-	}
-	return strings.Join(quoted, ", ")
 }
