@@ -34,8 +34,8 @@ type Etcd struct {
 	credentials *remote.Credentials
 }
 
-// NewEtcd returns an Etcd with its defaults set.
-func NewEtcd() *Etcd { return &Etcd{Require: "any", Write: true} }
+// newEtcd returns an Etcd with its defaults set.
+func newEtcd() *Etcd { return &Etcd{Require: "any", Write: true} }
 
 // Validate implements option.Spec.
 func (e *Etcd) Validate() error {
@@ -94,8 +94,8 @@ func parseEtcdEndpoint(endpoint, scheme string) (*remote.URL, error) {
 	return u, nil
 }
 
-// URLs returns the endpoints as Validate has completed them: scheme://host:port.
-func (e *Etcd) URLs() []string {
+// endpointURLs returns the endpoints as Validate has completed them: scheme://host:port.
+func (e *Etcd) endpointURLs() []string {
 	urls := make([]string, len(e.urls))
 	for i, u := range e.urls {
 		urls[i] = u.String()
@@ -104,7 +104,7 @@ func (e *Etcd) URLs() []string {
 }
 
 // Subject implements option.Subjecter.
-func (e *Etcd) Subject() string { return strings.Join(e.URLs(), ",") }
+func (e *Etcd) Subject() string { return strings.Join(e.endpointURLs(), ",") }
 
 // Hints implements gate.Hinter.
 func (e *Etcd) Hints() gate.Hints { return e.hints(e.PasswordFile) }
@@ -138,7 +138,7 @@ func (e *Etcd) Connect(ctx context.Context) (*clientv3.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	client, err := etcdcheck.NewClient(ctx, e.URLs(), login)
+	client, err := etcdcheck.NewClient(ctx, e.endpointURLs(), login)
 	if err != nil {
 		return nil, fmt.Errorf("etcd %s: %w", e.Subject(), err)
 	}

@@ -9,7 +9,7 @@ func Kinds() []option.Kind {
 	return []option.Kind{
 		{Name: "file", Doc: "A path, or every match of a glob, is as asked.", New: func() option.Spec { return &File{AtLeast: 1} }},
 		{Name: "cert", Doc: "A certificate is whole, in date and fit for its use.", New: func() option.Spec { return &Cert{} }},
-		{Name: "etcd", Doc: "A write to etcd commits.", New: func() option.Spec { return NewEtcd() }},
+		{Name: "etcd", Doc: "A write to etcd commits.", New: func() option.Spec { return newEtcd() }},
 		{Name: "apiserver", Doc: "A kube-apiserver is healthy and ready.", New: func() option.Spec { return &APIServer{} }},
 		{Name: "http", Doc: "A GET is answered as asked.", New: func() option.Spec { return &HTTP{} }},
 		{Name: "tcp", Doc: "A TCP address accepts a connection, or is free.", New: func() option.Spec { return &TCP{} }},

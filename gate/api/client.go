@@ -87,7 +87,7 @@ func exchange[T any](ctx context.Context, c Client, method, route string, docume
 		if errno, ok := errors.AsType[syscall.Errno](err); ok {
 			err = errno
 		}
-		return fmt.Errorf("%w at %s (%w)", ErrNoDaemon, filepath.Join(c.RuntimeDir, SocketName), err)
+		return fmt.Errorf("%w at %s (%w)", ErrNoDaemon, filepath.Join(c.RuntimeDir, socketName), err)
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()

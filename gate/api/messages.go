@@ -9,8 +9,8 @@ import (
 	"readygate/gate/bypass"
 )
 
-// SocketName is the socket's name in the runtime directory.
-const SocketName = "readygate.sock"
+// socketName is the socket's name in the runtime directory.
+const socketName = "readygate.sock"
 
 const (
 	waitRoute     = "/v1/wait"

@@ -28,7 +28,7 @@ const maxAddress = 107
 
 // atSocket calls use with an address of the socket in dir, however long dir's name is.
 func atSocket[T any](dir string, use func(*net.UnixAddr) (T, error)) (T, error) {
-	path := filepath.Join(dir, SocketName)
+	path := filepath.Join(dir, socketName)
 	if len(path) > maxAddress {
 		handle, err := os.OpenFile(dir, unix.O_PATH|unix.O_DIRECTORY, 0)
 		if err != nil {
@@ -36,7 +36,7 @@ func atSocket[T any](dir string, use func(*net.UnixAddr) (T, error)) (T, error) 
 			return none, err
 		}
 		defer handle.Close()
-		path = fmt.Sprintf("/proc/self/fd/%d/%s", handle.Fd(), SocketName)
+		path = fmt.Sprintf("/proc/self/fd/%d/%s", handle.Fd(), socketName)
 	}
 	return use(&net.UnixAddr{Net: "unix", Name: path})
 }
@@ -47,7 +47,7 @@ func dial(dir string) (*net.UnixConn, error) {
 
 // Listen makes the socket in dir, in place of one that a dead daemon left.
 func Listen(dir string) (*net.UnixListener, error) {
-	path := filepath.Join(dir, SocketName)
+	path := filepath.Join(dir, socketName)
 	if err := disk.MakePublicDir(dir); err != nil {
 		return nil, err
 	}

@@ -42,13 +42,13 @@ func NewStore(stateDir, runtimeDir string) *Store {
 	return &Store{dir: filepath.Join(stateDir, "history"), spare: filepath.Join(runtimeDir, "history")}
 }
 
-// A SpareError says that an event is kept only until the next boot.
-type SpareError struct {
+// A spareError says that an event is kept only until the next boot.
+type spareError struct {
 	Spare string
 	Err   error
 }
 
-func (e *SpareError) Error() string {
+func (e *spareError) Error() string {
 	return fmt.Sprintf("%v; the record is in %s instead, until the next boot", e.Err, e.Spare)
 }
 
@@ -62,7 +62,7 @@ func (s *Store) Append(event gate.Event) error {
 		return nil
 	}
 	if appendTo(s.spare, event, text) == nil {
-		return &SpareError{Spare: s.spare, Err: err}
+		return &spareError{Spare: s.spare, Err: err}
 	}
 	return err
 }

@@ -158,7 +158,7 @@ func TestWritersDoNotLoseEachOthersEvents(t *testing.T) {
 func TestAnUnwritableStateDirectoryFallsBackOnTheRuntimeOne(t *testing.T) {
 	s := NewStore(os.DevNull, t.TempDir())
 	event := timeout(0, "g")
-	if _, spared := errors.AsType[*SpareError](s.Append(event)); !spared {
+	if _, spared := errors.AsType[*spareError](s.Append(event)); !spared {
 		t.Error("the fallback was not reported")
 	}
 	if got := ids(t, s.Reader()); !slices.Equal(got, []gate.EventID{event.ID}) {

@@ -50,7 +50,7 @@ func (u *Unit) Environment() (Environment, error) {
 			if err != nil && (!optional || !absent(err)) {
 				faults = append(faults, fmt.Errorf("%s: EnvironmentFile=: %w", s.Source, err))
 			}
-			maps.Copy(env, ParseEnvironment(path, text))
+			maps.Copy(env, parseEnvironment(path, text))
 		}
 	}
 	for _, s := range u.List("Service", "UnsetEnvironment") {
@@ -83,9 +83,9 @@ func (t *Tree) glob(pattern string) []string {
 	return paths
 }
 
-// ParseEnvironment reads an EnvironmentFile=. As in systemd, it expands
+// parseEnvironment reads an EnvironmentFile=. As in systemd, it expands
 // nothing, and a line that starts with "export" sets nothing.
-func ParseEnvironment(path string, text []byte) Environment {
+func parseEnvironment(path string, text []byte) Environment {
 	env := Environment{}
 	rest := strings.ReplaceAll(string(text), "\r\n", "\n")
 	for number := 1; rest != ""; {

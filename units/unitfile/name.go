@@ -8,8 +8,8 @@ import (
 	"readygate/gate"
 )
 
-// ValidName reports whether systemd takes name as a unit's or a template's.
-func ValidName(name gate.Unit) bool {
+// validName reports whether systemd takes name as a unit's or a template's.
+func validName(name gate.Unit) bool {
 	parts := splitName(name)
 	switch parts.suffix {
 	case ".service", ".socket", ".target", ".mount", ".automount", ".swap", ".path", ".timer", ".slice", ".scope", ".device":

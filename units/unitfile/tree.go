@@ -91,7 +91,7 @@ func hostname(root string) string {
 func (t *Tree) add(dir string, entry fs.DirEntry) {
 	path, name := filepath.Join(dir, entry.Name()), gate.Unit(entry.Name())
 	t.present[path] = true
-	if !ValidName(name) || entry.IsDir() || t.files[name] != "" || t.aliasOf[name] != "" {
+	if !validName(name) || entry.IsDir() || t.files[name] != "" || t.aliasOf[name] != "" {
 		return
 	}
 	target, isAlias := t.aliasTarget(dir, entry)
@@ -100,7 +100,7 @@ func (t *Tree) add(dir string, entry fs.DirEntry) {
 		t.files[name] = path
 	case withInstance(target, splitName(name).instance) == name:
 		// A link to the unit's own file or template says nothing new.
-	case ValidName(target) && splitName(target).suffix == splitName(name).suffix:
+	case validName(target) && splitName(target).suffix == splitName(name).suffix:
 		t.aliasOf[name] = target
 	}
 }
@@ -149,7 +149,7 @@ func (t *Tree) Canonical(name gate.Unit) gate.Unit {
 // Load reads a unit and its drop-ins. A unit that is masked or not installed
 // is no error: see its State. It still has the settings of its drop-ins.
 func (t *Tree) Load(name gate.Unit) (*Unit, error) {
-	if !ValidName(name) {
+	if !validName(name) {
 		return nil, fmt.Errorf("%q is not a unit's name", name)
 	}
 	u := &Unit{Name: t.Canonical(name), State: NotFound, tree: t}
@@ -214,7 +214,7 @@ func (t *Tree) loadLinks(u *Unit) error {
 		}
 		for _, path := range paths {
 			name := gate.Unit(filepath.Base(path))
-			if target, _ := Resolve(t.root, path); target == os.DevNull || !ValidName(name) {
+			if target, _ := Resolve(t.root, path); target == os.DevNull || !validName(name) {
 				continue
 			}
 			name = t.Canonical(withInstance(name, splitName(u.Name).instance))

@@ -116,7 +116,7 @@ func (u *Unit) Dependencies(keys ...string) []Dependency {
 	for _, key := range keys {
 		for _, s := range u.All("Unit", key) {
 			for _, word := range u.Words(s) {
-				if name := gate.Unit(word); ValidName(name) {
+				if name := gate.Unit(word); validName(name) {
 					name = u.tree.Canonical(withInstance(name, splitName(u.Name).instance))
 					found = append(found, Dependency{Key: key, Unit: name, Source: s.Source})
 				}

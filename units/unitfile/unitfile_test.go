@@ -254,7 +254,7 @@ func FuzzUnit(f *testing.F) {
 				t.Errorf("bad dependency %+v", d)
 			}
 		}
-		for name, v := range ParseEnvironment("f", []byte(text)) {
+		for name, v := range parseEnvironment("f", []byte(text)) {
 			if !strings.Contains(strings.Split(text, "\n")[v.Source.Line-1], name) {
 				t.Errorf("%s is not on line %d", name, v.Source.Line)
 			}

@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// Key is the key that is read and would be written. It is never created.
-	Key = "/readygate/probe"
+	// probeKey is the key that is read and would be written. It is never created.
+	probeKey = "/readygate/probe"
 	// steadyWithin is how close two runs must be for a new leader between them to count.
 	steadyWithin = 2 * time.Second
 	// headStart is how long the member that last worked is asked alone.

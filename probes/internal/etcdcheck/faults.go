@@ -80,7 +80,7 @@ func (l Login) explain(err, hangs error) error {
 		if errors.Is(hangs, errWriteHangs) {
 			access = "write"
 		}
-		return fmt.Errorf("permission denied: %s may not %s %s", l.who(), access, Key)
+		return fmt.Errorf("permission denied: %s may not %s %s", l.who(), access, probeKey)
 	case is(err, rpctypes.ErrUserEmpty):
 		return errors.New("has authentication on, and no username is given")
 	case fromEtcd(err):

@@ -43,7 +43,7 @@ func (m *member) examine(ctx context.Context, login Login, step func(error)) (r 
 	}
 	read := func(ctx context.Context) error {
 		began := time.Now()
-		answer, err := pb.NewKVClient(m.conn).Range(ctx, &pb.RangeRequest{Key: []byte(Key), CountOnly: true})
+		answer, err := pb.NewKVClient(m.conn).Range(ctx, &pb.RangeRequest{Key: []byte(probeKey), CountOnly: true})
 		r = reading{cluster: answer.GetHeader().GetClusterId(), term: answer.GetHeader().GetRaftTerm(), took: time.Since(began)}
 		return err
 	}
@@ -128,7 +128,7 @@ func (m *member) outgoing(ctx context.Context) context.Context {
 
 // ping needs no quorum. Being refused for want of rights is as good an answer as any.
 func (m *member) ping(ctx context.Context) error {
-	_, err := pb.NewKVClient(m.conn).Range(m.outgoing(ctx), &pb.RangeRequest{Key: []byte(Key), CountOnly: true, Serializable: true})
+	_, err := pb.NewKVClient(m.conn).Range(m.outgoing(ctx), &pb.RangeRequest{Key: []byte(probeKey), CountOnly: true, Serializable: true})
 	if needsLogin(err) || is(err, rpctypes.ErrPermissionDenied) {
 		return nil
 	}
@@ -180,9 +180,9 @@ func (m *member) write(ctx context.Context) error {
 	err := m.whileLed(ctx, func(ctx context.Context) error {
 		_, err := pb.NewKVClient(m.conn).Txn(ctx, &pb.TxnRequest{
 			Compare: []*pb.Compare{{
-				Key: []byte(Key), Target: pb.Compare_VERSION, Result: pb.Compare_LESS, TargetUnion: &pb.Compare_Version{Version: 0},
+				Key: []byte(probeKey), Target: pb.Compare_VERSION, Result: pb.Compare_LESS, TargetUnion: &pb.Compare_Version{Version: 0},
 			}},
-			Success: []*pb.RequestOp{{Request: &pb.RequestOp_RequestPut{RequestPut: &pb.PutRequest{Key: []byte(Key)}}}},
+			Success: []*pb.RequestOp{{Request: &pb.RequestOp_RequestPut{RequestPut: &pb.PutRequest{Key: []byte(probeKey)}}}},
 		})
 		return err
 	})

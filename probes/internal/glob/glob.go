@@ -54,8 +54,8 @@ func Match(pattern, name string) bool {
 
 func goSyntax(pattern string) string { return strings.ReplaceAll(pattern, "[!", "[^") }
 
-// Missing reports whether err proves that a path does not exist.
-func Missing(err error) bool {
+// missing reports whether err proves that a path does not exist.
+func missing(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
 }
 
@@ -67,7 +67,7 @@ func Expand(ctx context.Context, pattern string) ([]string, error) {
 		var next []string
 		for _, dir := range found {
 			names, err := step(ctx, dir+"/", part, &budget)
-			if err != nil && !Missing(err) {
+			if err != nil && !missing(err) {
 				return nil, err
 			}
 			for _, name := range names {

@@ -20,14 +20,9 @@ import (
 // MaxSize is the largest PEM file that is read. A system's whole CA bundle is a fifth of it.
 const MaxSize = 1 << 20
 
-// Read returns the bytes of a regular file of at most MaxSize.
-func Read(ctx context.Context, path string) ([]byte, error) {
-	return safefile.Read(ctx, path, MaxSize)
-}
-
 // Certificates returns the certificates in a file: at least one, in order.
 func Certificates(ctx context.Context, path string) ([]*x509.Certificate, error) {
-	data, err := Read(ctx, path)
+	data, err := safefile.Read(ctx, path, MaxSize)
 	if err != nil {
 		return nil, err
 	}
@@ -36,7 +31,7 @@ func Certificates(ctx context.Context, path string) ([]*x509.Certificate, error)
 
 // Key returns the private key in a file.
 func Key(ctx context.Context, path string) (crypto.Signer, error) {
-	data, err := Read(ctx, path)
+	data, err := safefile.Read(ctx, path, MaxSize)
 	if err != nil {
 		return nil, err
 	}

@@ -92,7 +92,7 @@ func (c *Conn) explainServerCertificate(chain []*x509.Certificate, err error) er
 		if !invalid.Cert.Equal(chain[0]) {
 			which = fmt.Sprintf("the authority %.64q of its certificate", invalid.Cert.Subject.CommonName)
 		}
-		return fmt.Errorf("%s %s", which, cmp.Or(OutOfDate(invalid.Cert), "is out of date"))
+		return fmt.Errorf("%s %s", which, cmp.Or(outOfDate(invalid.Cert), "is out of date"))
 	}
 	if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
 		return fmt.Errorf("its certificate is signed by an unknown authority, %.64q, want one in %s",
@@ -122,7 +122,7 @@ func (c *Conn) ClientFault() string {
 	if cert == nil {
 		return ""
 	}
-	if fault := OutOfDate(cert); fault != "" {
+	if fault := outOfDate(cert); fault != "" {
 		return name + " " + fault
 	}
 	if c.request != nil && c.request.SupportsCertificate(c.credentials.pair) != nil {
@@ -134,8 +134,8 @@ func (c *Conn) ClientFault() string {
 	return ""
 }
 
-// OutOfDate says how cert is not valid now, or "".
-func OutOfDate(cert *x509.Certificate) string {
+// outOfDate says how cert is not valid now, or "".
+func outOfDate(cert *x509.Certificate) string {
 	switch now := time.Now(); {
 	case now.After(cert.NotAfter):
 		return "expired at " + cert.NotAfter.UTC().Format(time.RFC3339)

@@ -73,7 +73,7 @@ func unwrap(c Command) (Command, bool) {
 func (w *walker) follow(c Command) bool {
 	var text string
 	var options, args []string
-	if IsShell(c.Argv[0]) {
+	if isShell(c.Argv[0]) {
 		options, args = splitOptions(c.Argv[1:])
 		if len(args) == 0 {
 			return false
@@ -121,13 +121,13 @@ func splitOptions(args []string) (options, rest []string) {
 	return args[:n], args[n:]
 }
 
-// IsShell reports whether program is a Bourne shell.
-func IsShell(program string) bool {
+// isShell reports whether program is a Bourne shell.
+func isShell(program string) bool {
 	return slices.Contains([]string{"sh", "bash", "dash", "ash", "ksh"}, path.Base(program))
 }
 
 // IsScript reports whether text begins with a "#!" line that names a shell.
-func IsScript(text string) bool { return slices.ContainsFunc(shebang(text), IsShell) }
+func IsScript(text string) bool { return slices.ContainsFunc(shebang(text), isShell) }
 
 func shebang(text string) []string {
 	line, _, _ := strings.Cut(text, "\n")
@@ -139,5 +139,5 @@ func shebang(text string) []string {
 
 func shebangOptions(text string) []string {
 	words := shebang(text)
-	return words[slices.IndexFunc(words, IsShell)+1:]
+	return words[slices.IndexFunc(words, isShell)+1:]
 }

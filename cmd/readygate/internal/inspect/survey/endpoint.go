@@ -55,8 +55,7 @@ func ParseEndpoints(texts []string, defaultPort int) []Endpoint {
 
 // The default ports.
 const (
-	EtcdPort      = 2379
-	APIServerPort = 6443
+	EtcdPort = 2379
 )
 
 // ClientURLs returns where an etcd listens for clients.

@@ -85,14 +85,14 @@ func normalHost(host string) string {
 	return strings.ToLower(strings.TrimSuffix(host, "."))
 }
 
-// IsAddress reports whether host is an IP address rather than a name.
-func IsAddress(host string) bool {
+// isAddress reports whether host is an IP address rather than a name.
+func isAddress(host string) bool {
 	_, err := netip.ParseAddr(host)
 	return err == nil
 }
 
-// IsLoopback reports whether host is this machine on every machine.
-func IsLoopback(host string) bool {
+// isLoopback reports whether host is this machine on every machine.
+func isLoopback(host string) bool {
 	if address, err := netip.ParseAddr(host); err == nil {
 		return address.IsLoopback()
 	}
@@ -111,14 +111,14 @@ func (h Host) resolve(host string) []string {
 }
 
 // Resolves reports whether host is an address, or a name that needs no DNS.
-func (h Host) Resolves(host string) bool { return IsAddress(host) || len(h.resolve(host)) > 1 }
+func (h Host) Resolves(host string) bool { return isAddress(host) || len(h.resolve(host)) > 1 }
 
 // Same reports whether two names or addresses are known to be one host's.
 func (h Host) Same(a, b string) bool {
-	if short, domain, _ := strings.Cut(a, "."); short == b && domain != "" && !IsAddress(a) {
+	if short, domain, _ := strings.Cut(a, "."); short == b && domain != "" && !isAddress(a) {
 		return true
 	}
-	if short, domain, _ := strings.Cut(b, "."); short == a && domain != "" && !IsAddress(b) {
+	if short, domain, _ := strings.Cut(b, "."); short == a && domain != "" && !isAddress(b) {
 		return true
 	}
 	others := h.resolve(b)
@@ -127,7 +127,7 @@ func (h Host) Same(a, b string) bool {
 
 // IsLocal reports whether host is known to be this node.
 func (h Host) IsLocal(host string) bool {
-	return slices.ContainsFunc(h.resolve(host), IsLoopback) ||
+	return slices.ContainsFunc(h.resolve(host), isLoopback) ||
 		slices.ContainsFunc(h.own, func(own string) bool { return h.Same(host, own) })
 }
 
@@ -142,7 +142,7 @@ func (h Host) Reaches(to, listener Endpoint) bool {
 		return true
 	}
 	// A name of this node's that only DNS can resolve.
-	return !h.Resolves(to.Host) && !IsLoopback(listener.Host) || !h.Resolves(listener.Host) && !IsLoopback(to.Host)
+	return !h.Resolves(to.Host) && !isLoopback(listener.Host) || !h.Resolves(listener.Host) && !isLoopback(to.Host)
 }
 
 // SameSocket compares two paths, of which /var/run is /run.

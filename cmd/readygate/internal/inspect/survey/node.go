@@ -134,14 +134,14 @@ func (n *Node) Kubelet() gate.Unit {
 // certificatesDir inside it, names its files by paths that include the root.
 func (n *Node) ReadFile(path string) ([]byte, error) {
 	data, err := unitfile.ReadFile(n.Root, path)
-	if inside, ok := n.InPlace(path); ok && errors.Is(err, fs.ErrNotExist) {
+	if inside, ok := n.inPlace(path); ok && errors.Is(err, fs.ErrNotExist) {
 		return unitfile.ReadFile(n.Root, inside)
 	}
 	return data, err
 }
 
-// InPlace returns path without the root, if it begins with it.
-func (n *Node) InPlace(path string) (string, bool) {
+// inPlace returns path without the root, if it begins with it.
+func (n *Node) inPlace(path string) (string, bool) {
 	rest, ok := strings.CutPrefix(path, n.Root+"/")
 	return "/" + rest, ok && n.Root != ""
 }

@@ -71,7 +71,7 @@ type container struct {
 func (n *Node) readPods() {
 	n.PodPath = n.podPath()
 	entries, err := unitfile.ReadDir(n.Root, n.PodPath)
-	if inside, ok := n.InPlace(n.PodPath); ok && len(entries) == 0 {
+	if inside, ok := n.inPlace(n.PodPath); ok && len(entries) == 0 {
 		entries, err = unitfile.ReadDir(n.Root, inside)
 	}
 	if err != nil {

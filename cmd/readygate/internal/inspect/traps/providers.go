@@ -59,8 +59,8 @@ func (f *finder) isHeldBy(unit gate.Unit, g *gate.Gate) bool {
 // config, so what holds this node's member of a cluster holds the others too.
 func (f *finder) servers(sub subject, to survey.Endpoint) []edge {
 	var edges []edge
-	add := func(v vertex, relation string, server any) {
-		edges = append(edges, edge{to: v, reason: byCheck, phrase: fmt.Sprintf("checks %s, which %s %v", to, relation, server)})
+	add := func(v vertex, relation, server string) {
+		edges = append(edges, edge{to: v, reason: byCheck, phrase: fmt.Sprintf("checks %s, which %s %s", to, relation, server)})
 	}
 	for _, s := range f.node.Services {
 		v := answers(s)
@@ -69,11 +69,11 @@ func (f *finder) servers(sub subject, to survey.Endpoint) []edge {
 		}
 		switch {
 		case f.listensAt(s, to):
-			add(v, "is served by", s)
+			add(v, "is served by", s.String())
 		case s.Role == survey.Etcd && f.isMember(s, to):
-			add(v, "is a member that has no quorum while every master holds", s)
+			add(v, "is a member that has no quorum while every master holds", s.String())
 		case s.Role == survey.APIServer && sub.speaks == survey.APIServer && f.fronts(to, s):
-			add(v, "on every master is", s)
+			add(v, "on every master is", s.String())
 		}
 	}
 	if len(edges) > 0 || !f.node.Host.IsLocal(to.Host) {
@@ -81,13 +81,13 @@ func (f *finder) servers(sub subject, to survey.Endpoint) []edge {
 	}
 	for _, pod := range f.node.Pods {
 		if to.Port != 0 && slices.Contains(pod.Ports, to.Port) {
-			add(podVertex(pod), "is served by", pod)
+			add(podVertex(pod), "is served by", pod.String())
 		}
 	}
 	for _, name := range f.node.UnitNames() {
 		u := f.node.Units[name]
 		if f.socketListensAt(u, to) {
-			add(active(name), "is opened by", name)
+			add(active(name), "is opened by", string(name))
 			if service := cmp.Or(u.Value("Socket", "Service"), string(name[:len(name)-len(".socket")])+".service"); !sub.portOnly {
 				add(running(f.node.Canonical(gate.Unit(service))), "is served by", service)
 			}
@@ -95,7 +95,7 @@ func (f *finder) servers(sub subject, to survey.Endpoint) []edge {
 		}
 	}
 	if owner := f.socketOwner(to.Socket); owner != "" {
-		add(running(owner), "is served by", owner)
+		add(running(owner), "is served by", string(owner))
 	}
 	return edges
 }
@@ -167,8 +167,8 @@ func (f *finder) socketOwner(socket string) gate.Unit {
 // makers returns the services without which a file does not come, or expires.
 func (f *finder) makers(file string) []edge {
 	var edges []edge
-	add := func(v vertex, verb string, maker any) {
-		edges = append(edges, edge{to: v, reason: byOwnFile, phrase: fmt.Sprintf("checks %s, which is %s by %v", file, verb, maker)})
+	add := func(v vertex, verb string, maker *survey.Service) {
+		edges = append(edges, edge{to: v, reason: byOwnFile, phrase: fmt.Sprintf("checks %s, which is %s by %s", file, verb, maker)})
 	}
 	for _, kubelet := range f.node.All(survey.Kubelet) {
 		dir := cmp.Or(kubelet.Path("cert-dir"), "/var/lib/kubelet/pki")
