@@ -70,16 +70,8 @@ func defineOneOffFlags(flags *pflag.FlagSet, o *waitOptions) {
 		flags.Var(parsed(func(value string) error {
 			o.oneOffs = append(o.oneOffs, config.Flag{Kind: kind.Name, Value: value})
 			return nil
-		}), oneOffFlag(kind.Name), "a one-off `CHECK`. "+kind.Doc)
+		}), setup.OneOffFlag(kind.Name), "a one-off `CHECK`. "+kind.Doc)
 	}
-}
-
-// oneOffFlag returns a kind's flag. --unit already names the held unit.
-func oneOffFlag(kind gate.Kind) string {
-	if kind == "unit" {
-		return "unit-active"
-	}
-	return string(kind)
 }
 
 // A wait is one run of wait or exec, wherever its checks come to run.

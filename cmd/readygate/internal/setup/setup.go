@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"readygate/gate"
 	"readygate/gate/config"
 	"readygate/gate/disk"
 	"readygate/probes"
@@ -36,6 +37,14 @@ func Defaults() Paths {
 
 // Loader returns a config loader that knows every kind of check.
 func Loader(root string) config.Loader { return config.Loader{Kinds: probes.Kinds(), Root: root} }
+
+// OneOffFlag returns a kind's flag. --unit already names the held unit.
+func OneOffFlag(kind gate.Kind) string {
+	if kind == "unit" {
+		return "unit-active"
+	}
+	return string(kind)
+}
 
 // errBlank is the error of a config with nothing in it, which is more often a
 // write cut short than a wish for no gates.

@@ -9,13 +9,18 @@ import (
 	"time"
 
 	"readygate/cmd/readygate/internal/inspect/shell"
+	"readygate/cmd/readygate/internal/setup"
 	"readygate/gate"
 	"readygate/gate/config"
 	"readygate/gate/option"
 	"readygate/probes"
 )
 
-const defaultConfig = "/etc/readygate/config.yaml"
+// ValuedFlags returns the flags of wait and exec that take a value, other than
+// the one-off checks. A test of package cli keeps the list true.
+func ValuedFlags() []string {
+	return []string{"config", "runtime-dir", "state-dir", "timeout", "stable-for", "name", "unit"}
+}
 
 // A call is a run of readygate that someone wrote by hand.
 type call struct {
@@ -62,7 +67,7 @@ func (f *finder) parseCall(command shell.Command) *call {
 		name, value, joined := strings.Cut(strings.TrimLeft(args[0], "-"), "=")
 		name = strings.ReplaceAll(name, "_", "-")
 		kind, isKind := kindOfFlag(name, kinds)
-		if !isKind && !slices.Contains([]string{"config", "runtime-dir", "state-dir", "timeout", "stable-for", "name", "unit"}, name) {
+		if !isKind && !slices.Contains(ValuedFlags(), name) {
 			c.switches = append(c.switches, name)
 			continue
 		}
@@ -78,7 +83,7 @@ func (f *finder) parseCall(command shell.Command) *call {
 		return nil
 	}
 	c.verb = operands[0]
-	ours := f.isOurConfig(cmp.Or(values["config"], command.Env["READYGATE_CONFIG"], defaultConfig))
+	ours := f.isOurConfig(cmp.Or(values["config"], command.Env["READYGATE_CONFIG"], setup.Defaults().Config))
 	for _, name := range operands[1:] {
 		if g := f.byName[gate.Name(name)]; ours && g != nil {
 			c.gates, c.timeout = append(c.gates, g), max(c.timeout, g.Timeout)
@@ -93,24 +98,26 @@ func (f *finder) parseCall(command shell.Command) *call {
 		c.timeout, _ = option.ParseTimeout(text) // the wait itself refuses a bad one
 	}
 	if len(oneOff) > 0 {
-		if g, err := (config.Loader{Kinds: kinds, Root: f.node.Root}).OneOff(gate.Adhoc, oneOff); err == nil {
+		if g, err := setup.Loader(f.node.Root).OneOff(gate.Adhoc, oneOff); err == nil {
 			c.gates = append(c.gates, &g)
 		}
 	}
 	return c
 }
 
-// kindOfFlag returns the kind of a one-off check's flag. --unit names the held unit.
+// kindOfFlag returns the kind of a one-off check's flag.
 func kindOfFlag(name string, kinds []option.Kind) (gate.Kind, bool) {
-	if name == "unit" || name == "unit-active" {
-		return "unit", name != "unit"
+	for _, kind := range kinds {
+		if setup.OneOffFlag(kind.Name) == name {
+			return kind.Name, true
+		}
 	}
-	return gate.Kind(name), slices.ContainsFunc(kinds, func(k option.Kind) bool { return string(k.Name) == name })
+	return "", false
 }
 
 // isOurConfig reports whether a call that reads path sees the gates under examination.
 func (f *finder) isOurConfig(path string) bool {
-	return path == defaultConfig || slices.ContainsFunc(f.gates, func(g gate.Gate) bool {
+	return path == setup.Defaults().Config || slices.ContainsFunc(f.gates, func(g gate.Gate) bool {
 		return g.Source.File == path || g.Source.File == f.node.Root+path
 	})
 }
