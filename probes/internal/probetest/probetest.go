@@ -1,4 +1,4 @@
-// Package probetest helps to test the checks that look at this machine.
+// Package probetest helps to test the checks that look at the node itself.
 package probetest
 
 import (

@@ -224,6 +224,6 @@ func FuzzNode(f *testing.F) {
 		} else if strings.Contains(err.Error(), "\x00") {
 			t.Errorf("a NUL in %q", err)
 		}
-		findTraps(t, root, contractExample)
+		findTraps(t, root, threeGates)
 	})
 }

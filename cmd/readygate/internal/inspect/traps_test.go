@@ -303,11 +303,11 @@ func TestAFindingIsWhereTheUserCanOpenIt(t *testing.T) {
 	}
 }
 
-func TestTheContractsExample(t *testing.T) {
-	if got := findTraps(t, unitNode().write(t, t.TempDir()), contractExample); len(got) > 0 {
+func TestTheUsualThreeGates(t *testing.T) {
+	if got := findTraps(t, unitNode().write(t, t.TempDir()), threeGates); len(got) > 0 {
 		t.Errorf("on a master: got %+v, want nothing", got)
 	}
-	got := findTraps(t, t.TempDir(), contractExample)
+	got := findTraps(t, t.TempDir(), threeGates)
 	for _, finding := range got {
 		if finding.Severity != inspect.Warning || !strings.Contains(finding.Message, "not installed") {
 			t.Errorf("on a bare node: got %+v", finding)

@@ -93,7 +93,7 @@ func podNode() tree {
 	)
 }
 
-const contractExample = `
+const threeGates = `
 gates:
   etcd-certs:
     timeout: 10m

@@ -91,7 +91,7 @@ func isAddress(host string) bool {
 	return err == nil
 }
 
-// isLoopback reports whether host is this machine on every machine.
+// isLoopback reports whether host names the local host wherever it is looked up.
 func isLoopback(host string) bool {
 	if address, err := netip.ParseAddr(host); err == nil {
 		return address.IsLoopback()
