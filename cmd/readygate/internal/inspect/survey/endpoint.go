@@ -53,10 +53,8 @@ func ParseEndpoints(texts []string, defaultPort int) []Endpoint {
 	return endpoints
 }
 
-// The default ports.
-const (
-	EtcdPort = 2379
-)
+// EtcdPort is etcd's default client port.
+const EtcdPort = 2379
 
 // ClientURLs returns where an etcd listens for clients.
 func (s *Service) ClientURLs() []string {
