@@ -2,7 +2,6 @@ package notify
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/coreos/go-systemd/v22/journal"
 
@@ -28,13 +27,9 @@ func Info(message string) Entry {
 
 // EntryOf returns the entry of an event.
 func EntryOf(event gate.Event) Entry {
-	names := make([]string, len(event.Gates))
-	for i, name := range event.Gates {
-		names[i] = string(name)
-	}
 	fields := map[string]string{
 		"READYGATE_EVENT":    string(event.Type),
-		"READYGATE_GATE":     strings.Join(names, " "),
+		"READYGATE_GATE":     gate.Join(event.Gates, " "),
 		"READYGATE_UNIT":     string(event.Unit),
 		"READYGATE_CAUSE":    event.Message,
 		"READYGATE_FALLBACK": string(event.Fallback),
