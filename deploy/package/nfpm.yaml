@@ -26,7 +26,7 @@ contents:
 overrides:
   deb:
     depends: [init-system-helpers]
-    recommends: [dbus] # late release and the unit check need it
+    recommends: [dbus] # for a unit check without root, and to hear a stop while systemd re-executes
     scripts: {postinstall: deb/postinst, preremove: deb/prerm, postremove: deb/postrm}
   rpm:
     scripts: {postinstall: rpm/post, preremove: rpm/preun, postremove: rpm/postun}
