@@ -53,14 +53,7 @@ func (u *Unit) Close() error {
 // Check implements gate.Probe.
 func (u *Unit) Check(ctx context.Context) error {
 	gate.Doing(ctx, "asking systemd about "+string(u.Name))
-	// A kept connection dies with a daemon-reexec or a restart of D-Bus, so a
-	// failure counts only on a new one.
-	firstTry, cancel := context.WithTimeout(ctx, time.Second)
-	state, err := u.state(firstTry)
-	cancel()
-	if err != nil && ctx.Err() == nil {
-		state, err = u.state(ctx)
-	}
+	state, err := u.ask(ctx)
 	switch {
 	case err != nil && ctx.Err() != nil:
 		return fmt.Errorf("cannot tell whether %s is active: systemd did not answer in time", u.Name)
@@ -68,6 +61,22 @@ func (u *Unit) Check(ctx context.Context) error {
 		return fmt.Errorf("cannot tell whether %s is active: %s", u.Name, gate.OneLine(err.Error()))
 	}
 	return state.judge(u.Name)
+}
+
+// ask tries again on a new connection when systemd is silent, since it can
+// leave a first message unread, and once after any other failure, since a kept
+// connection dies with a daemon-reexec or a restart of D-Bus.
+func (u *Unit) ask(ctx context.Context) (unitState, error) {
+	const firstPatience = 250 * time.Millisecond
+	for patience := firstPatience; ; patience *= 2 {
+		try, cancel := context.WithTimeout(ctx, patience)
+		state, err := u.state(try)
+		silent := try.Err() != nil
+		cancel()
+		if err == nil || ctx.Err() != nil || !silent && patience > firstPatience {
+			return state, err
+		}
+	}
 }
 
 // connect returns the connection, which outlives ctx once it is made.

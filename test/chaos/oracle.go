@@ -47,7 +47,7 @@ const (
 	// releasePatience is how long a unit whose gate is open may show no sign of starting.
 	releasePatience = time.Minute
 
-	// These three are the contract's.
+	// These three are from docs/promises.md and docs/turns.md.
 	sampleGap = time.Second
 	lease     = 15 * time.Second
 	causeLine = "readygate: cause: "
