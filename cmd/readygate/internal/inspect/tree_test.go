@@ -72,7 +72,7 @@ func pod(name, spec string) tree {
 const cluster = "--initial-cluster=a=https://master-0:2380,b=https://master-1:2380,c=https://192.0.2.12:2380"
 
 func named() tree {
-	return tree{"/etc/hostname": "master-0\n", "/etc/hosts": "192.0.2.10 master-0\n192.0.2.11 master-1\n192.0.2.12 master-2 # last\n"}
+	return tree{"/etc/hostname": "master-0\n", "/etc/hosts": "192.0.2.10 master-0\n192.0.2.11 master-1\n192.0.2.12 master-2 # last\n198.51.100.1 other other-cluster elsewhere external\n"}
 }
 
 // unitNode is one of three masters whose control plane systemd runs.

@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"mime"
 	"mime/multipart"
 	"net/textproto"
@@ -38,6 +37,7 @@ const (
 type Script struct {
 	Stage    Stage
 	Commands []shell.Command // their lines are the file's, or 0 where it is encoded
+	Files    []File          // of runcmd: those that write_files has written by then
 }
 
 // Parse returns the scripts of user-data: a #cloud-config, a shell script, or a
@@ -46,6 +46,14 @@ func Parse(data []byte) ([]Script, error) {
 	if !bytes.HasPrefix(data, []byte{0x1f, 0x8b}) {
 		return parse(data, true)
 	}
+	data, err := gunzip(data)
+	if err != nil {
+		return nil, err
+	}
+	return parse(data, true)
+}
+
+func gunzip(data []byte) ([]byte, error) {
 	unzipped, err := gzip.NewReader(bytes.NewReader(data))
 	if err == nil {
 		data, err = io.ReadAll(io.LimitReader(unzipped, MaxSize+1))
@@ -53,7 +61,7 @@ func Parse(data []byte) ([]Script, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot gunzip: %w", err)
 	}
-	return parse(data, true)
+	return data, nil
 }
 
 func parse(data []byte, outermost bool) ([]Script, error) {
@@ -61,10 +69,15 @@ func parse(data []byte, outermost bool) ([]Script, error) {
 		return nil, fmt.Errorf("it is larger than %d MiB", MaxSize>>20)
 	}
 	text := strings.ReplaceAll(strings.TrimPrefix(string(data), "\ufeff"), "\r\n", "\n")
-	start := strings.TrimLeft(text, " \t\n")
-	if strings.HasPrefix(start, "## template:") {
-		_, start, _ = strings.Cut(start, "\n")
+	if start := strings.TrimLeft(text, " \t\n"); strings.HasPrefix(start, "## template:") {
+		header, _, _ := strings.Cut(start, "\n")
+		return parseTemplate(strings.Replace(text, header, "", 1), outermost)
 	}
+	return parseText(text, outermost)
+}
+
+func parseText(text string, outermost bool) ([]Script, error) {
+	start := strings.TrimLeft(text, " \t\n")
 	switch lower := strings.ToLower(start[:min(len(start), 20)]); {
 	case strings.HasPrefix(lower, "#!"), strings.HasPrefix(lower, "#cloud-boothook"):
 		if strings.HasPrefix(lower, "#!") && !shell.IsScript(start) {
@@ -77,7 +90,7 @@ func parse(data []byte, outermost bool) ([]Script, error) {
 		for i := range commands {
 			commands[i].Line += strings.Count(text[:len(text)-len(start)], "\n")
 		}
-		return []Script{{UserScript, commands}}, nil
+		return []Script{{Stage: UserScript, Commands: commands}}, nil
 	case outermost && (strings.HasPrefix(lower, "content-type:") || strings.HasPrefix(lower, "mime-version:")):
 		return parseArchive(start)
 	}
@@ -129,6 +142,13 @@ func parsePart(part *multipart.Part, archive string) ([]Script, error) {
 	before, _, plain := strings.Cut(archive, string(data))
 	offset := strings.Count(before, "\n")
 	for _, script := range scripts {
+		for i := range script.Files {
+			if content := &script.Files[i].Content; plain {
+				content.Line += offset
+			} else {
+				content.Line, content.Style = 0, 0
+			}
+		}
 		for i := range script.Commands {
 			if script.Commands[i].Line += offset; !plain {
 				script.Commands[i].Line = 0
@@ -142,27 +162,15 @@ func parseConfig(text string) ([]Script, error) {
 	var config struct {
 		BootCmd    []yaml.Node `yaml:"bootcmd"`
 		RunCmd     []yaml.Node `yaml:"runcmd"`
-		WriteFiles []struct {
-			Path, Encoding, Content string
-		} `yaml:"write_files"`
+		WriteFiles []File      `yaml:"write_files"`
 	}
 	if err := yaml.Unmarshal([]byte(text), &config); err != nil {
 		return nil, fmt.Errorf("it is neither a #! script nor a #cloud-config: %s", strings.Join(strings.Fields(err.Error()), " "))
 	}
-	reader := shell.Reader{ReadFile: func(path string) ([]byte, error) {
-		for _, file := range config.WriteFiles {
-			if file.Path != path {
-				continue
-			}
-			if file.Encoding == "b64" || file.Encoding == "base64" {
-				return base64.StdEncoding.DecodeString(file.Content)
-			}
-			return []byte(file.Content), nil
-		}
-		return nil, fs.ErrNotExist
-	}}
+	reader := Reader(config.WriteFiles)
 	boot, bootErr := join(BootCmd, config.BootCmd, reader)
 	run, runErr := join(RunCmd, config.RunCmd, reader)
+	run.Files = config.WriteFiles
 	return []Script{boot, run}, errors.Join(bootErr, runErr)
 }
 
@@ -178,6 +186,9 @@ func join(stage Stage, steps []yaml.Node, reader shell.Reader) (Script, error) {
 		}
 		source := step.Value
 		if step.Kind != yaml.ScalarNode {
+			if step.Kind == yaml.MappingNode && len(step.Content) > 0 && step.Content[0].Kind == yaml.MappingNode {
+				return Script{}, fmt.Errorf(`line %d: a step of %s is a Jinja expression, but the first line is not "## template: jinja"`, first, stage)
+			}
 			var argv []string
 			if step.Decode(&argv) != nil {
 				return Script{}, fmt.Errorf(`line %d: a step of %s must be a string or a list of strings; quote one that holds ": "`, first, stage)
@@ -202,5 +213,5 @@ func join(stage Stage, steps []yaml.Node, reader shell.Reader) (Script, error) {
 	for i, c := range commands {
 		commands[i].Line = lines[max(0, min(c.Line, len(lines))-1)]
 	}
-	return Script{stage, commands}, nil
+	return Script{Stage: stage, Commands: commands}, nil
 }

@@ -39,8 +39,9 @@ func forms() map[string]string {
 	return map[string]string{
 		config: commands,
 		"\ufeff" + strings.ReplaceAll(config, "\n", "\r\n"): commands,
-		zipped(config):                         commands,
-		"## template: jinja\n#!/bin/sh\nw\n":   `script:3["w"] `,
+		zipped(config):                       commands,
+		"## template: jinja\n#!/bin/sh\nw\n": `script:3["w"] `,
+		"## template: jinja\nruncmd:\n{% if a\n%}\n- w {# b #}\n{% endif %}\n- [w, {{ c }}]\n{{ more }}\n": `runcmd:5["w"] runcmd:7["w" "\x00"] `,
 		"#!/usr/bin/env python3\nprint('(')\n": "",
 		"":                                     "",
 		archive("7bit", "#!/bin/sh\nw"):        `script:9["w"] `,
@@ -67,6 +68,8 @@ func TestFaults(t *testing.T) {
 	for text, want := range map[string]string{
 		"runcmd:\n- echo a: b":                                      "line 2: a step of runcmd",
 		"#!/bin/sh\nf() { f; f; f; f; f; f; f; f; }; f":             "too involved",
+		"runcmd:\n- {{ ds.x }}":                                     `the first line is not "## template: jinja"`,
+		"## template: jinja\nruncmd: {{ steps }}":                   "cloud-init devel render",
 		"runcmd: [echo 'a]":                                         "cannot parse runcmd",
 		"#!/bin/sh\nif":                                             "cannot parse the script",
 		"#!/bin/sh\n" + strings.Repeat(" ", 1<<20):                  "want at most",

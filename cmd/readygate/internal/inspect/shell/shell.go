@@ -31,6 +31,7 @@ const (
 	Fails       Fate = iota // the whole script fails with it
 	Handled                 // the script tests it
 	Ignored                 // "|| true" and the like
+	Unheeded                // an if tests it, and its branch for a failure succeeds
 	Overwritten             // a later command's status takes its place
 	Piped                   // the end of its pipeline decides
 	Background              // nothing waits for it
@@ -46,6 +47,8 @@ type Command struct {
 	Dir  string // set by cd; relative to the script's own directory
 	Line int    // in the outermost script, from 1; 0 without a script
 	Fate Fate
+
+	Writes []string // the files that its output is redirected to
 }
 
 // Program returns the name of the program, without its directory.
@@ -186,6 +189,7 @@ func (w *walker) stmt(stmt *syntax.Stmt, s *scope, o outcome) {
 	case stmt.Negated:
 		o = condition
 	}
+	defer w.redirect(stmt, s, len(w.commands))
 	switch cmd := stmt.Cmd.(type) {
 	case *syntax.CallExpr:
 		w.call(cmd, s, o)
@@ -198,7 +202,7 @@ func (w *walker) stmt(stmt *syntax.Stmt, s *scope, o outcome) {
 		w.list(cmd.Stmts, s.fork(), outcome{status: fate, exit: fate, tested: o.tested})
 	case *syntax.IfClause:
 		for clause := cmd; clause != nil; clause = clause.Else {
-			w.list(clause.Cond, s, condition)
+			w.condition(clause, s, o)
 			w.list(clause.Then, s, o)
 		}
 	case *syntax.WhileClause:
@@ -222,6 +226,41 @@ func (w *walker) stmt(stmt *syntax.Stmt, s *scope, o outcome) {
 	case *syntax.DeclClause:
 		s.assign(cmd.Args, s.vars)
 	}
+}
+
+// redirect gives the files that stmt writes to the last of its commands, which begin at first.
+func (w *walker) redirect(stmt *syntax.Stmt, s *scope, first int) {
+	for _, r := range stmt.Redirs {
+		if !slices.Contains([]string{">", ">>", ">|", "&>", "&>>"}, r.Op.String()) {
+			continue
+		}
+		if len(w.commands) == first {
+			w.commands = append(w.commands, Command{Argv: []string{":"}, Line: int(stmt.Pos().Line())})
+		}
+		last := &w.commands[len(w.commands)-1]
+		last.Writes = append(last.Writes, Join(s.dir, s.text(r.Word)))
+	}
+}
+
+// condition walks what an if tests. The branch that a failure takes decides its fate.
+func (w *walker) condition(clause *syntax.IfClause, s *scope, o outcome) {
+	tested := outcome{status: Handled, exit: o.exit, tested: true}
+	if len(clause.Cond) == 0 {
+		return
+	}
+	w.list(clause.Cond[:len(clause.Cond)-1], s, outcome{status: Overwritten, exit: o.exit, tested: true})
+	last := *clause.Cond[len(clause.Cond)-1]
+	var branch []*syntax.Stmt
+	if last.Negated {
+		branch = clause.Then
+	} else if clause.Else != nil && len(clause.Else.Cond) == 0 {
+		branch = clause.Else.Then
+	}
+	if len(branch) > 0 && s.fallback(&syntax.Stmt{Cmd: &syntax.Block{Stmts: branch}}, o, !last.Negated, 0).Lost() {
+		tested.status = Unheeded
+	}
+	last.Negated = false
+	w.stmt(&last, s, tested)
 }
 
 // fate returns what becomes of a simple command's failure.
@@ -310,6 +349,9 @@ func (w *walker) call(call *syntax.CallExpr, s *scope, o outcome) {
 		if text, ok := w.read(Join(s.dir, argv[1])); ok {
 			w.nested(text, s, o, line)
 		}
+		return
+	case name == "eval":
+		w.nested(strings.ReplaceAll(strings.Join(argv[1:], " "), Unknown, "$(:)"), s, outcome{status: fate, exit: o.exit, tested: o.tested}, line)
 		return
 	case name == "exec":
 		argv, fate = argv[1:], o.exit

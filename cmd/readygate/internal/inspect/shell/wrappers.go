@@ -47,7 +47,30 @@ func unwrap(c Command) (Command, bool) {
 		valued, operands = "-s --signal -k --kill-after", 1
 	case "chrt", "taskset":
 		operands = 1
-	case "nohup", "stdbuf", "go-runner":
+	case "cloud-init-per":
+		operands = 2
+	case "flock":
+		valued, operands = "-w --wait --timeout -E --conflict-exit-code", 1
+	case "su", "runuser":
+		if script, ok := inlineScript(c.Argv[1:]); ok {
+			c.Argv = script
+			return c, true
+		}
+		if c.Program() == "su" {
+			return c, false
+		}
+		valued = "-u --user -g --group -G --supp-group"
+	case "doas":
+		valued = "-u -C"
+	case "setpriv":
+		valued = "--reuid --regid --groups --inh-caps --ambient-caps --bounding-set"
+	case "systemd-cat":
+		valued = "-t --identifier -p --priority"
+	case "command":
+		if slices.Contains(c.Argv, "-v") || slices.Contains(c.Argv, "-V") {
+			return c, false
+		}
+	case "nohup", "stdbuf", "setsid", "time", "go-runner":
 	default:
 		return c, false
 	}
@@ -59,6 +82,9 @@ func unwrap(c Command) (Command, bool) {
 		args = args[1:]
 	}
 	args = args[min(operands, len(args)):]
+	if script, ok := inlineScript(args); ok && c.Program() == "flock" && strings.HasPrefix(args[0], "-") {
+		args = script
+	}
 	env := map[string]string{}
 	maps.Copy(env, c.Env)
 	for len(args) > 0 && strings.Contains(args[0], "=") {
@@ -67,6 +93,22 @@ func unwrap(c Command) (Command, bool) {
 	}
 	c.Argv, c.Env = args, env
 	return c, true
+}
+
+// inlineScript returns the shell's command line for the -c of su, runuser or flock.
+func inlineScript(args []string) ([]string, bool) {
+	for i, arg := range args {
+		if script, ok := strings.CutPrefix(arg, "--command="); ok {
+			return []string{"sh", "-c", script}, true
+		}
+		if arg == "--" {
+			break
+		}
+		if i+1 < len(args) && (arg == "--command" || strings.HasPrefix(arg, "-") && strings.TrimLeft(arg, "-lmp") == "c") {
+			return []string{"sh", "-c", args[i+1]}, true
+		}
+	}
+	return nil, false
 }
 
 // follow walks the script that c runs, if it runs one that can be read.

@@ -91,8 +91,8 @@ func isAddress(host string) bool {
 	return err == nil
 }
 
-// isLoopback reports whether host names the local host wherever it is looked up.
-func isLoopback(host string) bool {
+// IsLoopback reports whether host names the local host wherever it is looked up.
+func IsLoopback(host string) bool {
 	if address, err := netip.ParseAddr(host); err == nil {
 		return address.IsLoopback()
 	}
@@ -127,7 +127,7 @@ func (h Host) Same(a, b string) bool {
 
 // IsLocal reports whether host is known to be this node.
 func (h Host) IsLocal(host string) bool {
-	return slices.ContainsFunc(h.resolve(host), isLoopback) ||
+	return slices.ContainsFunc(h.resolve(host), IsLoopback) ||
 		slices.ContainsFunc(h.own, func(own string) bool { return h.Same(host, own) })
 }
 
@@ -142,7 +142,7 @@ func (h Host) Reaches(to, listener Endpoint) bool {
 		return true
 	}
 	// A name of this node's that only DNS can resolve.
-	return !h.Resolves(to.Host) && !isLoopback(listener.Host) || !h.Resolves(listener.Host) && !isLoopback(to.Host)
+	return !h.Resolves(to.Host) && !IsLoopback(listener.Host) || !h.Resolves(listener.Host) && !IsLoopback(to.Host)
 }
 
 // SameSocket compares two paths, of which /var/run is /run.

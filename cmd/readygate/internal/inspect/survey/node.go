@@ -35,6 +35,8 @@ type Node struct {
 	Host     Host
 	Gaps     []Gap
 
+	VirtualAddresses []VirtualAddress
+
 	tree   *unitfile.Tree
 	pulled map[gate.Unit]bool
 }
@@ -73,6 +75,7 @@ func Read(root string, named ...gate.Unit) (*Node, error) {
 		}
 	}
 	n.readPods()
+	n.readUnitAddresses()
 	n.readHost()
 	return n, nil
 }

@@ -140,6 +140,7 @@ func (n *Node) addPod(file string, text []byte) error {
 		if port, err := strconv.Atoi(c.LivenessProbe.HTTPGet.Port); err == nil && m.Spec.HostNetwork {
 			pod.Ports = append(pod.Ports, port)
 		}
+		n.readPodAddresses(pod, c, m.binds(c))
 		for _, command := range c.commands() {
 			pod.Commands = append(pod.Commands, command)
 			s := &Service{Pod: pod, Source: pod.Source, dir: shell.Join(c.WorkingDir, command.Dir), mounts: m.binds(c)}

@@ -142,6 +142,8 @@ func lossOf(fate shell.Fate) string {
 	switch fate {
 	case shell.Ignored:
 		return "what follows its `||` succeeds"
+	case shell.Unheeded:
+		return "the branch that its `if` then takes does not end the script with a failure"
 	case shell.Piped:
 		return "its pipeline has the status of the last command"
 	case shell.Background:

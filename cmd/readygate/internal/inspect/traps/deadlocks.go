@@ -1,6 +1,7 @@
 package traps
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -14,7 +15,10 @@ func (f *finder) findDeadlocks() {
 	reported := map[string]bool{}
 	for _, h := range f.holds {
 		for _, g := range h.gates {
-			back, found := f.graph.explore(passes(g), nil).route(h.blocks()...)
+			back, found := f.graph.explore(passes(g), isSure).route(h.blocks()...)
+			if !found {
+				back, found = f.graph.explore(passes(g), nil).route(h.blocks()...)
+			}
 			if !found {
 				f.checkUnknownStaticPod(h, g)
 				continue
@@ -29,10 +33,27 @@ func (f *finder) findDeadlocks() {
 				if h.call == nil {
 					finding.Gate = g.Name
 				}
-				f.report(finding)
+				f.report(qualify(finding, cycle))
 			}
 		}
 	}
+}
+
+// qualify adds to a deadlock what the node's files leave open about its cycle.
+func qualify(finding Finding, cycle route) Finding {
+	for _, e := range cycle {
+		if e.premise != "" {
+			finding.Message += "; " + e.premise
+			finding.Advice += "; if it is another cluster, give its names and the members' their addresses in /etc/hosts, or give the check that cluster's own ca"
+		}
+		if e.doubt != "" {
+			if finding.Severity == Error {
+				finding.Severity, finding.Message = Warning, "possible "+finding.Message
+			}
+			finding.Message += "; it cannot be told, since " + e.doubt
+		}
+	}
+	return finding
 }
 
 func (f *finder) wayOut(h hold, g *gate.Gate, cycle route) string {
@@ -60,42 +81,69 @@ func (f *finder) checkUnknownStaticPod(h hold, g *gate.Gate) {
 	if h.unit == nil || h.unit.Name != f.node.Kubelet() || h.key == "ExecStartPost" {
 		return
 	}
+	const advice = "hold kubelet only for what exists without it"
+	// Until then nothing tells a master from a worker, which may wait for its apiserver.
+	undecided := len(f.node.Pods) == 0 && !f.node.Exists("/etc/kubernetes/kubelet.conf")
+	ports := map[int]survey.Role{
+		6443: survey.APIServer, survey.EtcdPort: survey.Etcd, 2380: survey.Etcd, 2381: survey.Etcd,
+		10257: survey.ControllerManager, 10259: survey.Scheduler,
+	}
+	remote := func(what any) {
+		if undecided && len(f.node.All(survey.APIServer)) == 0 {
+			f.warn(h.at, fmt.Sprintf("%s waits for the apiserver of %v, and %s has no manifests yet: if this node becomes a master, that is a static pod that would never start", h, what, f.node.PodPath),
+				"on a master, "+advice)
+		}
+	}
 	for _, check := range f.checksOf(g) {
 		sub := f.subjectOf(check)
-		local := slices.ContainsFunc(sub.endpoints, func(e survey.Endpoint) bool { return f.node.Host.IsLocal(e.Host) })
-		if sub.speaks != "" && local && len(f.node.All(sub.speaks)) == 0 {
-			f.warn(h.at, fmt.Sprintf("%s waits for %s on this node, which no unit runs and no manifest in %s describes: as a static pod it would never start", h, sub.speaks, f.node.PodPath),
-				"hold kubelet only for what exists without it")
+		if sub.unreadable != nil {
+			remote(sub.kubeconfig)
+		}
+		for _, to := range sub.endpoints {
+			switch role := cmp.Or(sub.speaks, ports[to.Port]); {
+			case role == "" || len(f.node.All(role)) > 0 || len(f.servers(sub, to, g)) > 0:
+			case f.node.Host.IsLocal(to.Host):
+				f.warn(h.at, fmt.Sprintf("%s waits for %s on this node, which no unit runs and no manifest in %s describes: as a static pod it would never start", h, role, f.node.PodPath), advice)
+			case role == survey.APIServer:
+				remote(to)
+			}
 		}
 	}
 }
 
 // findBootDelays reports the orderings through which a wait holds up the boot
-// target, and so cloud-init's runcmd, which may be what opens the gate.
+// target or cloud-init's own units, and so runcmd, which may be what opens the gate.
 func (f *finder) findBootDelays() {
 	const harm = "cloud-init's runcmd runs only after that, so a gate that runcmd opens stays closed until its timeout"
 	atBoot := f.bootUnits()
 	ordering := func(e edge) bool { return e.reason == byOrder || e.reason == byDefault }
-	boot := f.graph.explore(active(survey.BootTarget), func(e edge) bool { return ordering(e) && atBoot[e.to.unit] && !f.held[e.to.unit] })
-	for _, v := range boot.order {
-		for _, e := range f.graph[v] {
-			if !ordering(e) || !f.held[e.to.unit] {
+	delayed := map[vertex]gate.Unit{} // what each start holds up
+	for _, goal := range append([]gate.Unit{survey.BootTarget}, cloudInitUnits()...) {
+		for _, v := range f.graph.explore(active(goal), func(e edge) bool { return ordering(e) && atBoot[e.to.unit] && !f.held[e.to.unit] }).order {
+			if delayed[v] != "" {
 				continue
 			}
-			message := fmt.Sprintf("%s is ordered after the held %s, so the wait delays %s again: %s", v.unit, e.to.unit, survey.BootTarget, harm)
-			advice := "remove the ordering"
-			if strings.HasSuffix(string(v.unit), ".service") {
-				advice = fmt.Sprintf("list %s under a gate's holds too, or remove the ordering", v.unit)
+			delayed[v] = goal
+			for _, e := range f.graph[v] {
+				if !ordering(e) || !f.held[e.to.unit] {
+					continue
+				}
+				advice := "remove the ordering"
+				if strings.HasSuffix(string(v.unit), ".service") && !slices.Contains(cloudInitUnits(), v.unit) {
+					advice = fmt.Sprintf("list %s under a gate's holds too, or remove the ordering", v.unit)
+				}
+				f.delays = append(f.delays, e)
+				f.warn(e.at, fmt.Sprintf("%s is ordered after the held %s, so the wait delays %s: %s", v.unit, e.to.unit, goal, harm), advice)
 			}
-			f.warn(e.at, message, advice)
 		}
 	}
 	for _, h := range f.holds {
 		if h.call == nil || h.unit == nil || h.call.has("once") || !slices.Contains(h.blocks(), active(h.unit.Name)) {
 			continue
 		}
-		if _, delays := boot.steps[active(h.unit.Name)]; delays {
-			f.warn(h.at, fmt.Sprintf("%s in %s delays %s: %s", h.call, h, survey.BootTarget, harm),
+		if goal := delayed[active(h.unit.Name)]; goal != "" {
+			f.delays = append(f.delays, edge{to: active(h.unit.Name), at: h.at})
+			f.warn(h.at, fmt.Sprintf("%s in %s delays %s: %s", h.call, h, goal, harm),
 				"list the unit under the gate's holds and run `readygate units sync`, whose drop-in takes it out of the boot's way")
 		}
 	}

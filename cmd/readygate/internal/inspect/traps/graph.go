@@ -50,7 +50,12 @@ type edge struct {
 	reason reason
 	phrase string // continues "X, which ..."
 	at     gate.Position
+
+	doubt   string // why the node's files leave open whether this is so
+	premise string // the same, where it counts as so until they show otherwise
 }
+
+func isSure(e edge) bool { return e.doubt == "" }
 
 type reason int
 
@@ -153,8 +158,15 @@ func (f *finder) buildGraph() {
 		}
 		stores := survey.ParseEndpoints(s.Flags.List("etcd-servers"), survey.EtcdPort)
 		for _, etcd := range f.node.All(survey.Etcd) {
-			if slices.ContainsFunc(stores, func(e survey.Endpoint) bool { return f.isMember(etcd, e) }) || s.Opaque && !etcd.Opaque {
-				f.graph.add(answers(s), edge{to: answers(etcd), phrase: "keeps its data in " + etcd.String()})
+			e := edge{to: answers(etcd), phrase: "keeps its data in " + etcd.String()}
+			if slices.ContainsFunc(stores, func(to survey.Endpoint) bool { return f.isMember(etcd, to) }) || s.Opaque && !etcd.Opaque {
+				f.graph.add(answers(s), e)
+				continue
+			}
+			client := subject{trusts: f.node.Certificates(s.Path("etcd-cafile"))}
+			if i := slices.IndexFunc(stores, func(to survey.Endpoint) bool { return !f.isOtherEtcd(client, to, etcd) }); i >= 0 {
+				e.doubt = fmt.Sprintf("the initial-cluster of %s and /etc/hosts do not show %s to be another cluster", etcd, stores[i].Host)
+				f.graph.add(answers(s), e)
 			}
 		}
 	}

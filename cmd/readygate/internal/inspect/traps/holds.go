@@ -91,14 +91,7 @@ func (f *finder) checkHandWritten(h hold) {
 		return
 	}
 	f.checkNames(h.at, h.String(), h.call)
-	switch {
-	case h.setting.IgnoresFailure():
-		f.warn(h.at, fmt.Sprintf("%s goes on after %s fails, because of the \"-\" in %s=-", h, h.call, h.key), "remove the \"-\"")
-	case h.call.Fate.Lost():
-		f.warn(h.at, fmt.Sprintf("%s goes on after %s fails: %s", h, h.call, lossOf(h.call.Fate)), "run the wait by itself, or end it with `|| exit`")
-	case h.key == "ExecCondition":
-		f.warn(h.at, fmt.Sprintf("ExecCondition= swallows the failure of %s: %s is skipped, and `systemctl start` exits 0", h.call, h), "use ExecStartPre=, or list the unit under the gate's holds")
-	}
+	f.checkLoss(h.String(), h)
 	if h.key == "ExecStart" && h.call.verb == "wait" && path.Base(h.setting.Argv[0]) == "readygate" {
 		f.checkFollowers(h)
 	}
@@ -112,6 +105,18 @@ func (f *finder) checkHandWritten(h hold) {
 		}
 		f.warn(h.at, fmt.Sprintf("%s %s, but systemd ends the start of %s after %s", h.call, lasts, h, option.Duration(limit)),
 			"set NotifyAccess=exec (all, if a script runs the wait), so that the wait can extend the start timeout, or list the unit under the gate's holds")
+	}
+}
+
+// checkLoss reports a hand-written wait whose failure does not stop who.
+func (f *finder) checkLoss(who string, h hold) {
+	switch {
+	case h.setting.IgnoresFailure():
+		f.warn(h.at, fmt.Sprintf("%s goes on after %s fails, because of the \"-\" in %s=-", who, h.call, h.key), "remove the \"-\"")
+	case h.call.Fate.Lost():
+		f.warn(h.at, fmt.Sprintf("%s goes on after %s fails: %s", who, h.call, lossOf(h.call.Fate)), "run the wait by itself, or end it with `|| exit`")
+	case h.key == "ExecCondition":
+		f.warn(h.at, fmt.Sprintf("ExecCondition= swallows the failure of %s: %s is skipped, and `systemctl start` exits 0", h.call, who), "use ExecStartPre=, or list the unit under the gate's holds")
 	}
 }
 

@@ -30,34 +30,17 @@ func (f *finder) providers(sub subject, g *gate.Gate) []edge {
 		edges = append(edges, f.makers(file)...)
 	}
 	for _, to := range sub.endpoints {
-		edges = append(edges, f.servers(sub, to)...)
+		edges = slices.Concat(edges, f.servers(sub, to, g), f.assigners(to.Host))
 	}
-	if len(edges) > 0 || sub.speaks != survey.Etcd {
-		return edges
+	if sub.unreadable != nil {
+		edges = append(edges, f.unseenAPIServers(sub)...)
 	}
-	// A member whose cluster is not on file yet is hardly held for another cluster.
-	for _, etcd := range f.node.All(survey.Etcd) {
-		if len(etcd.Members()) > 0 || etcd.Unit == nil || !f.isHeldBy(etcd.Unit.Name, g) {
-			continue
-		}
-		if i := slices.IndexFunc(sub.endpoints, func(e survey.Endpoint) bool { return etcd.Opaque || !f.node.Host.IsLocal(e.Host) }); i >= 0 {
-			phrase := fmt.Sprintf("checks the etcd at %s, which, with no initial-cluster to say otherwise, is the cluster of %s", sub.endpoints[i], etcd)
-			edges = append(edges, edge{to: answers(etcd), reason: byCheck, phrase: phrase})
-		}
-	}
-	return edges
-}
-
-func (f *finder) isHeldBy(unit gate.Unit, g *gate.Gate) bool {
-	return slices.ContainsFunc(f.holds, func(h hold) bool {
-		return h.unit != nil && h.unit.Name == unit &&
-			slices.ContainsFunc(h.gates, func(named *gate.Gate) bool { return slices.Contains(f.withNeeds(named), g) })
-	})
+	return append(edges, f.assigners(sub.address)...)
 }
 
 // servers returns what answers at an endpoint. Every master has the same
 // config, so what holds this node's member of a cluster holds the others too.
-func (f *finder) servers(sub subject, to survey.Endpoint) []edge {
+func (f *finder) servers(sub subject, to survey.Endpoint, g *gate.Gate) []edge {
 	var edges []edge
 	add := func(v vertex, relation, server string) {
 		edges = append(edges, edge{to: v, reason: byCheck, phrase: fmt.Sprintf("checks %s, which %s %s", to, relation, server)})
@@ -67,13 +50,19 @@ func (f *finder) servers(sub subject, to survey.Endpoint) []edge {
 		if sub.portOnly {
 			v = processOf(s)
 		}
+		var e edge
+		var related bool
 		switch {
 		case f.listensAt(s, to):
 			add(v, "is served by", s.String())
-		case s.Role == survey.Etcd && f.isMember(s, to):
-			add(v, "is a member that has no quorum while every master holds", s.String())
-		case s.Role == survey.APIServer && sub.speaks == survey.APIServer && f.fronts(to, s):
-			add(v, "on every master is", s.String())
+		case s.Role == survey.Etcd:
+			e, related = f.etcdCluster(sub, to, s, g)
+		case s.Role == survey.APIServer:
+			e, related = f.apiserverCluster(sub, to, s)
+		}
+		if related {
+			e.to, e.reason = v, byCheck
+			edges = append(edges, e)
 		}
 	}
 	if len(edges) > 0 || !f.node.Host.IsLocal(to.Host) {
@@ -102,31 +91,6 @@ func (f *finder) servers(sub subject, to survey.Endpoint) []edge {
 
 func (f *finder) listensAt(s *survey.Service, to survey.Endpoint) bool {
 	return slices.ContainsFunc(s.Listeners(), func(l survey.Endpoint) bool { return f.node.Host.Reaches(to, l) })
-}
-
-// isMember reports whether to is etcd itself or another member of its cluster.
-func (f *finder) isMember(etcd *survey.Service, to survey.Endpoint) bool {
-	if f.listensAt(etcd, to) {
-		return true
-	}
-	samePort := slices.ContainsFunc(etcd.Listeners(), func(l survey.Endpoint) bool { return l.Port == to.Port })
-	return samePort && slices.ContainsFunc(etcd.Members(), func(m survey.Endpoint) bool { return f.node.Host.Same(to.Host, m.Host) })
-}
-
-// fronts reports whether the apiserver at to, which is not s, is of the same
-// cluster: a load balancer or another master. An apiserver's certificate names
-// its load balancer; without one to read, few nodes watch a second cluster.
-func (f *finder) fronts(to survey.Endpoint, s *survey.Service) bool {
-	if f.node.Host.IsLocal(to.Host) {
-		return !s.Opaque // a proxy on this node
-	}
-	file, _ := s.ServingCert()
-	if certs := f.node.Certificates(file); len(certs) > 0 && certs[0].VerifyHostname(to.Host) != nil {
-		return slices.ContainsFunc(f.node.All(survey.Etcd), func(etcd *survey.Service) bool {
-			return slices.ContainsFunc(etcd.Members(), func(m survey.Endpoint) bool { return f.node.Host.Same(to.Host, m.Host) })
-		})
-	}
-	return true
 }
 
 func (f *finder) socketListensAt(u *unitfile.Unit, to survey.Endpoint) bool {

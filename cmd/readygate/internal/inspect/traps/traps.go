@@ -39,6 +39,7 @@ type finder struct {
 	holds    []hold
 	held     map[gate.Unit]bool // by the config
 	graph    graph
+	delays   []edge // the orderings that put a held unit before runcmd
 	findings []Finding
 }
 
@@ -70,6 +71,12 @@ func Find(gates []gate.Gate, root string, userData []string) ([]Finding, error) 
 		}
 	}
 	f.reportGaps()
+	// User-data may have turned the warning about an ordering into an error.
+	errs := slices.DeleteFunc(slices.Clone(f.findings), func(e Finding) bool { return e.Severity != Error })
+	f.findings = slices.DeleteFunc(f.findings, func(w Finding) bool {
+		return w.Severity == Warning && slices.ContainsFunc(f.delays, func(d edge) bool { return d.at == w.At }) &&
+			slices.ContainsFunc(errs, func(e Finding) bool { return e.At == w.At })
+	})
 	slices.SortStableFunc(f.findings, func(a, b Finding) int { return cmp.Compare(a.Severity, b.Severity) })
 	return f.findings, nil
 }

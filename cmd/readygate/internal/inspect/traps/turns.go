@@ -43,7 +43,7 @@ func (t turn) takers(g *gate.Gate) []hold {
 func (t turn) checkMembers() (refused bool) {
 	for _, h := range t.takers(t.gate) {
 		for _, etcd := range t.node.All(survey.Etcd) {
-			if slices.Contains(h.blocks(), processOf(etcd)) || etcd.Pod != nil && slices.Contains(h.blocks(), running(t.node.Kubelet())) {
+			if t.keepsBack(h, etcd) {
 				t.refuse(t.gate.Turn.Source,
 					fmt.Sprintf("deadlock: etcd's members take turns to start: %s waits for a turn of gate %q, and the first member has no quorum until a second one starts", h, t.gate.Name),
 					"start all members together; use one_at_a_time on the gate that holds kube-apiserver")
@@ -57,12 +57,19 @@ func (t turn) checkMembers() (refused bool) {
 // checkTarget looks at what until adds to the gate that the turn follows.
 func (t turn) checkTarget() {
 	before := t.withNeeds(t.gate)
+	var etcds []gate.Check
+	onlyEtcd := true
 	for _, g := range t.withNeeds(t.until) {
 		for _, check := range g.Checks {
 			sub := t.subjectOf(check)
-			if slices.Contains(before, g) || check.Advisory || check.StartOnly || sub.speaks == survey.Etcd {
+			if slices.Contains(before, g) || check.Advisory || check.StartOnly {
 				continue
 			}
+			if sub.speaks == survey.Etcd {
+				etcds = append(etcds, check)
+				continue
+			}
+			onlyEtcd = false
 			if sub.unreadable != nil {
 				t.warn(check.Source, fmt.Sprintf("cannot tell whether gate %q, which ends the turns of gate %q, looks at this node: %v", g.Name, t.gate.Name, sub.unreadable),
 					"give the check a url; a kubeconfig often names a load balancer")
@@ -72,10 +79,19 @@ func (t turn) checkTarget() {
 			}
 		}
 	}
+	// Beside a look at this node, a check of the whole etcd cluster does no harm.
+	for _, check := range etcds {
+		endpoints := t.subjectOf(check).endpoints
+		if i := slices.IndexFunc(endpoints, func(e survey.Endpoint) bool { return !t.node.Host.IsLocal(e.Host) }); i >= 0 && onlyEtcd {
+			t.refuse(check.Source,
+				fmt.Sprintf("gate %q ends the turns of gate %q, but looks only at etcd, and %s is not this node: it answers whether or not the unit has started, so the turn would end too early", t.until.Name, t.gate.Name, endpoints[i]),
+				"add a check of the unit that takes the turn, such as this node's apiserver")
+		}
+	}
 }
 
 func (t turn) checkEndpoint(g *gate.Gate, check gate.Check, sub subject, to survey.Endpoint) {
-	if !t.node.Host.IsLocal(to.Host) {
+	if !t.node.Host.IsLocal(to.Host) || len(t.assigners(to.Host)) > 0 {
 		t.refuse(check.Source,
 			fmt.Sprintf("gate %q ends the turns of gate %q, but looks at %s, which is not this node: another master would answer, and the turn would end too early", g.Name, t.gate.Name, to),
 			"look at 127.0.0.1, ${HOSTNAME} or this node's own address, whichever its certificate covers; if that name is this node's, add it to /etc/hosts")
@@ -105,7 +121,7 @@ func (t turn) checkEnd() {
 		}
 	}
 	own := t.takers(t.gate)
-	ending := t.graph.explore(opens(t.until), nil)
+	ending := t.graph.explore(opens(t.until), isSure)
 	for i, g := range t.gates {
 		if g.Turn == nil || g.Turn.Lock != t.gate.Turn.Lock {
 			continue
@@ -124,6 +140,6 @@ func (t turn) checkEnd() {
 
 // startsAfter reports whether h cannot reach the queue before other has left it.
 func (t turn) startsAfter(h, other hold) bool {
-	_, found := t.graph.explore(h.blocks()[0], nil).route(other.blocks()...)
+	_, found := t.graph.explore(h.blocks()[0], isSure).route(other.blocks()...)
 	return found
 }

@@ -4,12 +4,18 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"maps"
 	"os"
+	"path"
 	"slices"
+	"strings"
 
 	"readygate/cmd/readygate/internal/inspect/cloudinit"
 	"readygate/cmd/readygate/internal/inspect/shell"
 	"readygate/gate"
+	"readygate/gate/config"
+	"readygate/probes"
+	"readygate/units/unitfile"
 )
 
 func (f *finder) checkUserData(file string) error {
@@ -23,6 +29,10 @@ func (f *finder) checkUserData(file string) error {
 	}
 	// User-data may bring its own gates, or be checked far from any config.
 	knowsGates := len(f.gates) > 0 && !bytes.Contains(data, []byte("/etc/readygate/"))
+	boot := f.firstBoot(file, scripts)
+	boot.findStalls()
+	boot.checkWrittenUnits()
+	f.findings = boot.findings
 	for i, script := range scripts {
 		for j, command := range script.Commands {
 			c := f.parseCall(command)
@@ -50,6 +60,53 @@ func (f *finder) checkUserData(file string) error {
 	return nil
 }
 
+func (f *finder) firstBoot(file string, scripts []cloudinit.Script) firstBoot {
+	with := *f
+	with.gates, with.byName = slices.Clone(f.gates), maps.Clone(f.byName)
+	b := firstBoot{finder: &with, file: file}
+	for _, script := range scripts {
+		if b.files = append(b.files, script.Files...); script.Stage != cloudinit.BootCmd {
+			b.commands = append(b.commands, script.Commands...)
+		}
+	}
+	for _, written := range b.files {
+		if !strings.HasPrefix(written.Path, "/etc/readygate/") {
+			continue
+		}
+		// A config that needs other files, or the node's own name, is checked on the node.
+		text, _ := written.Text()
+		if brought, err := (config.Loader{Kinds: probes.Kinds(), Root: f.node.Root}).Parse(written.Path, text); err == nil {
+			for i, g := range brought.Gates {
+				b.gates, b.byName[g.Name] = append(b.gates, g), &brought.Gates[i]
+			}
+		}
+	}
+	return b
+}
+
+// checkWrittenUnits finds the waits whose failure is lost in the units and drop-ins of write_files.
+func (b firstBoot) checkWrittenUnits() {
+	for _, written := range b.files {
+		text, err := written.Text()
+		if err != nil || !strings.Contains(written.Path, "/systemd/system/") {
+			continue
+		}
+		for _, s := range unitfile.Parse(written.Path, text) {
+			if s.Section != "Service" || s.Key != "ExecCondition" && !strings.HasPrefix(s.Key, "ExecStart") {
+				continue
+			}
+			line := strings.TrimLeft(s.Value, "-+!@:")
+			setting := unitfile.Command{Prefix: strings.TrimSuffix(s.Value, line)}
+			commands, _ := cloudinit.Reader(b.files).Script(line, nil) // systemd's quoting is close to a shell's
+			for _, command := range commands {
+				if c := b.parseCall(command); c != nil && c.waits() {
+					b.checkLoss(path.Clean(written.Path), hold{at: gate.Position{File: b.file, Line: written.Line(s.Source.Line)}, key: s.Key, call: c, setting: setting})
+				}
+			}
+		}
+	}
+}
+
 func readUserData(file string) ([]byte, error) {
 	r, err := os.Open(file)
 	if err != nil {
@@ -70,7 +127,7 @@ func (f *finder) checkBootCmd(at gate.Position, c *call) {
 		if g.Name == gate.Adhoc {
 			f.addGate(g)
 		}
-		if way, found := f.graph.explore(passes(g), nil).route(active("basic.target")); found {
+		if way, found := f.graph.explore(passes(g), isSure).route(active("basic.target")); found {
 			f.warn(at, fmt.Sprintf("cloud-init's bootcmd %s, which waits for bootcmd to end", append(route{waitEdge(g, at)}, way...)), "move the wait to runcmd")
 		}
 	}

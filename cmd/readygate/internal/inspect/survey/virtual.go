@@ -1,0 +1,78 @@
+package survey
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"readygate/cmd/readygate/internal/inspect/shell"
+	"readygate/gate"
+)
+
+// A VirtualAddress is one that kube-vip or keepalived moves between the masters.
+type VirtualAddress struct {
+	Host string
+	Pod  *Pod      // either this assigns it
+	Unit gate.Unit // or this
+}
+
+const keepalivedConfig = "/etc/keepalived/keepalived.conf"
+
+func (n *Node) readUnitAddresses() {
+	for _, name := range n.UnitNames() {
+		execs, _ := n.Execs(n.Units[name], "ExecStart") // what systemd cannot read, it does not run
+		for _, exec := range execs {
+			n.addVirtual(VirtualAddress{Unit: name}, exec.Command, keepalivedConfig)
+		}
+	}
+}
+
+func (n *Node) readPodAddresses(pod *Pod, c container, binds []bind) {
+	var configs []string
+	for _, b := range binds {
+		if configs = append(configs, b.host); path.Ext(b.host) != ".conf" {
+			configs[len(configs)-1] = path.Join(b.host, path.Base(keepalivedConfig))
+		}
+	}
+	// The image's name stands in for an entry point that the manifest leaves out.
+	c.Command, c.Args = nil, slices.Concat([]string{"--"}, c.Command, c.Args)
+	for _, command := range c.commands() {
+		n.addVirtual(VirtualAddress{Pod: pod}, command, configs...)
+	}
+}
+
+func (n *Node) addVirtual(vip VirtualAddress, c shell.Command, configs ...string) {
+	var hosts []string
+	switch c.Program() {
+	case "kube-vip":
+		flags := parseFlags(c.Argv[1:])
+		hosts = splitList(strings.Join([]string{c.Env["address"], c.Env["vip_address"], flags.Get("address"), flags.Get("vip")}, ","))
+	case "keepalived":
+		for _, file := range configs {
+			text, _ := n.ReadFile(file) // then it has no address yet
+			hosts = append(hosts, keepalivedAddresses(text)...)
+		}
+	}
+	for _, host := range hosts {
+		vip.Host = normalHost(host)
+		n.VirtualAddresses = append(n.VirtualAddresses, vip)
+	}
+}
+
+// keepalivedAddresses returns the first address of each line in the virtual_ipaddress blocks.
+func keepalivedAddresses(text []byte) []string {
+	var addresses []string
+	inside := false
+	for _, row := range tableRows([]byte(strings.NewReplacer("{", "\n", "}", "\n}\n", "!", " #").Replace(string(text)))) {
+		address, _, _ := strings.Cut(row[0], "/")
+		switch {
+		case strings.HasPrefix(row[0], "virtual_ipaddress"):
+			inside = true
+		case row[0] == "}":
+			inside = false
+		case inside && isAddress(address):
+			addresses = append(addresses, address)
+		}
+	}
+	return addresses
+}

@@ -1,0 +1,143 @@
+package traps
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"readygate/cmd/readygate/internal/inspect/shell"
+	"readygate/cmd/readygate/internal/inspect/survey"
+	"readygate/units/unitfile"
+)
+
+// checkEarlierLines finds commands that use what the wait, which comes after them, is to wait for.
+func (f *finder) checkEarlierLines(h hold, subjects []subject) {
+	for _, key := range []string{"ExecCondition", "ExecStartPre"} {
+		execs, _ := f.node.Execs(h.unit, key) // what systemd cannot read, it does not run
+		for _, exec := range execs {
+			if exec.Program() == "readygate" {
+				if h.call == nil || slices.Equal(exec.Argv, h.call.Argv) {
+					return // what follows is held
+				}
+				continue
+			}
+			if harm := harmOf(exec, subjects); harm != "" {
+				f.warn(f.onHost(exec.Setting.Source), fmt.Sprintf("%s= of %s runs before its wait, and its %s %s", key, h, exec.Program(), harm),
+					"remove the line or move it behind the wait; `repair: true` on a file check does what chown and chmod did")
+			}
+		}
+	}
+}
+
+func harmOf(exec survey.Exec, subjects []subject) string {
+	program := exec.Program()
+	canFail := !exec.Setting.IgnoresFailure() && !exec.Fate.Lost() && program != "mkdir" && program != "rm"
+	for i := range exec.Argv[1:] {
+		arg := pathIn(exec.Command, i)
+		for _, s := range subjects {
+			isFile := slices.ContainsFunc(s.files, func(file string) bool { return overlaps(file, arg) })
+			below := slices.IndexFunc(append(s.files, s.mount), func(file string) bool { return path.IsAbs(arg) && survey.Within(file, arg) })
+			switch {
+			case isFile && program == "touch":
+				return fmt.Sprintf("creates %s, so the gate may open on an empty file", arg)
+			case s.mount != "" && program != "mount" && survey.Within(arg, s.mount) && (arg != s.mount || program != "mkdir"):
+				return fmt.Sprintf("uses %s before the disk is mounted there", arg)
+			case isFile && canFail && !isOutput(exec.Command, i):
+				return fmt.Sprintf("uses %s: if that is late, the unit fails before it waits, with no record and no late release", arg)
+			case below >= 0 && isRecursive(exec.Command) && !isOutput(exec.Command, i) && (canFail || !s.repairs):
+				return fmt.Sprintf("goes through %s: it misses %s if that is late, and fails if the directory is", arg, append(s.files, s.mount)[below])
+			}
+			if to, ok := survey.ParseEndpoint(arg, 0); ok && canFail && slices.Contains(s.endpoints, to) {
+				return fmt.Sprintf("uses %s: if that is late, the unit fails before it waits, with no record and no late release", to)
+			}
+		}
+	}
+	return ""
+}
+
+// pathIn returns a command's argument i, or the value of that option, as a clean path if it may be one.
+func pathIn(c shell.Command, i int) string {
+	arg := c.Argv[1+i]
+	if _, value, ok := strings.Cut(arg, "="); ok && strings.HasPrefix(arg, "-") {
+		arg = value
+	}
+	if path.IsAbs(arg) || c.Dir != "" && !strings.Contains(arg, ":") {
+		return shell.Join(c.Dir, arg)
+	}
+	return arg
+}
+
+// isOutput reports whether a command's argument i is where it writes.
+func isOutput(c shell.Command, i int) bool {
+	copies := slices.Contains([]string{"cp", "mv", "ln", "install", "scp", "rsync"}, c.Program()) || slices.Contains(c.Argv, "cp")
+	outputs := []string{"-o", "-O", "-out", "--out", "--output", "--output-document", "-keyout"}
+	name, _, joined := strings.Cut(c.Argv[1+i], "=")
+	return copies && i+2 == len(c.Argv) || slices.Contains(outputs, c.Argv[i]) || joined && slices.Contains(outputs, name)
+}
+
+func changesAccess(program string) bool {
+	return slices.Contains([]string{"chown", "chgrp", "chmod", "setfacl", "chcon", "restorecon"}, program)
+}
+
+// isRecursive reports whether a command changes or copies all that is in a directory.
+func isRecursive(c shell.Command) bool {
+	letters := "R"
+	switch program := c.Program(); {
+	case program == "find":
+		return slices.Contains(c.Argv, "-exec")
+	case program == "cp" || program == "rsync":
+		letters = "Rra"
+	case !changesAccess(program):
+		return false
+	}
+	return slices.ContainsFunc(c.Argv, func(arg string) bool {
+		return arg == "--recursive" || strings.HasPrefix(arg, "-") && !strings.HasPrefix(arg, "--") && strings.ContainsAny(arg, letters)
+	})
+}
+
+// overlaps reports whether two paths or globs name a file in common.
+func overlaps(a, b string) bool { return matches(a, b) || matches(b, a) }
+
+// checkEarlierSettings finds paths that systemd wants before it runs any command.
+func (f *finder) checkEarlierSettings(h hold, subjects []subject) {
+	check := func(s unitfile.Setting, test, file, advice string) {
+		if path.IsAbs(file) && slices.ContainsFunc(subjects, func(sub subject) bool { return f.dependsOn(test, path.Clean(file), sub) }) {
+			f.warn(f.onHost(s.Source), fmt.Sprintf("%s= of %s is tested before its wait: if %s is late, the wait never runs", s.Key, h, file), advice)
+		}
+	}
+	for _, test := range strings.Fields(`PathExists PathExistsGlob PathIsDirectory PathIsSymbolicLink PathIsMountPoint PathIsReadWrite
+		PathIsEncrypted DirectoryNotEmpty FileNotEmpty FileIsExecutable`) {
+		for _, s := range slices.Concat(h.unit.List("Unit", "Condition"+test), h.unit.List("Unit", "Assert"+test)) {
+			check(s, test, strings.TrimLeft(h.unit.ExpandSpecifiers(s.Value), "| "), "remove the setting; the gate does its job")
+		}
+	}
+	for _, s := range h.unit.List("Service", "EnvironmentFile") {
+		file := h.unit.ExpandSpecifiers(s.Value)
+		check(s, s.Key, file, "write EnvironmentFile=-"+file+"; systemd reads it again after the wait")
+	}
+	for _, s := range slices.Concat(h.unit.List("Service", "LoadCredential"), h.unit.List("Service", "LoadCredentialEncrypted")) {
+		_, file, _ := strings.Cut(h.unit.ExpandSpecifiers(s.Value), ":")
+		check(s, "LoadCredential", file, "let the service read the file itself, or hold a separate unit that this one has in Requires= and After=")
+	}
+	if s, ok := h.unit.Last("Service", "WorkingDirectory"); ok {
+		dir := h.unit.ExpandSpecifiers(s.Value)
+		check(s, s.Key, dir, "write WorkingDirectory=-"+dir)
+	}
+	if s, ok := h.unit.Last("Service", "StandardInput"); ok {
+		check(s, s.Key, strings.TrimPrefix(h.unit.ExpandSpecifiers(s.Value), "file:"), "let the service open the file itself")
+	}
+}
+
+// dependsOn reports whether a setting's test of file may fail until sub is there.
+func (f *finder) dependsOn(test, file string, sub subject) bool {
+	wantsContents := test == "DirectoryNotEmpty" || test == "LoadCredential"
+	// systemd itself waits for the mount of a working directory.
+	if sub.mount != "" && survey.Within(file, sub.mount) && test != "WorkingDirectory" {
+		return file != sub.mount || test != "PathExists" && test != "PathIsDirectory" || !f.node.Exists(file)
+	}
+	return slices.ContainsFunc(sub.files, func(checked string) bool {
+		return overlaps(checked, file) || wantsContents && path.Dir(checked) == file ||
+			survey.Within(checked, file) && (test == "PathIsMountPoint" && file != "/" || !f.node.Exists(file))
+	})
+}
