@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"readygate/cmd/readygate/internal/inspect"
+	"readygate/test/fixture"
 )
 
 const adminAPIServer = "{apiserver: {kubeconfig: /etc/kubernetes/admin.conf}}"
@@ -83,4 +84,24 @@ func TestMembersByNameTakeNoTurns(t *testing.T) {
 	}) {
 		t.Errorf("got %+v, want the turns refused", got)
 	}
+}
+
+func TestCertificatesTellClustersApart(t *testing.T) {
+	ours := fixture.NewCA(t, "ours")
+	node := merge(unitNode(), tree{
+		"/ours.crt": string(ours.CertPEM), "/theirs.crt": string(fixture.NewCA(t, "theirs").CertPEM),
+		"/server.crt":            string(ours.Issue(t, fixture.CertSpec{Names: []string{"external"}}).CertPEM),
+		"etcd.service":           service("ExecStart=/usr/bin/etcd --cert-file=/server.crt " + cluster),
+		"kube-apiserver.service": service("ExecStart=/usr/bin/kube-apiserver --tls-cert-file=/server.crt"),
+	})
+	check := func(name, unit, check, want string) trap {
+		return trap{name: name, node: node, gates: holding(unit, check), from: "ca: /ours", to: "ca: /theirs", want: want}
+	}
+	testTraps(t, inspect.Error, []trap{
+		check("etcd's covers the name", "etcd", `{etcd: {endpoints: "https://external:2379", ca: /ours.crt}}`, "taken for the cluster"),
+		check("the apiserver's covers the name", "kube-apiserver", `{apiserver: {url: "https://external:6443", ca: /ours.crt}}`, "on every master"),
+	})
+	testTraps(t, inspect.Warning, []trap{
+		check("the apiserver's does not", "kube-apiserver", `{http: {url: "https://cp9:6443/readyz", ca: /ours.crt}}`, "may be another master"),
+	})
 }
