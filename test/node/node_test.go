@@ -105,5 +105,6 @@ func TestKilledRunIsSwept(t *testing.T) {
 
 func TestConsoleNeverFills(t *testing.T) {
 	t.Parallel()
-	Boot(t).Sh("seq 50000 >/dev/console")
+	// The getty hangs the console up when it starts, which would fail the write.
+	Boot(t).Sh("systemctl mask --now console-getty.service && seq 50000 >/dev/console")
 }
