@@ -6,12 +6,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
 	"sync/atomic"
-	"testing"
 	"time"
 
 	"readygate/gate"
@@ -42,16 +40,6 @@ type master struct {
 	confinement atomic.Pointer[[]string]
 	// harvested holds the timeouts that the history has shown. Only the disk's track adds to it during the run.
 	harvested map[gate.EventID]bool
-}
-
-func buildWitness(t *testing.T) string {
-	path := filepath.Join(t.TempDir(), "witness")
-	build := exec.Command("go", "build", "-tags=node", "-ldflags=-s -w", "-o", path, "./witness")
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if out, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("cannot build the witness: %v\n%s", err, out)
-	}
-	return path
 }
 
 func newMaster(r *run, n *node.Node, witness string) *master {

@@ -118,7 +118,7 @@ func newRun(t *testing.T, seed uint64) *run {
 	r := &run{seed: seed, faults: map[string]int{}}
 	r.ctx, r.finish = context.WithCancel(t.Context())
 	r.t = worker{t, r.finish}
-	witness := buildWitness(t)
+	witness := fixture.Program(t, "./test/chaos/witness")
 	r.cluster = node.NewCluster(t, 3)
 	r.plane = controlplane.WithEtcd(t, r.cluster)
 	r.cluster.Boot()

@@ -13,8 +13,13 @@ import (
 func TestACloneAndGoInstallGiveAWorkingBinary(t *testing.T) {
 	t.Parallel()
 	h := newHost(t, keyGate+"    holds: [etcd]\n")
+	// The origin holds the tree as it is now, whether or not that is committed.
+	git := []string{"git", "--git-dir", h.path("origin"), "-C", fixture.Root(t), "--work-tree", "."}
 	for _, argv := range [][]string{
-		{"git", "-c", "safe.directory=*", "clone", "--quiet", "file://" + fixture.Root(t), h.path("clone")},
+		{"git", "init", "--quiet", "--bare", h.path("origin")},
+		append(git, "add", "--all"),
+		append(git, "-c", "user.name=test", "-c", "user.email=test@localhost", "-c", "commit.gpgsign=false", "commit", "--message=all"),
+		{"git", "clone", "--quiet", "file://" + h.path("origin"), h.path("clone")},
 		{"go", "-C", h.path("clone"), "install", "./cmd/readygate"},
 	} {
 		cmd := exec.Command(argv[0], argv[1:]...)

@@ -5,9 +5,6 @@ package replay
 import (
 	"cmp"
 	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"testing"
 	"time"
@@ -23,12 +20,7 @@ import (
 func TestThreeStandInsAtOnce(t *testing.T) {
 	t.Parallel()
 	const unit, rounds = "standin.service", 41
-	standIn := filepath.Join(t.TempDir(), "standin")
-	build := exec.Command("go", "build", "-tags=node", "-ldflags=-s -w", "-o", standIn, "./standin")
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if out, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("cannot build the stand-in: %v\n%s", err, out)
-	}
+	standIn := fixture.Program(t, "./test/replay/standin")
 	c := node.NewCluster(t, 3)
 	p := controlplane.WithEtcd(t, c)
 	for _, n := range c.Nodes {

@@ -107,9 +107,9 @@ func TestKubeadm(t *testing.T) {
 }
 
 func TestDebiansEtcd(t *testing.T) {
-	unit, err := os.ReadFile("/lib/systemd/system/etcd.service")
+	unit, err := os.ReadFile(fixture.DebianDir + "/lib/systemd/system/etcd.service")
 	fixture.Must(t, err)
-	defaults, err := os.ReadFile("/etc/default/etcd")
+	defaults, err := os.ReadFile(fixture.DebianDir + "/etc/default/etcd")
 	fixture.Must(t, err)
 	stock := tree{"/lib/systemd/system/etcd.service": string(unit), "/etc/default/etcd": string(defaults), "/etc/fstab": "LABEL=etcd /var/lib/etcd ext4"}
 

@@ -1,7 +1,6 @@
-package main
+package cli
 
 import (
-	"os"
 	"os/exec"
 	"regexp"
 	"testing"
@@ -9,21 +8,10 @@ import (
 	"readygate/test/fixture"
 )
 
-const asDemo = "READYGATE_TEST_AS_DEMO"
-
-// TestMain lets the test binary stand for the demo, which saves linking etcd twice.
-func TestMain(m *testing.M) {
-	if os.Getenv(asDemo) != "" {
-		main()
-		return
-	}
-	m.Run()
-}
-
 // runDemo runs the demo with only that directory on PATH, and wants the patterns in order.
 func runDemo(t *testing.T, path string, patterns ...string) {
-	cmd := exec.Command(os.Args[0])
-	cmd.Env = []string{asDemo + "=1", "PATH=" + path, "READYGATE_TEST_BINARY=" + fixture.Binary(t)}
+	cmd := exec.Command(fixture.Program(t, "./test/demo"))
+	cmd.Env = []string{"PATH=" + path, "READYGATE_TEST_BINARY=" + fixture.Binary(t)}
 	result := fixture.Start(t, cmd).Wait(t)
 	if result.Code != 0 {
 		t.Fatal(result)
