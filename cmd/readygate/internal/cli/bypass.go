@@ -76,7 +76,7 @@ func (a *app) setBypass(name gate.Name, length time.Duration, reason string) err
 		})
 		r.finish()
 	}
-	_, err = fmt.Fprintf(a.stdout, "gate %q counts as open until %s, or the next reboot\n", name, time.Now().Add(length).Format(time.DateTime))
+	_, err = fmt.Fprintf(a.stdout, "gate %q counts as open until %s, or the next reboot\n", name, time.Now().Add(b.Left()).Format(time.DateTime))
 	return err
 }
 
