@@ -28,6 +28,10 @@ func (d *decoder) set(v reflect.Value, field option.Field, n *yaml.Node) {
 		d.fail(n, `%s has no value; give one or leave the key out (YAML needs quotes round "null", "~" and a leading "#" or "&")`, field.Key)
 		return
 	}
+	if v.Kind() == reflect.Slice && len(items(n)) == 0 {
+		d.fail(n, "%s is an empty list; give a value or leave the key out", field.Key)
+		return
+	}
 	switch target := v.Addr().Interface().(type) {
 	case *option.Command:
 		*target = d.command(field.Key, n)
