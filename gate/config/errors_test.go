@@ -44,6 +44,8 @@ func TestErrors(t *testing.T) {
 		{gateWith("timeout: 0"), 5, `write "never"`},
 		{gateWith("timeout: [1m]"), 5, "found a list, want a single value"},
 		{gateWith("timeout: 3s\n    stable_for: 5s"), 2, "stable_for (5s) must be shorter than timeout (3s)"},
+		{gateWith("stable_for: 15m"), 2, "stable_for (15m) must be shorter than timeout (10m)"},
+		{gateWith("stable_for: 3s") + "  mid: {needs: g}\n  top: {needs: mid, timeout: 2s}", 7, `it needs gate "g", whose stable_for (3s) must be shorter than timeout (2s)`},
 		{withChecks("file: {path: /a, timeout: never}"), 4, `only a gate's timeout can be "never"`},
 		{withChecks("file: {path: /a, interval: 0}"), 4, "interval: must be longer than 0"},
 		{withChecks("file: pki/a"), 4, `"pki/a" is not an absolute path`},

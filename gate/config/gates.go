@@ -138,9 +138,6 @@ func (d *decoder) gate(g *draft, n *yaml.Node) {
 		}
 	}
 	g.Timeout, g.StableFor = time.Duration(keys.Timeout), time.Duration(keys.StableFor)
-	if g.Timeout != 0 && g.StableFor >= g.Timeout {
-		d.failAt(g.Source.Line, "stable_for (%s) must be shorter than timeout (%s), or every wait would time out", keys.StableFor, option.Duration(g.Timeout))
-	}
 }
 
 func (d *decoder) unknownGateKey(e entry, fields []option.Field) {

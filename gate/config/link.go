@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -10,7 +11,7 @@ import (
 
 // link checks what only the whole set of gates can show.
 func (d *decoder) link() {
-	l := linker{decoder: d, passesOn: map[*draft]bool{}, onPath: map[*draft]bool{}}
+	l := linker{decoder: d, passesOn: map[*draft]bool{}, onPath: map[*draft]bool{}, slowest: map[*draft]*draft{}}
 	for _, g := range d.drafts {
 		l.visit(g)
 	}
@@ -18,6 +19,9 @@ func (d *decoder) link() {
 		d.about(g)
 		if !g.faulty && !l.passesOn[g] && !slices.ContainsFunc(g.Checks, isBinding) {
 			d.failAt(g.Source.Line, "nothing could close it: %s", whyAlwaysOpen(g))
+		}
+		if !g.faulty {
+			d.checkTimeToSettle(g, l.slowest[g])
 		}
 		if g.Turn != nil {
 			d.linkTurn(g)
@@ -39,21 +43,36 @@ func whyAlwaysOpen(g *draft) string {
 	return "it has no checks and needs no gate"
 }
 
+func (d *decoder) checkTimeToSettle(g, slowest *draft) {
+	timeout := cmp.Or(g.Timeout, gate.DefaultTimeout)
+	if slowest.StableFor < timeout {
+		return
+	}
+	what := "stable_for"
+	if slowest != g {
+		what = "it needs " + subjectOf(slowest.Name) + ", whose stable_for"
+	}
+	d.failAt(g.Source.Line, "%s (%s) must be shorter than timeout (%s), or every wait would time out",
+		what, option.Duration(slowest.StableFor), option.Duration(timeout))
+}
+
 // A linker follows needs, depth first.
 type linker struct {
 	*decoder
 	// passesOn says, for each gate visited, whether it could close a gate that
 	// needs it. After an error it is true, so that one fault is reported once.
 	passesOn map[*draft]bool
-	onPath   map[*draft]bool
-	path     []*draft
+	// slowest is, of a gate and all that it needs, the one with the longest stable_for.
+	slowest map[*draft]*draft
+	onPath  map[*draft]bool
+	path    []*draft
 }
 
 func (l *linker) visit(g *draft) bool {
 	if passes, visited := l.passesOn[g]; visited {
 		return passes
 	}
-	l.onPath[g], l.path = true, append(l.path, g)
+	l.onPath[g], l.path, l.slowest[g] = true, append(l.path, g), g
 	passes := g.faulty || slices.ContainsFunc(g.Checks, func(c gate.Check) bool { return isBinding(c) && !c.StartOnly })
 	for _, name := range g.Needs {
 		l.about(g)
@@ -64,8 +83,11 @@ func (l *linker) visit(g *draft) bool {
 		case l.onPath[needed]:
 			l.failAt(g.needLines[name], "needs: a cycle, in which no gate could open: %s", l.cycleFrom(needed))
 			passes = true
-		case l.visit(needed):
-			passes = true
+		default:
+			passes = l.visit(needed) || passes
+			if l.slowest[needed].StableFor > l.slowest[g].StableFor {
+				l.slowest[g] = l.slowest[needed]
+			}
 		}
 	}
 	l.onPath[g], l.path = false, l.path[:len(l.path)-1]
