@@ -96,6 +96,8 @@ type WaitRecord struct {
 	OtherConfig string `json:"other_config,omitempty"`
 	// Bypassed lists the gates that counted as open without being so.
 	Bypassed []Name `json:"bypassed,omitempty"`
+	// AskedTurn is set for exec --turn.
+	AskedTurn bool `json:"asked_turn,omitempty"`
 	// Queued is set if the gates were open and the wait ended without its turn.
 	Queued bool `json:"queued,omitempty"`
 	// Invocation is systemd's id of the start that this wait was part of.

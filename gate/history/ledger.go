@@ -87,7 +87,7 @@ func count[K comparable](tallies map[K]Tally, event gate.Event, keys ...K) {
 func (l *Ledger) addUnmet(timeout gate.Event) {
 	l.Unmet = slices.DeleteFunc(l.Unmet, func(t gate.Event) bool {
 		return t.UID == timeout.UID && t.Unit == timeout.Unit && t.Wait.Checks == timeout.Wait.Checks &&
-			t.Wait.OtherConfig == timeout.Wait.OtherConfig && slices.Equal(t.Gates, timeout.Gates)
+			t.Wait.AskedTurn == timeout.Wait.AskedTurn && t.Wait.OtherConfig == timeout.Wait.OtherConfig && slices.Equal(t.Gates, timeout.Gates)
 	})
 	l.Unmet = append(l.Unmet, timeout)
 	if Privileged(timeout.UID) {
@@ -130,7 +130,7 @@ func meets(pass, timeout gate.Event) bool {
 	return (pass.UID == timeout.UID || pass.UID == 0) && // a user's word does not clear another's timeout
 		p.OtherConfig == t.OtherConfig &&
 		(t.OneOff == "" || p.OneOff == t.OneOff && p.Checks == t.Checks) &&
-		(!t.Queued || pass.Unit == timeout.Unit)
+		(!t.Queued || pass.Unit == timeout.Unit && (p.AskedTurn || !t.AskedTurn))
 }
 
 // MetByOpening reports whether a timeout is met once its gates are open. One

@@ -26,6 +26,7 @@ func oneOff(event gate.Event, checks string) gate.Event {
 
 func TestWhatMeetsATimeout(t *testing.T) {
 	queued := with(timeout(0, "a"), func(e *gate.Event) { e.Unit, e.Wait.Queued = "api.service", true })
+	command := with(timeout(0, "a"), func(e *gate.Event) { e.Wait.AskedTurn, e.Wait.Queued = true, true })
 	for name, c := range map[string]struct {
 		timeout, pass gate.Event
 		met           bool
@@ -41,6 +42,8 @@ func TestWhatMeetsATimeout(t *testing.T) {
 		"a one-off named the same": {timeout(0, "a"), oneOff(passed(0, "a"), "1"), false},
 		"another config's gate":    {with(timeout(0, "a"), func(e *gate.Event) { e.Wait.OtherConfig = "/b.yaml" }), passed(0, "a"), false},
 		"a pass with no turn":      {queued, passed(0, "a"), false},
+		"a command that asks none": {command, passed(0, "a"), false},
+		"a command with its turn":  {command, with(passed(0, "a"), func(e *gate.Event) { e.Wait.AskedTurn = true }), true},
 		"the queued unit's pass":   {queued, with(passed(0, "a"), func(e *gate.Event) { e.Unit = "api.service" }), true},
 	} {
 		ledger := NewLedger([]gate.Event{c.timeout})

@@ -127,11 +127,16 @@ func TestTurns(t *testing.T) {
 			service.stillRuns()
 		},
 		"the-queue-counts-against-the-timeout": func(_ *testing.T, c *cluster) {
-			c.holder()
+			first, _ := c.holder()
 			h := c.master().serve()
 			h.startService("--timeout=6s").end().exits(124).says("waiting for its turn").endsSaying(behindFirst).omits("running")
 			c.places(1)
+			h.run("wait", "etcd").exits(0)
+			h.only("passed")
 			h.run("status", "--unmet").exits(1).prints(behindFirst)
+			first.touch("ready")
+			h.startService().awaitSaying("running")
+			h.only("met")
 		},
 		"a-signal-gives-up-the-place": func(_ *testing.T, c *cluster) {
 			c.holder()

@@ -68,7 +68,7 @@ func (w *wait) isAre() string {
 
 func (w *wait) event(result gate.Result, took time.Duration) gate.Event {
 	event := result.Event(gate.Request{Gates: w.names(), StableFor: w.opts.stableFor}, took)
-	event.ID, event.Unit = w.id, w.opts.unit
+	event.ID, event.Unit, event.Wait.AskedTurn = w.id, w.opts.unit, w.opts.turn
 	event.Wait.Spent, event.Wait.Invocation, event.Wait.OtherConfig = w.progress.spent(), w.invocation, w.otherConfig
 	if w.oneOff != nil {
 		event.Wait.OneOff, event.Wait.Checks = w.oneOff.Name, fingerprint(w.oneOff.Checks)

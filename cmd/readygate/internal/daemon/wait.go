@@ -72,7 +72,7 @@ func (d *daemon) Wait(ctx context.Context, peer api.Peer, req api.WaitRequest, s
 	}
 	event := result.Event(request, time.Since(began))
 	event.ID, event.UID, event.Unit, event.Wait.Invocation = req.ID, peer.UID, req.Unit, req.Invocation
-	event.Wait.Spent = gate.JoinSpans(req.Spent, event.Wait.Spent)
+	event.Wait.Spent, event.Wait.AskedTurn = gate.JoinSpans(req.Spent, event.Wait.Spent), req.Turn
 	d.recordWait(event, heard, peer)
 	return nil
 }
