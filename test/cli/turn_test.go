@@ -5,6 +5,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -232,6 +233,16 @@ func TestTurnsWhenEtcdFails(t *testing.T) {
 			c.etcd.Start()
 			first.touch("ready")
 			patient.awaitSaying("running")
+		},
+		"it hangs under a waiter, for less than a check's timeout": func(t *testing.T) {
+			c := own(t)
+			c.holder()
+			h := c.master()
+			h.write("config.yaml", strings.Replace(h.read("config.yaml"), "write: false", "write: false, timeout: 5m", 1))
+			hasty := h.serve().startService("--timeout=15s").awaitSaying(behindFirst)
+			c.etcd.Members[0].Pause()
+			defer c.etcd.Members[0].Resume()
+			hasty.end().exits(124).omits("running").endsSaying("etcd has given no news of the queue", behindFirst)
 		},
 		"it is full": func(t *testing.T) {
 			c := own(t)

@@ -14,6 +14,9 @@ import (
 	"readygate/gate/lock"
 )
 
+// queueSilence is when news of the holder, which comes each second, is out of date.
+const queueSilence = 2500 * time.Millisecond
+
 // A queue is the locks that one wait must hold to pass.
 type queue struct {
 	turns  *turns
@@ -33,6 +36,7 @@ type place struct {
 	held  bool
 	kept  bool
 	cause gate.Span
+	heard time.Time // when etcd told the cause, if it did
 }
 
 // Join implements gate.Queue.
@@ -74,7 +78,7 @@ func (p *place) takeAll(ctx context.Context) bool {
 			if ctx.Err() != nil {
 				return false
 			}
-			p.explain(c, "cannot queue for the turn: "+err.Error())
+			p.explain(c, "cannot queue for the turn: "+err.Error(), time.Time{})
 			p.turns.letGo(c)
 			if !gate.Sleep(ctx, pause) {
 				return false
@@ -101,7 +105,7 @@ func (p *place) take(ctx context.Context, c *claim) error {
 	}
 	c.Lease = c.ticket.Saved()
 	p.turns.save(c)
-	err = c.ticket.Await(ctx, func(ahead lock.Ahead) { p.explain(c, describeAhead(ahead)) })
+	err = c.ticket.Await(ctx, func(ahead lock.Ahead) { p.explain(c, describeAhead(ahead), time.Now()) })
 	if errors.Is(err, lock.ErrFull) {
 		p.turns.letGo(c)
 		return nil
@@ -141,11 +145,17 @@ func (p *place) update(change func()) {
 func (p *place) Standing() (bool, gate.Span) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.held, p.cause
+	cause := p.cause
+	if silent := time.Since(p.heard); !p.heard.IsZero() && silent > queueSilence {
+		cause.Cause = gate.OneLine(fmt.Sprintf("etcd has given no news of the queue for %s; before that: %s", gate.FormatDuration(silent), cause.Cause))
+	}
+	return p.held, cause
 }
 
-func (p *place) explain(c *claim, cause string) {
-	p.update(func() { p.cause = gate.Span{Phase: gate.PhaseTurn, Gate: c.Gate, Cause: gate.OneLine(cause)} })
+func (p *place) explain(c *claim, cause string, heard time.Time) {
+	p.update(func() {
+		p.cause, p.heard = gate.Span{Phase: gate.PhaseTurn, Gate: c.Gate, Cause: gate.OneLine(cause)}, heard
+	})
 }
 
 func describeAhead(ahead lock.Ahead) string {
