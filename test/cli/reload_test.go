@@ -61,6 +61,16 @@ func TestReload(t *testing.T) {
 			h.run("wait", "new").exits(0).says("systemctl reload readygate")
 			h.fellBack("daemon_config_differs")
 		},
+		"a new gate with a typo": func(t *testing.T) {
+			h := newHost(t, keyGate).serve()
+			h.write("conf.d/new.yaml", `gates: {new: {checks: [fiel: /]}}`)
+			for _, then := range []func(){h.stop, func() {}} {
+				for _, command := range [][]string{{"wait", "new"}, {"status", "new"}, {"status", "new", "--unmet"}} {
+					h.run(command...).exits(2).says("last good config").endsSaying("DIR/conf.d/new.yaml:1", `did you mean "file"?`)
+				}
+				then()
+			}
+		},
 		"another config's gate is another gate": func(t *testing.T) {
 			h := newHost(t, keyGate).serve()
 			h.touch("key")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/signal"
 	"strings"
@@ -64,7 +65,7 @@ func (a *app) exit(err error) ExitCode {
 	if e, ok := errors.AsType[*exitError](err); ok {
 		code = e.code
 	} else if e, ok := errors.AsType[*gate.UnknownGateError](err); ok {
-		code, message = exitUsage, message+suggest(e.Name, e.Known, "gates in "+a.paths.Config)
+		code, message = exitUsage, a.explainUnknown(e)
 	} else if _, ok := errors.AsType[*config.Errors](err); ok || refusedAs(err, api.BadRequest, api.BadConfig, api.TooLarge) {
 		code = exitUsage
 	}
@@ -72,6 +73,15 @@ func (a *app) exit(err error) ExitCode {
 		a.say("%s", strings.TrimSuffix(line, "\n"))
 	}
 	return code
+}
+
+// explainUnknown adds the errors of a refused config, which may well define the gate.
+func (a *app) explainUnknown(unknown *gate.UnknownGateError) string {
+	_, refused := a.paths.Load()
+	if refused == nil || errors.Is(refused, fs.ErrNotExist) || errors.Is(refused, fs.ErrPermission) {
+		return unknown.Error() + suggest(unknown.Name, unknown.Known, "gates in "+a.paths.Config)
+	}
+	return fmt.Sprintf("%v%s\nthe config on disk is refused: %v", unknown, suggest(unknown.Name, unknown.Known, "gates in the last good config"), refused)
 }
 
 // refusedAs reports whether err is the daemon's refusal for one of these reasons.
