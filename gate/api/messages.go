@@ -71,7 +71,12 @@ type Status struct {
 	Unmet    []gate.Event  `json:"unmet"`
 	// ConfigError is why the config on disk is not the one in use.
 	ConfigError string `json:"config_error,omitempty"`
+	// ConfigChanged says that the config on disk has been edited since the daemon read it.
+	ConfigChanged bool `json:"config_changed,omitempty"`
 }
+
+// AwaitsReload is what users are told of a config that has been edited.
+const AwaitsReload = "has changed on disk, but the daemon uses the old one until: systemctl reload readygate"
 
 // Waiting describes a wait in progress.
 type Waiting struct {

@@ -2,7 +2,11 @@
 package config
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
+	"io/fs"
+	"slices"
 
 	"readygate/gate"
 	"readygate/gate/option"
@@ -43,6 +47,15 @@ type Sources struct {
 	Variables map[string]string `json:"variables,omitempty"`
 	// Hostname is empty unless the config uses it.
 	Hostname string `json:"hostname,omitempty"`
+}
+
+// Match reports whether the config files at path are still these. It leaves env files out.
+func (s Sources) Match(path string) bool {
+	files, err := readFiles(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return false
+	}
+	return slices.EqualFunc(files, s.Files, func(a, b File) bool { return a.Name == b.Name && bytes.Equal(a.Text, b.Text) })
 }
 
 // A File is a config file as it was read.

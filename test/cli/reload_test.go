@@ -61,6 +61,21 @@ func TestReload(t *testing.T) {
 			h.run("wait", "new").exits(0).says("systemctl reload readygate")
 			h.fellBack("daemon_config_differs")
 		},
+		"an edit that awaits one": func(t *testing.T) {
+			const stale = "has changed on disk"
+			h := newHost(t, keyGate).serve()
+			h.touch("key")
+			h.write("config.yaml", keyGate)
+			h.run("wait", "keys").exits(0).omits(stale)
+			h.write("config.yaml", otherKeyGate)
+			h.run("wait", "keys").exits(0).says(stale, "systemctl reload readygate")
+			h.run("wait", "keys", "--once").exits(0).says(stale)
+			h.run("status").exits(0).prints("config: " + stale)
+			h.reload(otherKeyGate)
+			h.run("wait", "keys", "--once").exits(1).omits(stale)
+			h.write("conf.d/new.yaml", `gates: {new: {checks: [file: /]}}`)
+			h.run("status", "--json").exits(1).prints(`"config_changed"`)
+		},
 		"a new gate with a typo": func(t *testing.T) {
 			h := newHost(t, keyGate).serve()
 			h.write("conf.d/new.yaml", `gates: {new: {checks: [fiel: /]}}`)

@@ -28,6 +28,9 @@ func renderStatus(status api.Status, now time.Time) []byte {
 	if status.ConfigError != "" {
 		line("config: refused, so the last good one is in use: %s", status.ConfigError)
 	}
+	if status.ConfigChanged {
+		line("config: %s", api.AwaitsReload)
+	}
 	for _, b := range status.Bypasses {
 		line("bypass: %s, for %s more: %s", b.Gate, gate.FormatDuration(b.Until.Sub(now)), b.Reason)
 	}

@@ -27,7 +27,7 @@ const (
 	choreInterval = 15 * time.Second
 	// firstChore comes soon, for a wait that ended while the daemon was starting.
 	firstChore = 2 * time.Second
-	// diskGlance is how long an answer waits for the state directory.
+	// diskGlance is how long an answer waits for a disk.
 	diskGlance = 500 * time.Millisecond
 )
 
@@ -66,6 +66,8 @@ type daemon struct {
 	stateMu   sync.Mutex // guards the two below
 	config    *config.Config
 	configErr error
+
+	glanceMu sync.Mutex // lets a dead disk under the config block one thread, not one for each wait
 
 	bypassMu    sync.Mutex // orders readings of the bypasses, and guards the timer
 	bypassTimer *time.Timer

@@ -11,6 +11,7 @@ import (
 	"readygate/gate/api"
 	"readygate/gate/bypass"
 	"readygate/gate/config"
+	"readygate/gate/disk"
 	"readygate/units/notify"
 )
 
@@ -101,6 +102,20 @@ func (d *daemon) currentConfig() (*config.Config, error) {
 	d.stateMu.Lock()
 	defer d.stateMu.Unlock()
 	return d.config, d.configErr
+}
+
+// configEdited reports whether the config on disk awaits a reload. If the disk does not say, it does not.
+func (d *daemon) configEdited() bool {
+	cfg, refused := d.currentConfig()
+	if refused != nil {
+		return false // callers tell of that instead
+	}
+	edited, _ := disk.Within(diskGlance, d.opts.Paths.Config, func() (bool, error) {
+		d.glanceMu.Lock()
+		defer d.glanceMu.Unlock()
+		return !cfg.Sources.Match(d.opts.Paths.Config), nil
+	})
+	return edited
 }
 
 // requireConfig refuses a client that means another config than the daemon's.

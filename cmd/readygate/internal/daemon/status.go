@@ -28,7 +28,7 @@ func (d *daemon) Status(ctx context.Context, req api.StatusRequest) (api.Status,
 	active, _ := bypass.In(d.opts.Paths.RuntimeDir).List()
 	status := api.Status{
 		Gates: gates, Waiting: d.waits.list(), Turns: d.turns.list(),
-		Bypasses: api.DescribeBypasses(active), Unmet: d.Unmet(),
+		Bypasses: api.DescribeBypasses(active), Unmet: d.Unmet(), ConfigChanged: d.configEdited(),
 	}
 	if _, refused := d.currentConfig(); refused != nil {
 		status.ConfigError = flatten(refused)

@@ -47,6 +47,8 @@ func (d *daemon) Wait(ctx context.Context, peer api.Peer, req api.WaitRequest, s
 	first := api.WaitMessage{Timeout: req.Timeout}
 	if _, refused := d.currentConfig(); refused != nil {
 		first.Notice = "the daemon is using the last good config: " + flatten(refused)
+	} else if d.configEdited() {
+		first.Notice = "warning: the config " + api.AwaitsReload
 	}
 	if send(first) != nil {
 		return nil // the client gave up on us before we began, and goes on alone
