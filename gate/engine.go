@@ -146,7 +146,7 @@ func (e *Engine) Close() {
 	}
 	e.mu.Unlock()
 	e.Load(nil)
-	grace, cancel := context.WithTimeout(context.Background(), lateAnswerGrace)
+	grace, cancel := context.WithTimeout(context.Background(), LateAnswerGrace)
 	defer cancel()
 	for _, r := range holding {
 		select {

@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-// lateAnswerGrace lets a probe explain its own timeout before the engine calls it hung.
-const lateAnswerGrace = 100 * time.Millisecond
+// LateAnswerGrace lets a probe explain its own timeout before the engine calls it hung.
+const LateAnswerGrace = 100 * time.Millisecond
 
 // A runner runs one check, one run at a time, for all who depend on it.
 type runner struct {
@@ -162,7 +162,7 @@ func (r *runner) run(f *flight) {
 	defer cancel()
 	// Nothing can interrupt a read from a dead mount, so a timer fails the
 	// check while this goroutine stays behind with the run.
-	alarm := time.AfterFunc(r.timeout+lateAnswerGrace, func() { r.declareHung(f) })
+	alarm := time.AfterFunc(r.timeout+LateAnswerGrace, func() { r.declareHung(f) })
 	defer alarm.Stop()
 	r.watch(ctx, f)
 	r.land(f, r.probe(ctx))
@@ -223,7 +223,7 @@ func (r *runner) land(f *flight, err error) {
 	s := sample{tick: f.tick, began: f.began, ended: time.Now()}
 	took := s.ended.Sub(s.began)
 	switch {
-	case err == nil && took > r.timeout+lateAnswerGrace, isBareDeadline(err):
+	case err == nil && took > r.timeout+LateAnswerGrace, isBareDeadline(err):
 		// Such a pass may have been seen long ago, if the process was stopped.
 		s.failure = r.tooSlow(f)
 	case err != nil:

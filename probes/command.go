@@ -196,6 +196,8 @@ func (c *Command) run(ctx context.Context, cmd *exec.Cmd, output io.Writer) erro
 	case <-exited:
 	case <-ctx.Done():
 		_ = cmd.Process.Kill() // it may have left its group
+		// The engine will not wait long for the output to be told.
+		cmd.WaitDelay = gate.LateAnswerGrace / 10
 	}
 	c.killGroup()
 	c.setGroup(0)
