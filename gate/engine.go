@@ -20,6 +20,9 @@ type Options struct {
 	// of every run. Neither may block or call the engine.
 	OnEvent func(Event)
 	OnRun   func(kind Kind, took time.Duration)
+	// Renew is called before a wait passes. It calls Load if the gates are out
+	// of date, and the wait is then judged by the new ones.
+	Renew func()
 }
 
 // An Engine runs checks and answers waits.
@@ -35,6 +38,7 @@ type Engine struct {
 	bypassed map[Name]bool
 	plans    map[planKey]*plan
 	clock    tick
+	loads    int
 }
 
 // A tick orders the starts of runs and waits. Times would not do: two can be equal.
@@ -58,6 +62,7 @@ func New(opts Options) *Engine {
 func (e *Engine) Load(gates []Gate) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	e.loads++
 	oldGates, oldRunners := e.gates, e.runners
 	e.gates, e.listed, e.runners = map[Name]*gateState{}, nil, map[string]*runner{}
 	for _, def := range gates {

@@ -32,6 +32,7 @@ type waiter struct {
 	timesheet    Timesheet
 	pendingSince time.Time
 	lookedLast   bool
+	loads        int // the engine's, at the last look
 }
 
 // Wait blocks until the gates are open, the timeout passes or ctx ends. It
@@ -46,6 +47,9 @@ func (e *Engine) Wait(ctx context.Context, req Request) (Result, error) {
 	defer timer.Stop()
 	for {
 		result, cause, pause := w.look(ctx)
+		if result.Outcome == Passed && w.outdated() {
+			continue
+		}
 		if result.Outcome != "" {
 			if w.turn.finish(result.Outcome == Passed) {
 				return result, nil
@@ -101,11 +105,23 @@ func (w *waiter) renew() {
 	w.plan.runAfter(w.fresh)
 }
 
+// outdated reports whether the last look judged gates that have been replaced.
+func (w *waiter) outdated() bool {
+	e := w.engine
+	if e.opts.Renew != nil {
+		e.opts.Renew()
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.loads != w.loads
+}
+
 // look ends the wait, or returns any new cause and how long to sleep at most.
 func (w *waiter) look(ctx context.Context) (end Result, news Span, pause time.Duration) {
 	w.engine.mu.Lock()
 	defer w.engine.mu.Unlock()
 	now := time.Now()
+	w.loads = w.engine.loads
 	bypassed := w.plan.bypassed
 	if w.turn.justTaken(bypassed) {
 		w.renew()

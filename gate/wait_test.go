@@ -2,7 +2,9 @@ package gate_test
 
 import (
 	"errors"
+	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"readygate/gate"
@@ -274,6 +276,19 @@ func TestTheTimeoutIsTheLongestOfTheNamedGates(t *testing.T) {
 			if got := r.Timeout(names); got != want {
 				t.Errorf("Timeout(%v) = %s, want %s", names, got, want)
 			}
+		}
+	})
+}
+
+func TestAPassOnOutdatedGatesIsJudgedAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var engine *gate.Engine
+		engine = gate.New(gate.Options{Renew: sync.OnceFunc(func() { engine.Load([]gate.Gate{gateOf("g", failing("new"))}) })})
+		defer engine.Close()
+		engine.Load([]gate.Gate{gateOf("g", passing("old"))})
+		result, err := engine.Wait(t.Context(), gate.Request{Gates: []gate.Name{"g"}, Timeout: minute})
+		if err != nil || result.Outcome != gate.TimedOut || result.Cause.Cause != "new is wrong" {
+			t.Errorf("got %+v, %v; want a timeout on the new check", result, err)
 		}
 	})
 }

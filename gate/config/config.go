@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"slices"
 
 	"readygate/gate"
@@ -33,6 +34,15 @@ type Config struct {
 	// UsesHostname says that the gates are out of date once the host's name
 	// is no longer Sources.Hostname.
 	UsesHostname bool
+}
+
+// HostRenamed reports whether the gates were made for a name that the host no longer has.
+func (c *Config) HostRenamed() bool {
+	if !c.UsesHostname {
+		return false
+	}
+	name, err := os.Hostname()
+	return err == nil && name != c.Sources.Hostname
 }
 
 const sourcesVersion = 1

@@ -78,12 +78,26 @@ func TestCompletion(t *testing.T) {
 }
 
 func TestAHostNameThatComesLate(t *testing.T) {
-	t.Parallel()
-	h := newHost(t, `gates: {keys: {checks: [file: "DIR/${HOSTNAME}.key"]}}`)
-	daemon := h.named("localhost").serve().daemon
-	wait := h.start("wait", "keys").awaitSaying("DIR/localhost.key does not exist")
-	pipeThrough(t, "", "nsenter", "--uts", "--target", fmt.Sprint(daemon.PID()), "hostname", "master-7")
-	wait.awaitSaying("DIR/master-7.key does not exist")
-	h.touch("master-7.key")
-	wait.end().exits(0)
+	const config = `gates: {keys: {checks: [hostname: master-7, file: "DIR/${HOSTNAME}.key"]}}`
+	// The old name's key must not let the wait through in the moment of the rename.
+	rename := func(h *host, checker, wait *process) {
+		wait.awaitSaying(`the hostname is "localhost"`)
+		pipeThrough(h.t, "", "nsenter", "--uts", "--target", fmt.Sprint(checker.PID()), "hostname", "master-7")
+		wait.awaitSaying("DIR/master-7.key does not exist")
+		h.touch("master-7.key")
+		wait.end().exits(0)
+	}
+	together(t, map[string]func(*testing.T){
+		"with the daemon": func(t *testing.T) {
+			h := newHost(t, config)
+			h.touch("localhost.key")
+			rename(h, h.named("localhost").serve().daemon, h.start("wait", "keys"))
+		},
+		"with no daemon": func(t *testing.T) {
+			h := newHost(t, config)
+			h.touch("localhost.key")
+			wait := h.named("localhost").start("wait", "keys")
+			rename(h, wait, wait)
+		},
+	})
 }

@@ -102,7 +102,7 @@ func (a *app) wait(opts *waitOptions, args []string) (context.Context, error) {
 	result, err := w.run(ctx)
 	w.progress.stop()
 	if w.local != nil {
-		w.local.engine.Close()
+		w.local.close()
 	}
 	if err != nil {
 		w.recorder.finish()

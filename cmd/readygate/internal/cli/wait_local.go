@@ -5,11 +5,13 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"sync"
 	"time"
 
 	"readygate/cmd/readygate/internal/setup"
 	"readygate/gate"
 	"readygate/gate/bypass"
+	"readygate/gate/config"
 	"readygate/probes/watch"
 )
 
@@ -26,40 +28,69 @@ type localGates struct {
 	notes    []gate.Event // the fallbacks that loading took, until they are announced
 	err      error
 	noConfig bool // there is none that this process can use
+	oneOffs  []gate.Gate
+	unwatch  func()
+
+	mu     sync.Mutex // guards config once the wait runs
+	config *config.Config
+}
+
+// followHostname renews a config that uses ${HOSTNAME}, as the daemon does.
+func (l *localGates) followHostname() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.config.HostRenamed() {
+		return
+	}
+	if renewed, err := setup.Loader("").Restore(l.config.Sources); err == nil { // otherwise the old one is the last good one
+		l.config = renewed
+		l.engine.Load(slices.Concat(renewed.Gates, l.oneOffs))
+	}
+}
+
+func (l *localGates) close() {
+	if l.unwatch != nil {
+		l.unwatch()
+	}
+	l.engine.Close()
 }
 
 // load makes the engine, once. It runs no check yet.
 func (w *wait) load() (*gate.Engine, error) {
 	if w.local == nil {
-		var opts gate.Options
+		w.local = &localGates{config: &config.Config{}}
+		opts := gate.Options{Renew: w.local.followHostname}
 		if !w.opts.once {
 			opts.Watcher = watch.New()
 		}
-		w.local = &localGates{engine: gate.New(opts)}
+		w.local.engine = gate.New(opts)
 		w.local.err = w.loadGates(w.local)
+		if w.local.config.UsesHostname && opts.Watcher != nil {
+			w.local.unwatch = opts.Watcher.Watch(gate.Hints{Hostname: true}, func() { go w.local.followHostname() })
+			w.local.followHostname() // it may have changed before the watch began
+		}
 	}
 	return w.local.engine, w.local.err
 }
 
 func (w *wait) loadGates(local *localGates) error {
-	var gates []gate.Gate
 	var refused error
 	if len(w.gates) > 0 {
 		cfg, err := w.paths.LoadOrLastGood()
 		if cfg == nil {
 			refused, local.noConfig = err, true
-		} else if gates = cfg.Gates; err != nil {
+		} else if local.config = cfg; err != nil {
 			local.notes = append(local.notes, w.fallback(gate.LastGoodConfig, "using the last good config: "+err.Error()))
 		}
 		w.readBypasses(local.engine)
 	}
 	if w.oneOff != nil {
-		if slices.ContainsFunc(gates, func(g gate.Gate) bool { return g.Name == w.oneOff.Name }) {
+		if slices.ContainsFunc(local.config.Gates, func(g gate.Gate) bool { return g.Name == w.oneOff.Name }) {
 			return usagef("--name %s is the name of a gate", w.oneOff.Name)
 		}
-		gates = append(gates, *w.oneOff)
+		local.oneOffs = []gate.Gate{*w.oneOff}
 	}
-	local.engine.Load(gates)
+	local.engine.Load(slices.Concat(local.config.Gates, local.oneOffs))
 	err := local.engine.Knows(w.gates)
 	switch {
 	case err != nil && refused != nil:

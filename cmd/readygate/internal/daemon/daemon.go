@@ -96,7 +96,7 @@ func Run(ctx context.Context, opts Options) error {
 	hub := watch.New()
 	hub.Degraded = func(err error) { d.log.write(notify.Warning(err.Error())) }
 	defer hub.Close()
-	d.engine = gate.New(gate.Options{Watcher: hub, Monitor: true, OnEvent: d.record, OnRun: d.metrics.ObserveRun})
+	d.engine = gate.New(gate.Options{Watcher: hub, Monitor: true, Renew: d.followHostname, OnEvent: d.record, OnRun: d.metrics.ObserveRun})
 	defer d.engine.Close()
 	d.turns = newTurns(d)
 

@@ -2,7 +2,6 @@ package daemon
 
 import (
 	"fmt"
-	"os"
 	"strings"
 	"time"
 
@@ -55,13 +54,13 @@ func (d *daemon) Reload() error {
 
 // followHostname renews a config that uses ${HOSTNAME}, which cloud-init may set after the daemon has started.
 func (d *daemon) followHostname() {
-	if !d.hostnameChanged() {
+	if cfg, _ := d.currentConfig(); !cfg.HostRenamed() {
 		return
 	}
 	d.configMu.Lock()
 	defer d.configMu.Unlock()
 	old, refused := d.currentConfig()
-	if !d.hostnameChanged() {
+	if !old.HostRenamed() {
 		return
 	}
 	cfg, err := setup.Loader("").Restore(old.Sources)
@@ -71,15 +70,6 @@ func (d *daemon) followHostname() {
 	}
 	d.use(cfg, refused)
 	d.record(gate.Event{Type: gate.ConfigReloaded, Message: "the host is now called " + cfg.Sources.Hostname})
-}
-
-func (d *daemon) hostnameChanged() bool {
-	cfg, _ := d.currentConfig()
-	if !cfg.UsesHostname {
-		return false
-	}
-	name, err := os.Hostname()
-	return err == nil && name != cfg.Sources.Hostname
 }
 
 func (d *daemon) use(cfg *config.Config, refused error) {
