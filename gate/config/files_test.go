@@ -169,6 +169,16 @@ func TestHostnameIsTheKernels(t *testing.T) {
 	}
 }
 
+func TestAnEmptyVariableIsRefusedInsideAValue(t *testing.T) {
+	path := write(t, t.TempDir(), "env", "UNUSED=\nNODE=\n")
+	for _, check := range []string{"file: /pki/${NODE}", "file: /pki/${NODE}*", `tcp: "${NODE}:22"`} {
+		_, err := loader.Parse("c.yaml", []byte("env_files: "+path+"\n"+withChecks(check)))
+		if err == nil || !strings.HasSuffix(err.Error(), "${NODE} is empty; it is set at "+path+":2") {
+			t.Errorf("%s gives %v", check, err)
+		}
+	}
+}
+
 func TestEnvFiles(t *testing.T) {
 	for text, want := range map[string]string{
 		"A=1":                      "1",

@@ -142,11 +142,7 @@ func (d *decoder) text(key string, n *yaml.Node) (string, bool) {
 		}
 	}
 	if ok && (isNull(n) || strings.TrimSpace(text) == "") {
-		if strings.HasPrefix(n.Value, "${") {
-			d.fail(n, "%s: %s is empty", key, oneLine(n.Value, maxIDBytes))
-		} else {
-			d.fail(n, "%s is empty", key)
-		}
+		d.fail(n, "%s is empty", key)
 		return "", false
 	}
 	return text, ok

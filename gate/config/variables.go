@@ -129,6 +129,9 @@ func (v *variables) lookup(name string) (string, error) {
 	switch {
 	case ok && found.fault != "":
 		return "", fmt.Errorf("${%s}, set at %s, %s", name, found.at, found.fault)
+	case ok && strings.TrimSpace(found.value) == "":
+		// "/pki/${NODE}" would become a check of the directory.
+		return "", fmt.Errorf("${%s} is empty; it is set at %s", name, found.at)
 	case ok:
 		v.use(name, found.value)
 		return found.value, nil
