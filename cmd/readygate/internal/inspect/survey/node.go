@@ -32,6 +32,7 @@ type Node struct {
 	Services []*Service
 	Pods     []*Pod
 	PodPath  string // where kubelet looks for static pods
+	CRI      string // the endpoint of kubelet's container runtime, or "" if no file names it
 	Host     Host
 	Gaps     []Gap
 

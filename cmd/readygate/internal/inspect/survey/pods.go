@@ -69,7 +69,7 @@ type container struct {
 }
 
 func (n *Node) readPods() {
-	n.PodPath = n.podPath()
+	n.readKubeletConfig()
 	entries, err := unitfile.ReadDir(n.Root, n.PodPath)
 	if inside, ok := n.inPlace(n.PodPath); ok && len(entries) == 0 {
 		entries, err = unitfile.ReadDir(n.Root, inside)
@@ -99,25 +99,35 @@ func (n *Node) readPods() {
 	}
 }
 
-func (n *Node) podPath() string {
+// readKubeletConfig sets PodPath and CRI. A flag wins over the config file.
+func (n *Node) readKubeletConfig() {
 	file := defaultKubeletConfig
 	for _, kubelet := range n.All(Kubelet) {
-		if dir := kubelet.Path("pod-manifest-path"); dir != "" {
-			return dir
-		}
+		n.PodPath, n.CRI = cmp.Or(n.PodPath, kubelet.Path("pod-manifest-path")), cmp.Or(n.CRI, criOf(kubelet.Flags))
 		file = cmp.Or(kubelet.Path("config"), file)
 	}
 	var config struct {
 		StaticPodPath string `yaml:"staticPodPath"`
+		CRI           string `yaml:"containerRuntimeEndpoint"`
 	}
 	text, err := n.ReadFile(file)
 	if err == nil {
 		err = yaml.Unmarshal(text, &config)
 	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err != nil && !errors.Is(err, fs.ErrNotExist) && n.PodPath == "" {
 		n.Gaps = append(n.Gaps, Gap{At: gate.Position{File: file}, Err: err})
 	}
-	return shell.Join(path.Dir(file), cmp.Or(config.StaticPodPath, defaultPodPath))
+	n.PodPath = cmp.Or(n.PodPath, shell.Join(path.Dir(file), cmp.Or(config.StaticPodPath, defaultPodPath)))
+	n.CRI = cmp.Or(n.CRI, config.CRI)
+}
+
+// criOf returns the endpoint that kubelet's flags give. Up to 1.23, which also
+// ended --network-plugin, kubelet used Docker unless told otherwise.
+func criOf(flags Flags) string {
+	if kind := flags.Get("container-runtime"); kind == "docker" || kind == "" && flags.Get("network-plugin") != "" {
+		return "/run/dockershim.sock"
+	}
+	return flags.Get("container-runtime-endpoint")
 }
 
 func (n *Node) addPod(file string, text []byte) error {

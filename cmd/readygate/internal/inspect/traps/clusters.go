@@ -56,7 +56,7 @@ func (f *finder) isMember(etcd *survey.Service, to survey.Endpoint) bool {
 	return f.listensAt(etcd, to) || usesPort(etcd, to) && f.among(to.Host, etcd.Members())
 }
 
-// isHeldBy reports whether a wait for g stands directly before s, or before the kubelet that runs it.
+// isHeldBy reports whether a wait for g stands directly before s, or before the kubelet or runtime that runs it.
 func (f *finder) isHeldBy(s *survey.Service, g *gate.Gate) bool {
 	return slices.ContainsFunc(f.holds, func(h hold) bool {
 		return f.keepsBack(h, s) && slices.ContainsFunc(h.gates, func(named *gate.Gate) bool { return slices.Contains(f.withNeeds(named), g) })
@@ -64,7 +64,7 @@ func (f *finder) isHeldBy(s *survey.Service, g *gate.Gate) bool {
 }
 
 func (f *finder) keepsBack(h hold, s *survey.Service) bool {
-	return slices.Contains(h.blocks(), processOf(s)) || s.Pod != nil && slices.Contains(h.blocks(), running(f.node.Kubelet()))
+	return slices.Contains(h.blocks(), processOf(s)) || s.Pod != nil && f.stopsPods(h)
 }
 
 // apiserverCluster returns the edge of a check of to, if that is or may be

@@ -64,6 +64,9 @@ func (f *finder) wayOut(h hold, g *gate.Gate, cycle route) string {
 	if _, ok := cycle.find(byOwnFile); ok {
 		return "make that check advisory, or " + release + "; a service cannot wait for a file that it makes itself"
 	}
+	if _, ok := cycle.find(byRuntime); ok {
+		return release + "; hold the container runtime only for what exists without it, such as disks, and let the pod wait by itself with `readygate exec`"
+	}
 	if _, ok := cycle.find(byKubelet); ok {
 		return release + "; hold kubelet only for what exists without it, such as disks, and let the pod wait by itself with `readygate exec`"
 	}
@@ -78,10 +81,10 @@ func (f *finder) wayOut(h hold, g *gate.Gate, cycle route) string {
 
 // checkUnknownStaticPod covers an image on which kubeadm has yet to write the manifests.
 func (f *finder) checkUnknownStaticPod(h hold, g *gate.Gate) {
-	if h.unit == nil || h.unit.Name != f.node.Kubelet() || h.key == "ExecStartPost" {
+	if !f.stopsPods(h) {
 		return
 	}
-	const advice = "hold kubelet only for what exists without it"
+	advice := fmt.Sprintf("hold %s only for what exists without it", strings.TrimSuffix(h.String(), ".service"))
 	// Until then nothing tells a master from a worker, which may wait for its apiserver.
 	undecided := len(f.node.Pods) == 0 && !f.node.Exists("/etc/kubernetes/kubelet.conf")
 	ports := map[int]survey.Role{

@@ -67,12 +67,13 @@ const (
 	byOrder          // After= or Before=
 	byDefault        // systemd's default dependencies
 	byKubelet        // it runs the static pod
+	byRuntime        // it runs the containers
 )
 
 // A graph maps each vertex to what it waits for.
 type graph map[vertex][]edge
 
-func (g graph) add(from vertex, e edge) { g[from] = append(g[from], e) }
+func (g graph) add(from vertex, edges ...edge) { g[from] = append(g[from], edges...) }
 
 // A walk records how each vertex was first reached.
 type walk struct {
@@ -150,6 +151,10 @@ func (f *finder) buildGraph() {
 	kubelet := f.node.Kubelet()
 	for _, pod := range f.node.Pods {
 		f.graph.add(podVertex(pod), edge{to: running(kubelet), reason: byKubelet, phrase: "is started by " + string(kubelet)})
+		f.graph.add(podVertex(pod), f.runtime...)
+	}
+	for _, s := range f.node.All(survey.Kubelet) {
+		f.graph.add(answers(s), f.runtime...) // it exits if it finds none
 	}
 	for _, s := range f.node.Services {
 		f.graph.add(answers(s), edge{to: processOf(s)})

@@ -77,7 +77,7 @@ func (f *finder) servers(sub subject, to survey.Endpoint, g *gate.Gate) []edge {
 		u := f.node.Units[name]
 		if f.socketListensAt(u, to) {
 			add(active(name), "is opened by", string(name))
-			if service := cmp.Or(u.Value("Socket", "Service"), string(name[:len(name)-len(".socket")])+".service"); !sub.portOnly {
+			if service := serviceOf(u); !sub.portOnly {
 				add(running(f.node.Canonical(gate.Unit(service))), "is served by", service)
 			}
 			return edges

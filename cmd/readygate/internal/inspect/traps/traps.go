@@ -39,6 +39,7 @@ type finder struct {
 	holds    []hold
 	held     map[gate.Unit]bool // by the config
 	graph    graph
+	runtime  []edge // from a static pod to the container runtime
 	delays   []edge // the orderings that put a held unit before runcmd
 	findings []Finding
 }
@@ -55,6 +56,7 @@ func Find(gates []gate.Gate, root string, userData []string) ([]Finding, error) 
 	if f.node, err = survey.Read(root, named...); err != nil {
 		return nil, err
 	}
+	f.runtime = f.runtimeEdges()
 	f.collectHolds()
 	f.buildGraph()
 

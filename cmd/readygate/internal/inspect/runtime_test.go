@@ -1,0 +1,51 @@
+package inspect_test
+
+import (
+	"testing"
+
+	"readygate/cmd/readygate/internal/inspect"
+)
+
+func TestTheContainerRuntime(t *testing.T) {
+	// with returns a kubeadm master, with more flags for kubelet and with these units.
+	with := func(flags string, units ...string) tree {
+		node := merge(podNode(), app(), tree{"kubelet.service": service("ExecStart=/usr/bin/kubelet " + flags)})
+		for _, name := range units {
+			node[name+".service"] = service("ExecStart=/usr/bin/" + name)
+		}
+		return node
+	}
+	held := func(name string, node tree, unit, check, other string) trap {
+		return trap{name: name, node: node, gates: holding(unit, check), from: "[" + unit + "]", to: "[" + other + "]", want: "needs the container runtime " + unit + ".service"}
+	}
+	const (
+		flag       = "--container-runtime-endpoint=unix://"
+		criDockerd = flag + "/var/run/cri-dockerd.sock"
+		moved      = flag + "/data/containerd.sock"
+	)
+	testTraps(t, inspect.Error, []trap{
+		held("containerd beside docker", with("", "containerd", "docker"), "containerd", localAPIServer, "docker"),
+		held("etcd", with("", "containerd"), "containerd", localEtcd, "app"),
+		held("etcd by a name that only DNS knows", with("", "containerd"), "containerd", `{etcd: "etcd.example.com:2379"}`, "app"),
+		held("kubelet's health", with("", "crio"), "crio", `{http: "http://127.0.0.1:10248/healthz"}`, "app"),
+		held("docker alone", with("", "docker"), "docker", localAPIServer, "app"),
+		held("a flag", with(flag+"/var/run/crio/crio.sock", "containerd", "crio"), "crio", localAPIServer, "containerd"),
+		held("the config file", merge(with("", "containerd", "crio"), tree{"/var/lib/kubelet/config.yaml": "containerRuntimeEndpoint: unix:///run/containerd/containerd.sock"}),
+			"containerd", localAPIServer, "crio"),
+		held("cri-dockerd", with(criDockerd, "containerd", "cri-docker", "docker"), "cri-docker", localAPIServer, "containerd"),
+		held("docker behind it", with(criDockerd, "crio", "cri-docker", "docker"), "docker", localAPIServer, "crio"),
+		held("containerd behind that", merge(with(criDockerd, "containerd", "cri-docker"), tree{"docker.service": service("ExecStart=/usr/bin/dockerd --containerd=/run/containerd/containerd.sock")}),
+			"containerd", localAPIServer, "app"),
+		held("dockershim", with("--network-plugin=cni", "containerd", "docker"), "docker", localAPIServer, "containerd"),
+		held("a socket unit", merge(with(flag+"/run/x", "containerd", "pods"), tree{"pods.socket": "[Socket]\nListenStream=/run/x"}), "pods", localAPIServer, "containerd"),
+		held("a moved socket", merge(with(moved, "containerd"), tree{"/etc/containerd/config.toml": `address = "/data/containerd.sock"`}), "containerd", localAPIServer, "app"),
+	})
+	testTraps(t, inspect.Warning, []trap{
+		held("two runtimes", with("", "containerd", "crio"), "crio", localAPIServer, "app"),
+		held("perhaps a second instance", with(moved, "containerd"), "containerd", localAPIServer, "app"),
+		{
+			name: "before kubeadm has run", node: merge(app(), tree{"containerd.service": "[Service]"}), gates: holding("containerd", localAPIServer),
+			from: "[containerd]", to: "[app]", want: "hold containerd only",
+		},
+	})
+}
