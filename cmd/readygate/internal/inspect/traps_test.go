@@ -135,6 +135,14 @@ func TestDeadlocks(t *testing.T) {
 			gates: holding("etcd", `{file: /data/member/snap/db}`), from: "/data/member/snap/db", to: "/data", want: "created by etcd.service",
 		},
 		{
+			name: "etcd held for its own log", node: tree{"etcd.service": service("ExecStart=/usr/bin/etcd --wal-dir /wal/")},
+			gates: holding("etcd", `{file: /wal/*.wal}`), from: "/wal/*.wal", to: "/wal", want: "created by etcd.service",
+		},
+		{
+			name: "etcd held for anything in its log's directory", node: tree{"etcd.service": service("Environment=ETCD_WAL_DIR=/wal", "ExecStart=/usr/bin/etcd")},
+			gates: holding("etcd", `{file: /wal/*}`), from: "/wal/*", to: "/wal/lost+found", want: "created by etcd.service",
+		},
+		{
 			name: "After=", node: merge(unitNode(), tree{"etcd.service.d/a.conf": "[Unit]\nRequires=kube-apiserver.service\nAfter=kube-apiserver.service"}),
 			gates: holding("kube-apiserver", localEtcd) + ", h: {checks: [{file: /x}], holds: [etcd]}",
 			from:  "After=", to: "Wants=", want: "etcd.service.d/a.conf:3",

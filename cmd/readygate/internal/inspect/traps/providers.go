@@ -151,6 +151,8 @@ func (f *finder) makers(file string) []edge {
 	for _, etcd := range f.node.All(survey.Etcd) {
 		if dir := etcd.DataDir(); dir != "" && survey.Within(file, dir+"/member") {
 			add(processOf(etcd), "created", etcd)
+		} else if dir := etcd.Path("wal-dir"); dir != "" && path.Dir(file) == dir && isWAL(path.Base(file)) {
+			add(processOf(etcd), "created", etcd)
 		}
 	}
 	for _, s := range f.node.All(survey.APIServer) {
@@ -159,6 +161,12 @@ func (f *finder) makers(file string) []edge {
 		}
 	}
 	return edges
+}
+
+// isWAL reports whether a name or glob is for etcd's own files, and not for one
+// such as lost+found or a provisioner's marker.
+func isWAL(name string) bool {
+	return slices.Contains([]string{".wal", ".tmp"}, path.Ext(name)) || matches(name, "0000000000000000-0000000000000000.wal")
 }
 
 // matches reports whether name is, or matches, a path or glob.
