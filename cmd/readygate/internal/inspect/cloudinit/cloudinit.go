@@ -165,13 +165,24 @@ func parseConfig(text string) ([]Script, error) {
 		WriteFiles []File      `yaml:"write_files"`
 	}
 	if err := yaml.Unmarshal([]byte(text), &config); err != nil {
-		return nil, fmt.Errorf("it is neither a #! script nor a #cloud-config: %s", strings.Join(strings.Fields(err.Error()), " "))
+		return nil, explainYAML(text, err)
 	}
 	reader := Reader(config.WriteFiles)
 	boot, bootErr := join(BootCmd, config.BootCmd, reader)
 	run, runErr := join(RunCmd, config.RunCmd, reader)
 	run.Files = config.WriteFiles
 	return []Script{boot, run}, errors.Join(bootErr, runErr)
+}
+
+func explainYAML(text string, err error) error {
+	fault := strings.Join(strings.Fields(err.Error()), " ")
+	if !strings.HasPrefix(strings.ToLower(strings.TrimSpace(text)), "#cloud-config") {
+		return fmt.Errorf("it is neither a #! script nor a #cloud-config: %s", fault)
+	}
+	if strings.Contains(fault, "mapping values are not allowed") {
+		fault += `; quote a step or a value that holds ": "`
+	}
+	return fmt.Errorf("it is a #cloud-config with a YAML error: %s", strings.TrimPrefix(fault, "yaml: "))
 }
 
 // join makes one script of steps, as cloud-init does: a string goes in as it

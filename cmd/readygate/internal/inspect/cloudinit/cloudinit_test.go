@@ -82,6 +82,17 @@ func TestFaults(t *testing.T) {
 	}
 }
 
+func TestAYAMLErrorInACloudConfig(t *testing.T) {
+	const head, step = "#cloud-config\nruncmd:\n- ", "w --cert '{path: /x, key: /y}' || exit"
+	const want = `it is a #cloud-config with a YAML error: line 3: mapping values are not allowed in this context; quote a step or a value that holds ": "`
+	if _, err := Parse([]byte(head + step)); err == nil || err.Error() != want {
+		t.Errorf("got %v, want %s", err, want)
+	}
+	if _, err := Parse([]byte(head + `"` + step + `"`)); err != nil {
+		t.Errorf("quoted: %v", err)
+	}
+}
+
 func FuzzParse(f *testing.F) {
 	for text := range forms() {
 		f.Add([]byte(text))
