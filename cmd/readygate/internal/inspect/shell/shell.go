@@ -256,7 +256,7 @@ func (w *walker) condition(clause *syntax.IfClause, s *scope, o outcome) {
 	} else if clause.Else != nil && len(clause.Else.Cond) == 0 {
 		branch = clause.Else.Then
 	}
-	if len(branch) > 0 && s.fallback(&syntax.Stmt{Cmd: &syntax.Block{Stmts: branch}}, o, !last.Negated, 0).Lost() {
+	if len(branch) > 0 && s.fork().fallback(&syntax.Stmt{Cmd: &syntax.Block{Stmts: branch}}, o, !last.Negated, 0).Lost() {
 		tested.status = Unheeded
 	}
 	last.Negated = false
@@ -276,7 +276,7 @@ func (w *walker) binary(cmd *syntax.BinaryCmd, s *scope, o outcome) {
 	switch cmd.Op {
 	case syntax.AndStmt:
 	case syntax.OrStmt:
-		left.status = s.fallback(cmd.Y, o, true, 0)
+		left.status = s.fork().fallback(cmd.Y, o, true, 0)
 	default:
 		fate := Piped
 		if s.pipefail {
@@ -291,7 +291,7 @@ func (w *walker) binary(cmd *syntax.BinaryCmd, s *scope, o outcome) {
 }
 
 // fallback returns the fate of a failure after which stmt runs. While fresh,
-// $? is still that failure's.
+// $? is still that failure's, and after that it is 0. It changes s.
 func (s *scope) fallback(stmt *syntax.Stmt, o outcome, fresh bool, depth int) Fate {
 	switch cmd := stmt.Cmd.(type) {
 	case *syntax.Block:
@@ -305,12 +305,21 @@ func (s *scope) fallback(stmt *syntax.Stmt, o outcome, fresh bool, depth int) Fa
 		o.exit = s.fate(o)
 		return s.fallback(&syntax.Stmt{Cmd: &syntax.Block{Stmts: cmd.Stmts}}, o, fresh, depth)
 	case *syntax.CallExpr:
+		if s.vars["?"] = "0"; fresh {
+			s.vars["?"] = Unknown
+		}
 		argv := s.words(cmd.Args)
 		if len(argv) == 0 {
+			if !fresh && len(cmd.Assigns) == 1 && readsStatus(stmt) && s.text(cmd.Assigns[0].Value) == "0" {
+				s.assign(cmd.Assigns, s.vars)
+				return Ignored // rc=$?, too late
+			}
 			return Handled // failed=1
 		}
 		if body, ok := s.funcs[argv[0]]; ok && depth < 2 {
-			return s.fallback(body, o, fresh, depth+1)
+			inner := *s
+			inner.args = argv[1:]
+			return inner.fallback(body, o, fresh, depth+1)
 		}
 		failing := len(argv) == 1 && fresh || len(argv) > 1 && argv[1] != "0"
 		switch name := path.Base(argv[0]); {
@@ -371,8 +380,14 @@ func (w *walker) call(call *syntax.CallExpr, s *scope, o outcome) {
 	w.run(Command{Argv: argv, Env: env, Dir: s.dir, Line: line, Fate: fate})
 }
 
-// readsStatus reports whether stmt uses $?.
+// readsStatus reports whether stmt uses $? before a command of its own has changed it.
 func readsStatus(stmt *syntax.Stmt) bool {
+	switch cmd := stmt.Cmd.(type) {
+	case *syntax.BinaryCmd:
+		return readsStatus(cmd.X)
+	case *syntax.IfClause:
+		return len(cmd.Cond) > 0 && readsStatus(cmd.Cond[0])
+	}
 	if call, ok := stmt.Cmd.(*syntax.CallExpr); ok && len(call.Args) > 0 {
 		switch call.Args[0].Lit() {
 		case "echo", "printf", "logger":

@@ -143,7 +143,7 @@ func lossOf(fate shell.Fate) string {
 	case shell.Ignored:
 		return "what follows its `||` succeeds"
 	case shell.Unheeded:
-		return "the branch that its `if` then takes does not end the script with a failure"
+		return "the branch that its `if` then takes does not end the script with a failure (after `if !`, $? is 0)"
 	case shell.Piped:
 		return "its pipeline has the status of the last command"
 	case shell.Background:
