@@ -34,6 +34,7 @@ const (
 	Unheeded                // an if tests it, and its branch for a failure succeeds
 	Overwritten             // a later command's status takes its place
 	Piped                   // the end of its pipeline decides
+	Substituted             // it runs in a $(…) whose status is dropped
 	Background              // nothing waits for it
 )
 
@@ -189,6 +190,7 @@ func (w *walker) stmt(stmt *syntax.Stmt, s *scope, o outcome) {
 	case stmt.Negated:
 		o = condition
 	}
+	w.substitutions(stmt, s, o)
 	defer w.redirect(stmt, s, len(w.commands))
 	switch cmd := stmt.Cmd.(type) {
 	case *syntax.CallExpr:
@@ -225,6 +227,36 @@ func (w *walker) stmt(stmt *syntax.Stmt, s *scope, o outcome) {
 		}
 	case *syntax.DeclClause:
 		s.assign(cmd.Args, s.vars)
+	}
+}
+
+// substitutions walks the $(…) and <(…) in the words of stmt. Only a bare
+// assignment takes on the status of one, and only of its last.
+func (w *walker) substitutions(stmt *syntax.Stmt, s *scope, o outcome) {
+	var found []syntax.Node
+	collect := func(node syntax.Node) bool {
+		switch node.(type) {
+		case *syntax.CmdSubst, *syntax.ProcSubst:
+			found = append(found, node)
+			return false
+		case *syntax.Stmt:
+			return node == syntax.Node(stmt) // the others get their turn
+		}
+		return true
+	}
+	syntax.Walk(stmt, collect)
+	call, _ := stmt.Cmd.(*syntax.CallExpr)
+	for i, node := range found {
+		switch node := node.(type) {
+		case *syntax.CmdSubst:
+			fate := Substituted
+			if call != nil && len(call.Args) == 0 && i+1 == len(found) {
+				fate = s.fate(o)
+			}
+			w.list(node.Stmts, s.fork(), outcome{status: fate, exit: fate, tested: o.tested})
+		case *syntax.ProcSubst:
+			w.list(node.Stmts, s.fork(), outcome{status: Substituted, exit: Substituted})
+		}
 	}
 }
 

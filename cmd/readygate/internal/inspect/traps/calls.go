@@ -146,6 +146,8 @@ func lossOf(fate shell.Fate) string {
 		return "the branch that its `if` then takes does not end the script with a failure (after `if !`, $? is 0)"
 	case shell.Piped:
 		return "its pipeline has the status of the last command"
+	case shell.Substituted:
+		return "the command around its `$(…)` drops the status, which only a bare assignment keeps"
 	case shell.Background:
 		return "it runs in the background"
 	default:
