@@ -102,6 +102,7 @@ func (a *app) validate(root rootDir, userData []string, binary string, strict bo
 
 // reportTraps prints the findings, and fails if one is an error.
 func (a *app) reportTraps(cfg *config.Config, opts inspect.Options) (warnings int, err error) {
+	opts.Usage = checkUsage
 	findings, err := inspect.Traps(cfg.Gates, opts)
 	if err != nil {
 		return 0, usagef("%v", err)

@@ -28,13 +28,14 @@ const (
 
 // Options say where Traps looks.
 type Options struct {
-	Root      string   // "" is this node
-	CloudInit []string // user-data files, not under Root
+	Root      string      // "" is this node
+	CloudInit []string    // user-data files, not under Root
+	Usage     traps.Usage // if nil, the flags of hand-written waits are not checked
 }
 
 // Traps returns the traps that gates would set, errors first.
 func Traps(gates []gate.Gate, opts Options) ([]Finding, error) {
-	return traps.Find(gates, opts.Root, opts.CloudInit)
+	return traps.Find(gates, opts.Root, opts.CloudInit, opts.Usage)
 }
 
 // Propose returns a commented config for the node under root, or for this one

@@ -49,6 +49,7 @@ type Command struct {
 	Line int    // in the outermost script, from 1; 0 without a script
 	Fate Fate
 
+	Rest   []string // of readygate: its "--" and what follows, which Argv leaves out
 	Writes []string // the files that its output is redirected to
 }
 

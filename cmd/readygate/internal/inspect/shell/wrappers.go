@@ -25,7 +25,8 @@ func (w *walker) run(c Command) {
 		if c.Program() != "readygate" || dashes < 0 {
 			return
 		}
-		w.commands[len(w.commands)-1].Argv = c.Argv[:dashes]
+		last := &w.commands[len(w.commands)-1]
+		last.Argv, last.Rest = c.Argv[:dashes], c.Argv[dashes:]
 		c.Argv = c.Argv[dashes+1:]
 	}
 }

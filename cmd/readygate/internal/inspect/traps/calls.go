@@ -22,6 +22,10 @@ func ValuedFlags() []string {
 	return []string{"config", "runtime-dir", "state-dir", "timeout", "stable-for", "name", "unit"}
 }
 
+// A Usage returns the error with which readygate would refuse args before it
+// does anything. If partial, words that are not known have been left out.
+type Usage func(args []string, partial bool) error
+
 // A call is a run of readygate that someone wrote by hand.
 type call struct {
 	shell.Command
@@ -30,6 +34,7 @@ type call struct {
 	unknown  []gate.Name
 	timeout  time.Duration // 0 if it cannot be known
 	switches []string      // the flags that take no value
+	literal  []string      // the arguments, but for those that only running it would tell
 }
 
 func (c *call) waits() bool          { return c.verb == "wait" || c.verb == "exec" }
@@ -60,7 +65,12 @@ func (f *finder) parseCall(command shell.Command) *call {
 	var operands []string
 	var oneOff []config.Flag
 	for args := command.Argv[1:]; len(args) > 0; args = args[1:] {
-		if !strings.HasPrefix(args[0], "-") {
+		word := args[0]
+		if !strings.HasPrefix(word, "-") {
+			// After an unknown word, which may be a flag, this may be a value.
+			if isLiteral(word) && (len(operands) == 0 || isLiteral(command.Argv[len(command.Argv)-len(args)-1])) {
+				c.literal = append(c.literal, word)
+			}
 			operands = append(operands, strings.Split(args[0], ",")...)
 			continue
 		}
@@ -68,12 +78,18 @@ func (f *finder) parseCall(command shell.Command) *call {
 		name = strings.ReplaceAll(name, "_", "-")
 		kind, isKind := kindOfFlag(name, kinds)
 		if !isKind && !slices.Contains(ValuedFlags(), name) {
-			c.switches = append(c.switches, name)
+			if c.switches = append(c.switches, name); isLiteral(word) {
+				c.literal = append(c.literal, word)
+			}
 			continue
 		}
+		words := args[:1]
 		if !joined && len(args) > 1 {
-			args = args[1:]
+			words, args = args[:2], args[1:]
 			value = args[0]
+		}
+		if isLiteral(value) {
+			c.literal = append(c.literal, words...)
 		}
 		if values[name] = value; isKind && shell.Known(value) {
 			oneOff = append(oneOff, config.Flag{Kind: kind, Value: value})
@@ -103,6 +119,31 @@ func (f *finder) parseCall(command shell.Command) *call {
 		}
 	}
 	return c
+}
+
+// isLiteral reports whether a word is free of what the shell, a template or
+// readygate itself fills in on the node.
+func isLiteral(word string) bool { return shell.Known(word) && !strings.Contains(word, "${") }
+
+// checkUsage reports whether readygate would refuse the call.
+func (f *finder) checkUsage(at gate.Position, who string, c *call) (refused bool) {
+	partial := len(c.literal) < len(c.Argv)-1 || c.verb != "exec" && !isLiteral(strings.Join(c.Rest, " "))
+	// Which flags take a value is known only for the waits.
+	if f.usage == nil || partial && !c.waits() {
+		return false
+	}
+	args := c.literal
+	if !partial {
+		args = slices.Concat(args, c.Rest)
+	}
+	err := f.usage(args, partial)
+	if err == nil {
+		return false
+	}
+	c.unknown = nil // they may be the values of misspelt flags
+	f.warn(at, fmt.Sprintf("%s in %s will exit 2 at once, and record nothing: %s", c, who, strings.ReplaceAll(err.Error(), "\n", "; ")),
+		"correct the command; `readygate status --unmet` does not report such a failure")
+	return true
 }
 
 // kindOfFlag returns the kind of a one-off check's flag.

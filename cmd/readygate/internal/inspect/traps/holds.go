@@ -90,6 +90,10 @@ func (f *finder) checkHandWritten(h hold) {
 	if h.call == nil {
 		return
 	}
+	// A unit's variables may come from a file that is not there yet.
+	if !strings.ContainsAny(strings.Join(h.setting.Argv, " "), "$%") && f.checkUsage(h.at, h.String(), h.call) {
+		return
+	}
 	f.checkNames(h.at, h.String(), h.call)
 	f.checkLoss(h.String(), h)
 	if h.key == "ExecStart" && h.call.verb == "wait" && path.Base(h.setting.Argv[0]) == "readygate" {

@@ -34,6 +34,7 @@ type Finding struct {
 // A finder holds what the searches for the several traps share.
 type finder struct {
 	node     *survey.Node
+	usage    Usage
 	gates    []gate.Gate
 	byName   map[gate.Name]*gate.Gate
 	holds    []hold
@@ -45,8 +46,8 @@ type finder struct {
 }
 
 // Find returns the traps that gates set on the node under root, errors first.
-func Find(gates []gate.Gate, root string, userData []string) ([]Finding, error) {
-	f := &finder{gates: gates, byName: map[gate.Name]*gate.Gate{}, held: map[gate.Unit]bool{}, graph: graph{}}
+func Find(gates []gate.Gate, root string, userData []string, usage Usage) ([]Finding, error) {
+	f := &finder{usage: usage, gates: gates, byName: map[gate.Name]*gate.Gate{}, held: map[gate.Unit]bool{}, graph: graph{}}
 	var named []gate.Unit
 	for i, g := range gates {
 		f.byName[g.Name] = &gates[i]

@@ -36,10 +36,10 @@ func (f *finder) checkUserData(file string) error {
 	for i, script := range scripts {
 		for j, command := range script.Commands {
 			c := f.parseCall(command)
-			if c == nil || !c.waits() {
+			at, who := gate.Position{File: file, Line: command.Line}, "cloud-init's "+string(script.Stage)
+			if c == nil || f.checkUsage(at, who, c) || !c.waits() {
 				continue
 			}
-			at, who := gate.Position{File: file, Line: c.Line}, "cloud-init's "+string(script.Stage)
 			if knowsGates {
 				f.checkNames(at, who, c)
 			}
@@ -100,7 +100,12 @@ func (b firstBoot) checkWrittenUnits() {
 			commands, _ := cloudinit.Reader(b.files).Script(line, nil) // systemd's quoting is close to a shell's
 			for _, command := range commands {
 				if c := b.parseCall(command); c != nil && c.waits() {
-					b.checkLoss(path.Clean(written.Path), hold{at: gate.Position{File: b.file, Line: written.Line(s.Source.Line)}, key: s.Key, call: c, setting: setting})
+					at, who := gate.Position{File: b.file, Line: written.Line(s.Source.Line)}, path.Clean(written.Path)
+					// A shell would misread systemd's specifiers, escapes and bare words.
+					if !strings.ContainsAny(line, `%\#;&|<>`) && b.checkUsage(at, who, c) {
+						continue
+					}
+					b.checkLoss(who, hold{at: at, key: s.Key, call: c, setting: setting})
 				}
 			}
 		}
