@@ -287,6 +287,7 @@ func TestUserDataWarnings(t *testing.T) {
 		{name: "no set -e", gates: g, userData: runcmd("set -x", "[readygate, wait, g]", "date"), from: "-x", to: "-ex", want: "lost"},
 		{name: "no closing status", gates: g, userData: runcmd("readygate wait g", "readygate status"), from: "status", to: "status --unmet", want: "lost"},
 		{name: "a status that is lost too", gates: g, userData: runcmd("readygate wait g", "readygate status --unmet", "date"), from: "unmet", to: "unmet || exit 1", want: "lost"},
+		{name: "a status before the wait", gates: g, userData: runcmd("readygate status --unmet || exit", "readygate wait g", "date"), from: "date", to: "readygate status --unmet", want: "lost"},
 		{name: "once records nothing", gates: g, userData: runcmd("readygate wait g --once", "readygate status --unmet"), from: " --once", to: "", want: "lost"},
 		{name: "an exit of the inner shell", gates: g, userData: runcmd("[sh, -c, readygate wait g || exit]", "date"), from: "- date", to: "", want: "lost"},
 		{name: "bootcmd", gates: g, userData: "#cloud-config\nbootcmd: [readygate wait g, date]\nruncmd: [true]", from: "[true]", to: "[readygate status --unmet]", want: "bootcmd"},

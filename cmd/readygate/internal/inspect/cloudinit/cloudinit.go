@@ -22,6 +22,9 @@ import (
 // MaxSize is the size of the largest user-data that is read, after gunzip.
 const MaxSize = 4 << 20
 
+// maxKeys bounds a mapping, since the YAML decoder compares each key with every other.
+const maxKeys = 1000
+
 // A Stage is the part of user-data that a script comes from.
 type Stage string
 
@@ -164,7 +167,14 @@ func parseConfig(text string) ([]Script, error) {
 		RunCmd     []yaml.Node `yaml:"runcmd"`
 		WriteFiles []File      `yaml:"write_files"`
 	}
-	if err := yaml.Unmarshal([]byte(text), &config); err != nil {
+	var root yaml.Node
+	if err := yaml.Unmarshal([]byte(text), &root); err != nil {
+		return nil, explainYAML(text, err)
+	}
+	if err := checkKeys(&root); err != nil {
+		return nil, err
+	}
+	if err := root.Decode(&config); err != nil {
 		return nil, explainYAML(text, err)
 	}
 	reader := Reader(config.WriteFiles)
@@ -172,6 +182,18 @@ func parseConfig(text string) ([]Script, error) {
 	run, runErr := join(RunCmd, config.RunCmd, reader)
 	run.Files = config.WriteFiles
 	return []Script{boot, run}, errors.Join(bootErr, runErr)
+}
+
+func checkKeys(node *yaml.Node) error {
+	if keys := len(node.Content) / 2; node.Kind == yaml.MappingNode && keys > maxKeys {
+		return fmt.Errorf("line %d: a mapping has %d keys, want at most %d", node.Line, keys, maxKeys)
+	}
+	for _, child := range node.Content {
+		if err := checkKeys(child); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func explainYAML(text string, err error) error {

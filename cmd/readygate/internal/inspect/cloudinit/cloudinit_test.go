@@ -93,6 +93,19 @@ func TestAYAMLErrorInACloudConfig(t *testing.T) {
 	}
 }
 
+func TestTheLimitOnKeys(t *testing.T) {
+	var text strings.Builder
+	for i := range maxKeys {
+		fmt.Fprintf(&text, "k%d: 1\n", i)
+	}
+	if _, err := Parse([]byte(text.String())); err != nil {
+		t.Errorf("at the limit: %v", err)
+	}
+	if _, err := Parse([]byte(text.String() + "more: 1")); err == nil || !strings.Contains(err.Error(), "1001 keys") {
+		t.Errorf("past the limit: got %v", err)
+	}
+}
+
 func FuzzParse(f *testing.F) {
 	for text := range forms() {
 		f.Add([]byte(text))

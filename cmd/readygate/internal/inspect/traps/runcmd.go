@@ -23,7 +23,28 @@ type firstBoot struct {
 	*finder  // with the gates that the user-data brings
 	file     string
 	files    []cloudinit.File
-	commands []shell.Command // of runcmd and the scripts, in order
+	commands []shell.Command    // of runcmd and the scripts, in order
+	effects  map[string][]touch // what touches has found
+}
+
+// A touch is a command's effect on a path.
+type touch struct {
+	index  int // in commands
+	effect effect
+}
+
+// touches returns the commands that do something to wanted, in order.
+func (b firstBoot) touches(wanted string) []touch {
+	found, known := b.effects[wanted]
+	if !known {
+		for i, c := range b.commands {
+			if effect := effectOn(c, wanted); effect != leavesAlone {
+				found = append(found, touch{i, effect})
+			}
+		}
+		b.effects[wanted] = found
+	}
+	return found
 }
 
 // findStalls reports each place where the user-data waits for a held unit
@@ -62,15 +83,19 @@ func (b firstBoot) checkStall(next int, gates []*gate.Gate, at gate.Position, st
 				there := wanted != sub.mount && b.node.Exists(wanted) ||
 					slices.ContainsFunc(b.node.Mounts(), func(m survey.Mount) bool { return m.Path == wanted }) ||
 					slices.ContainsFunc(b.files, func(file cloudinit.File) bool { return matches(wanted, file.Path) }) ||
-					slices.ContainsFunc(b.commands[:next], func(c shell.Command) bool { return effectOn(c, wanted) >= mayWrite })
-				for _, c := range b.commands[next:] {
-					message := fmt.Sprintf("deadlock: %s waits for gate %q, which checks %s, which a later step (%s, at %s)", stall, g.Name, wanted, c.Program(), gate.Position{File: b.file, Line: c.Line})
-					switch effect := effectOn(c, wanted); {
+					slices.ContainsFunc(b.touches(wanted), func(t touch) bool { return t.index < next && t.effect >= mayWrite })
+				for _, t := range b.touches(wanted) {
+					message := func() string {
+						c := b.commands[t.index]
+						return fmt.Sprintf("deadlock: %s waits for gate %q, which checks %s, which a later step (%s, at %s)", stall, g.Name, wanted, c.Program(), gate.Position{File: b.file, Line: c.Line})
+					}
+					switch effect := t.effect; {
+					case t.index < next:
 					case effect == writes && !there:
-						b.report(Finding{Severity: Error, At: at, Message: message + " provides", Advice: advice})
+						b.report(Finding{Severity: Error, At: at, Message: message() + " provides", Advice: advice})
 						return
 					case doubtful == nil && (effect == mayWrite && !there || effect == setsAccess && sub.forService && !sub.repairs):
-						doubtful = &Finding{Severity: Warning, At: at, Message: "possible " + message + " may be needed for", Advice: advice}
+						doubtful = &Finding{Severity: Warning, At: at, Message: "possible " + message() + " may be needed for", Advice: advice}
 					}
 				}
 			}

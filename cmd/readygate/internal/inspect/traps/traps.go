@@ -43,11 +43,12 @@ type finder struct {
 	runtime  []edge // from a static pod to the container runtime
 	delays   []edge // the orderings that put a held unit before runcmd
 	findings []Finding
+	reported map[Finding]bool
 }
 
 // Find returns the traps that gates set on the node under root, errors first.
 func Find(gates []gate.Gate, root string, userData []string, usage Usage) ([]Finding, error) {
-	f := &finder{usage: usage, gates: gates, byName: map[gate.Name]*gate.Gate{}, held: map[gate.Unit]bool{}, graph: graph{}}
+	f := &finder{usage: usage, gates: gates, byName: map[gate.Name]*gate.Gate{}, held: map[gate.Unit]bool{}, graph: graph{}, reported: map[Finding]bool{}}
 	var named []gate.Unit
 	for i, g := range gates {
 		f.byName[g.Name] = &gates[i]
@@ -86,7 +87,8 @@ func Find(gates []gate.Gate, root string, userData []string, usage Usage) ([]Fin
 
 func (f *finder) report(finding Finding) {
 	finding.Message, finding.Advice = survey.Printable(finding.Message), survey.Printable(finding.Advice)
-	if !slices.Contains(f.findings, finding) {
+	if !f.reported[finding] {
+		f.reported[finding] = true
 		f.findings = append(f.findings, finding)
 	}
 }

@@ -33,8 +33,19 @@ func (f *finder) checkUserData(file string) error {
 	boot.findStalls()
 	boot.checkWrittenUnits()
 	f.findings = boot.findings
-	for i, script := range scripts {
-		for j, command := range script.Commands {
+	// A closing status reports the waits before it.
+	n, lastStatus := 0, 0
+	for _, script := range scripts {
+		for _, command := range script.Commands {
+			if n++; f.reportsUnmet(command) {
+				lastStatus = n
+			}
+		}
+	}
+	n = 0
+	for _, script := range scripts {
+		for _, command := range script.Commands {
+			n++
 			c := f.parseCall(command)
 			at, who := gate.Position{File: file, Line: command.Line}, "cloud-init's "+string(script.Stage)
 			if c == nil || f.checkUsage(at, who, c) || !c.waits() {
@@ -46,12 +57,8 @@ func (f *finder) checkUserData(file string) error {
 			if script.Stage == cloudinit.BootCmd {
 				f.checkBootCmd(at, c)
 			}
-			later := slices.Clone(script.Commands[j+1:])
-			for _, next := range scripts[i+1:] {
-				later = append(later, next.Commands...)
-			}
 			recorded := !c.has("once") && c.Fate != shell.Background
-			if c.Fate.Lost() && (!recorded || !slices.ContainsFunc(later, f.reportsUnmet)) {
+			if c.Fate.Lost() && (!recorded || n > lastStatus) {
 				f.warn(at, fmt.Sprintf("the failure of %s in %s is lost: %s, so `cloud-init status` says done", c, who, lossOf(c.Fate)),
 					"end the wait with `|| exit` (a step written as a list cannot have one), begin with `set -e`, or end with `readygate status --unmet`")
 			}
@@ -63,7 +70,7 @@ func (f *finder) checkUserData(file string) error {
 func (f *finder) firstBoot(file string, scripts []cloudinit.Script) firstBoot {
 	with := *f
 	with.gates, with.byName = slices.Clone(f.gates), maps.Clone(f.byName)
-	b := firstBoot{finder: &with, file: file}
+	b := firstBoot{finder: &with, file: file, effects: map[string][]touch{}}
 	for _, script := range scripts {
 		if b.files = append(b.files, script.Files...); script.Stage != cloudinit.BootCmd {
 			b.commands = append(b.commands, script.Commands...)
