@@ -190,6 +190,17 @@ func TestDeadlocks(t *testing.T) {
 	})
 }
 
+func TestADeadlockAtTheEndOfALongChain(t *testing.T) {
+	gates := "g0: {checks: [{unit: app}]}"
+	for i := 1; i < 500; i++ {
+		gates += fmt.Sprintf(", g%d: {needs: [g%d]}", i, i-1)
+	}
+	testTraps(t, inspect.Error, []trap{{
+		name: "500 gates", node: app(), gates: gates + ", last: {needs: [g499], holds: [app]}",
+		from: "{unit: app}", to: "{file: /x}", want: "checks app.service",
+	}})
+}
+
 func TestTurns(t *testing.T) {
 	turn := func(until string) string {
 		return `etcd: {checks: [{etcd: "master-1:2379"}], holds: [kube-apiserver], one_at_a_time: {until: up, max_turn: 1m}}, up: {needs: [etcd], ` + until + "}"

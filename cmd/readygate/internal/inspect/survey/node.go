@@ -38,6 +38,7 @@ type Node struct {
 
 	VirtualAddresses []VirtualAddress
 
+	names  []gate.Unit // of Units, sorted
 	tree   *unitfile.Tree
 	pulled map[gate.Unit]bool
 }
@@ -70,6 +71,7 @@ func Read(root string, named ...gate.Unit) (*Node, error) {
 		return nil, fmt.Errorf("cannot read the units: %w", err)
 	}
 	n.loadUnits(slices.Concat(n.tree.Names(), named, []gate.Unit{BootTarget}))
+	n.names = slices.Sorted(maps.Keys(n.Units))
 	for _, name := range n.UnitNames() {
 		if service := n.unitService(n.Units[name]); service != nil {
 			n.Services = append(n.Services, service)
@@ -111,7 +113,7 @@ func Pulls(u *unitfile.Unit) []unitfile.Dependency {
 }
 
 // UnitNames lists the loaded units in order.
-func (n *Node) UnitNames() []gate.Unit { return slices.Sorted(maps.Keys(n.Units)) }
+func (n *Node) UnitNames() []gate.Unit { return slices.Clone(n.names) }
 
 // Canonical returns the unit that name is an alias of, or else name.
 func (n *Node) Canonical(name gate.Unit) gate.Unit { return n.tree.Canonical(name) }

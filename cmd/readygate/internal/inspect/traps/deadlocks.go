@@ -13,11 +13,13 @@ import (
 // findDeadlocks reports each wait that waits, in the end, for itself.
 func (f *finder) findDeadlocks() {
 	reported := map[string]bool{}
+	// A search from every hold is slow in a large config, and only these can be on a cycle.
+	stuck := f.graph.stuck()
 	for _, h := range f.holds {
 		for _, g := range h.gates {
-			back, found := f.graph.explore(passes(g), isSure).route(h.blocks()...)
+			back, found := f.graph.explore(passes(g), func(e edge) bool { return stuck[e.to] && isSure(e) }).route(h.blocks()...)
 			if !found {
-				back, found = f.graph.explore(passes(g), nil).route(h.blocks()...)
+				back, found = f.graph.explore(passes(g), func(e edge) bool { return stuck[e.to] }).route(h.blocks()...)
 			}
 			if !found {
 				f.checkUnknownStaticPod(h, g)

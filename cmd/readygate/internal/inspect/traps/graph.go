@@ -75,6 +75,36 @@ type graph map[vertex][]edge
 
 func (g graph) add(from vertex, edges ...edge) { g[from] = append(g[from], edges...) }
 
+// stuck returns the vertices from which a cycle can be reached: those that
+// are left when all that waits for nothing has, in turn, come to pass.
+func (g graph) stuck() map[vertex]bool {
+	open, waiters := map[vertex]int{}, map[vertex][]vertex{}
+	for from, edges := range g {
+		open[from] = len(edges)
+		for _, e := range edges {
+			waiters[e.to] = append(waiters[e.to], from)
+		}
+	}
+	var done []vertex
+	for v := range waiters {
+		if open[v] == 0 {
+			done = append(done, v)
+		}
+	}
+	for ; len(done) > 0; done = done[1:] {
+		for _, v := range waiters[done[0]] {
+			if open[v]--; open[v] == 0 {
+				done = append(done, v)
+			}
+		}
+	}
+	stuck := map[vertex]bool{}
+	for v, n := range open {
+		stuck[v] = n > 0
+	}
+	return stuck
+}
+
 // A walk records how each vertex was first reached.
 type walk struct {
 	order []vertex

@@ -109,6 +109,9 @@ func (f *finder) socketListensAt(u *unitfile.Unit, to survey.Endpoint) bool {
 
 // socketOwner returns the service that binds a unix socket, or "".
 func (f *finder) socketOwner(socket string) gate.Unit {
+	if socket == "" {
+		return ""
+	}
 	socket = survey.RunPath(socket)
 	if socket == "/var/lib/kubelet/device-plugins/kubelet.sock" || socket == "/var/lib/kubelet/pod-resources/kubelet.sock" {
 		return f.node.Kubelet()
