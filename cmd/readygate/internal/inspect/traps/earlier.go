@@ -12,7 +12,7 @@ import (
 )
 
 // checkEarlierLines finds commands that use what the wait, which comes after them, is to wait for.
-func (f *finder) checkEarlierLines(h hold, subjects []subject) {
+func (f *finder) checkEarlierLines(h hold, subjects func() []subject) {
 	for _, key := range []string{"ExecCondition", "ExecStartPre"} {
 		execs, _ := f.node.Execs(h.unit, key) // what systemd cannot read, it does not run
 		for _, exec := range execs {
@@ -22,7 +22,7 @@ func (f *finder) checkEarlierLines(h hold, subjects []subject) {
 				}
 				continue
 			}
-			if harm := harmOf(exec, subjects); harm != "" {
+			if harm := harmOf(exec, subjects()); harm != "" {
 				f.warn(f.onHost(exec.Setting.Source), fmt.Sprintf("%s= of %s runs before its wait, and its %s %s", key, h, exec.Program(), harm),
 					"remove the line or move it behind the wait; `repair: true` on a file check does what chown and chmod did")
 			}
@@ -100,9 +100,9 @@ func isRecursive(c shell.Command) bool {
 func overlaps(a, b string) bool { return matches(a, b) || matches(b, a) }
 
 // checkEarlierSettings finds paths that systemd wants before it runs any command.
-func (f *finder) checkEarlierSettings(h hold, subjects []subject) {
+func (f *finder) checkEarlierSettings(h hold, subjects func() []subject) {
 	check := func(s unitfile.Setting, test, file, advice string) {
-		if path.IsAbs(file) && slices.ContainsFunc(subjects, func(sub subject) bool { return f.dependsOn(test, path.Clean(file), sub) }) {
+		if path.IsAbs(file) && slices.ContainsFunc(subjects(), func(sub subject) bool { return f.dependsOn(test, path.Clean(file), sub) }) {
 			f.warn(f.onHost(s.Source), fmt.Sprintf("%s= of %s is tested before its wait: if %s is late, the wait never runs", s.Key, h, file), advice)
 		}
 	}

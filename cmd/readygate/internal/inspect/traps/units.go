@@ -5,6 +5,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"readygate/cmd/readygate/internal/inspect/survey"
 	"readygate/gate"
@@ -25,12 +26,15 @@ func (f *finder) checkHeldUnit(h hold) {
 		f.warn(h.at, fmt.Sprintf("gate %q holds %s, which is masked and cannot start", h.gates[0].Name, h), fmt.Sprintf("run `systemctl unmask %s`, or take it out of holds", h))
 		return
 	}
-	var subjects []subject
-	for _, g := range h.gates {
-		for _, check := range f.checksOf(g) {
-			subjects = append(subjects, f.subjectOf(check))
+	// These follow every need, and most units have no setting to compare them with.
+	subjects := sync.OnceValue(func() (all []subject) {
+		for _, g := range h.gates {
+			for _, check := range f.checksOf(g) {
+				all = append(all, f.subjectOf(check))
+			}
 		}
-	}
+		return all
+	})
 	f.checkSandbox(h, subjects)
 	if h.key == "ExecStartPre" {
 		f.checkEarlierLines(h, subjects)
@@ -55,20 +59,21 @@ func (f *finder) adviseOnMissing(name gate.Unit) string {
 	return "install it before the next boot, or correct the name"
 }
 
-func (f *finder) checkSandbox(h hold, subjects []subject) {
+func (f *finder) checkSandbox(h hold, subjects func() []subject) {
 	u := h.unit
 	warn := func(key, harm, advice string) {
 		s, _ := u.Last("Service", key)
 		f.warn(f.onHost(s.Source), fmt.Sprintf("%s= of %s defeats its wait: %s", key, h, harm), advice)
 	}
-	if slices.ContainsFunc(subjects, func(s subject) bool { return s.network }) {
-		const harm = "the wait runs in the unit's network namespace, so without the daemon its network checks cannot pass"
-		const advice = "remove the setting, or hold the unit only for checks that need no network"
-		if u.Bool("Service", "PrivateNetwork", false) {
-			warn("PrivateNetwork", harm, advice)
-		} else if u.Value("Service", "NetworkNamespacePath") != "" {
-			warn("NetworkNamespacePath", harm, advice)
-		}
+	var namespace string
+	if u.Bool("Service", "PrivateNetwork", false) {
+		namespace = "PrivateNetwork"
+	} else if u.Value("Service", "NetworkNamespacePath") != "" {
+		namespace = "NetworkNamespacePath"
+	}
+	if namespace != "" && slices.ContainsFunc(subjects(), func(s subject) bool { return s.network }) {
+		warn(namespace, "the wait runs in the unit's network namespace, so without the daemon its network checks cannot pass",
+			"remove the setting, or hold the unit only for checks that need no network")
 	}
 	for _, key := range []string{"RootDirectory", "RootImage"} {
 		if u.Value("Service", key) != "" && (key == "RootImage" || !u.Bool("Service", "RootDirectoryStartOnly", false)) {
@@ -76,8 +81,8 @@ func (f *finder) checkSandbox(h hold, subjects []subject) {
 				"hold a separate unit that this one has in Requires= and After=, or use RootDirectory= with RootDirectoryStartOnly=yes")
 		}
 	}
-	readsFiles := slices.ContainsFunc(subjects, func(s subject) bool { return s.forService })
-	if u.Bool("Service", "DynamicUser", false) && readsFiles && !f.node.HasUser(u.Value("Service", "User")) && len(u.List("Service", "LoadCredential")) == 0 {
+	readsFiles := func(s subject) bool { return s.forService }
+	if u.Bool("Service", "DynamicUser", false) && slices.ContainsFunc(subjects(), readsFiles) && !f.node.HasUser(u.Value("Service", "User")) && len(u.List("Service", "LoadCredential")) == 0 {
 		warn("DynamicUser", "the user is in no /etc/passwd, so readable_by and owner never pass for it, and without them the gate opens on files that it cannot read",
 			"give the unit a static User=")
 	}
