@@ -15,6 +15,15 @@ import (
 	"readygate/units/notify"
 )
 
+var errNoCommand = &exitError{code: exitUsage, message: `exec needs "--" and then a command`}
+
+func defineExecFlags(flags *pflag.FlagSet) *waitOptions {
+	opts := defineWaitFlags(flags)
+	opts.exec = true
+	flags.BoolVar(&opts.turn, "turn", false, "take the turn of a gate with one_at_a_time (root only)")
+	return opts
+}
+
 func execCommand() command {
 	return command{
 		name: "exec", args: "[GATE...] [FLAGS] -- COMMAND...", takesGates: true,
@@ -26,14 +35,12 @@ As a container's entry point it waits on every start and restart.`,
 readygate exec etcd --turn -- kube-apiserver --etcd-servers=https://127.0.0.1:2379
 readygate exec --cert '{path: /pki/etcd.crt, key: /pki/etcd.key}' -- chown etcd: /pki/etcd.key`,
 		define: func(flags *pflag.FlagSet) action {
-			opts := defineWaitFlags(flags)
-			opts.exec = true
-			flags.BoolVar(&opts.turn, "turn", false, "take the turn of a gate with one_at_a_time (root only)")
+			opts := defineExecFlags(flags)
 			defineOneOffFlags(flags, opts)
 			return func(a *app, args []string) error {
 				dash := flags.ArgsLenAtDash()
 				if dash < 0 || dash == len(args) {
-					return usagef(`exec needs "--" and then a command`)
+					return errNoCommand
 				}
 				ctx, err := a.wait(opts, args[:dash])
 				if err != nil {

@@ -21,13 +21,10 @@ func checkUsage(args []string, partial bool) error {
 		return err
 	}
 	var opts *waitOptions
-	if name == "wait" || name == "exec" {
+	if define := map[string]func(*pflag.FlagSet) *waitOptions{"wait": defineWaitFlags, "exec": defineExecFlags}[name]; define != nil {
 		// The command keeps its options to itself.
 		cmd.define = func(flags *pflag.FlagSet) action {
-			opts = defineWaitFlags(flags)
-			if opts.exec = name == "exec"; opts.exec {
-				flags.BoolVar(&opts.turn, "turn", false, "")
-			}
+			opts = define(flags)
 			defineOneOffFlags(flags, opts)
 			return nil
 		}
@@ -50,7 +47,7 @@ func checkUsage(args []string, partial bool) error {
 		// A stand-in for the check that a missing word may be.
 		opts.turn, opts.oneOffs = false, append(opts.oneOffs, config.Flag{Kind: "file", Value: "/stand-in"})
 	case opts.exec && (dash < 0 || dash == len(gates)):
-		return usagef(`exec needs "--" and then a command`)
+		return errNoCommand
 	case opts.exec:
 		gates = gates[:dash]
 	}
