@@ -23,24 +23,6 @@ const (
 	maxSteps = 100_000
 )
 
-// A Fate is what becomes of a command's failure.
-type Fate int
-
-// The fates; those after Handled are lost.
-const (
-	Fails       Fate = iota // the whole script fails with it
-	Handled                 // the script tests it
-	Ignored                 // "|| true" and the like
-	Unheeded                // an if tests it, and its branch for a failure succeeds
-	Overwritten             // a later command's status takes its place
-	Piped                   // the end of its pipeline decides
-	Substituted             // it runs in a $(…) whose status is dropped
-	Background              // nothing waits for it
-)
-
-// Lost reports whether nothing learns of the failure.
-func (f Fate) Lost() bool { return f > Handled }
-
 // A Command is one program that would run, without wrappers such as env or timeout.
 type Command struct {
 	Argv []string
@@ -296,14 +278,6 @@ func (w *walker) condition(clause *syntax.IfClause, s *scope, o outcome) {
 	w.stmt(&last, s, tested)
 }
 
-// fate returns what becomes of a simple command's failure.
-func (s *scope) fate(o outcome) Fate {
-	if s.errexit && !o.tested {
-		return o.exit
-	}
-	return o.status
-}
-
 func (w *walker) binary(cmd *syntax.BinaryCmd, s *scope, o outcome) {
 	left := outcome{status: o.status, exit: o.exit, tested: true}
 	switch cmd.Op {
@@ -321,53 +295,6 @@ func (w *walker) binary(cmd *syntax.BinaryCmd, s *scope, o outcome) {
 	}
 	w.stmt(cmd.X, s, left)
 	w.stmt(cmd.Y, s, o)
-}
-
-// fallback returns the fate of a failure after which stmt runs. While fresh,
-// $? is still that failure's, and after that it is 0. It changes s.
-func (s *scope) fallback(stmt *syntax.Stmt, o outcome, fresh bool, depth int) Fate {
-	switch cmd := stmt.Cmd.(type) {
-	case *syntax.Block:
-		for i, inner := range cmd.Stmts {
-			if fate := s.fallback(inner, o, fresh && i == 0, depth); fate != Ignored {
-				return fate
-			}
-		}
-	case *syntax.Subshell:
-		// An exit in here ends only the subshell.
-		o.exit = s.fate(o)
-		return s.fallback(&syntax.Stmt{Cmd: &syntax.Block{Stmts: cmd.Stmts}}, o, fresh, depth)
-	case *syntax.CallExpr:
-		if s.vars["?"] = "0"; fresh {
-			s.vars["?"] = Unknown
-		}
-		argv := s.words(cmd.Args)
-		if len(argv) == 0 {
-			if !fresh && len(cmd.Assigns) == 1 && readsStatus(stmt) && s.text(cmd.Assigns[0].Value) == "0" {
-				s.assign(cmd.Assigns, s.vars)
-				return Ignored // rc=$?, too late
-			}
-			return Handled // failed=1
-		}
-		if body, ok := s.funcs[argv[0]]; ok && depth < 2 {
-			inner := *s
-			inner.args = argv[1:]
-			return inner.fallback(body, o, fresh, depth+1)
-		}
-		failing := len(argv) == 1 && fresh || len(argv) > 1 && argv[1] != "0"
-		switch name := path.Base(argv[0]); {
-		case name == "exit" && failing:
-			return o.exit
-		case name == "false", name == "return" && failing:
-			return s.fate(o)
-		case name == "exit", name == "return", slices.Contains([]string{"true", ":", "echo", "printf", "logger", "sleep"}, name):
-			return Ignored
-		}
-		return Handled
-	default:
-		return Handled
-	}
-	return Ignored
 }
 
 func (w *walker) call(call *syntax.CallExpr, s *scope, o outcome) {
@@ -411,34 +338,6 @@ func (w *walker) call(call *syntax.CallExpr, s *scope, o outcome) {
 	env := maps.Clone(s.vars)
 	s.assign(call.Assigns, env)
 	w.run(Command{Argv: argv, Env: env, Dir: s.dir, Line: line, Fate: fate})
-}
-
-// readsStatus reports whether stmt uses $? before a command of its own has changed it.
-func readsStatus(stmt *syntax.Stmt) bool {
-	switch cmd := stmt.Cmd.(type) {
-	case *syntax.BinaryCmd:
-		return readsStatus(cmd.X)
-	case *syntax.IfClause:
-		return len(cmd.Cond) > 0 && readsStatus(cmd.Cond[0])
-	}
-	if call, ok := stmt.Cmd.(*syntax.CallExpr); ok && len(call.Args) > 0 {
-		switch call.Args[0].Lit() {
-		case "echo", "printf", "logger":
-			return false
-		case "exit", "return":
-			if len(call.Args) == 1 {
-				return true
-			}
-		}
-	}
-	found := false
-	syntax.Walk(stmt, func(node syntax.Node) bool {
-		if p, ok := node.(*syntax.ParamExp); ok && p.Param != nil && p.Param.Value == "?" {
-			found = true
-		}
-		return !found
-	})
-	return found
 }
 
 // Join returns name as seen from dir.
