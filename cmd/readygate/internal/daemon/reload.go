@@ -94,12 +94,8 @@ func (d *daemon) currentConfig() (*config.Config, error) {
 	return d.config, d.configErr
 }
 
-// configEdited reports whether the config on disk awaits a reload. If the disk does not say, it does not.
-func (d *daemon) configEdited() bool {
-	cfg, refused := d.currentConfig()
-	if refused != nil {
-		return false // callers tell of that instead
-	}
+// editedSince reports whether the config on disk is no longer cfg. If the disk does not say, it still is.
+func (d *daemon) editedSince(cfg *config.Config) bool {
 	edited, _ := disk.Within(diskGlance, d.opts.Paths.Config, func() (bool, error) {
 		d.glanceMu.Lock()
 		defer d.glanceMu.Unlock()

@@ -28,10 +28,12 @@ func (d *daemon) Status(ctx context.Context, req api.StatusRequest) (api.Status,
 	active, _ := bypass.In(d.opts.Paths.RuntimeDir).List()
 	status := api.Status{
 		Gates: gates, Waiting: d.waits.list(), Turns: d.turns.list(),
-		Bypasses: api.DescribeBypasses(active), Unmet: d.Unmet(), ConfigChanged: d.configEdited(),
+		Bypasses: api.DescribeBypasses(active), Unmet: d.Unmet(),
 	}
-	if _, refused := d.currentConfig(); refused != nil {
+	if cfg, refused := d.currentConfig(); refused != nil {
 		status.ConfigError = flatten(refused)
+	} else {
+		status.ConfigChanged = d.editedSince(cfg)
 	}
 	return status, err
 }

@@ -45,9 +45,9 @@ func (d *daemon) Wait(ctx context.Context, peer api.Peer, req api.WaitRequest, s
 		req.Timeout = d.engine.Timeout(req.Gates)
 	}
 	first := api.WaitMessage{Timeout: req.Timeout}
-	if _, refused := d.currentConfig(); refused != nil {
+	if cfg, refused := d.currentConfig(); refused != nil {
 		first.Notice = "the daemon is using the last good config: " + flatten(refused)
-	} else if d.configEdited() {
+	} else if d.editedSince(cfg) {
 		first.Notice = "warning: the config " + api.AwaitsReload
 	}
 	if send(first) != nil {
