@@ -65,6 +65,13 @@ func (a *Address) Subject() string {
 	return a.IP
 }
 
+func (a *Address) scope() Scope {
+	if !a.network.IsValid() {
+		return Scope{Network: true}
+	}
+	return Scope{Network: true, Address: a.network.Addr().String()}
+}
+
 // Hints implements gate.Hinter.
 func (*Address) Hints() gate.Hints { return gate.Hints{Addresses: true} }
 

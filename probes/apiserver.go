@@ -91,8 +91,14 @@ func (a *APIServer) Subject() string {
 	return a.url.String()
 }
 
+func (a *APIServer) scope() Scope {
+	scope := a.client([]*remote.URL{a.url}, a.Kubeconfig, a.TokenFile)
+	scope.Kubeconfig, scope.AsksServer = string(a.Kubeconfig), a.url == nil
+	return scope
+}
+
 // Hints implements gate.Hinter.
-func (a *APIServer) Hints() gate.Hints { return a.hints(a.Kubeconfig, a.TokenFile) }
+func (a *APIServer) Hints() gate.Hints { return gate.Hints{Paths: a.scope().Files} }
 
 // Pace implements gate.Pacer.
 func (*APIServer) Pace() gate.Pace {

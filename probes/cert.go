@@ -50,13 +50,11 @@ func (c *Cert) Validate() error {
 	return nil
 }
 
-func (c *Cert) files() []string {
-	return slices.DeleteFunc([]string{string(c.Path), string(c.Key), string(c.CA)}, func(path string) bool { return path == "" })
-}
+func (c *Cert) scope() Scope { return Scope{Files: given(c.Path, c.Key, c.CA), ForService: true} }
 
 // Hints implements gate.Hinter.
 func (c *Cert) Hints() gate.Hints {
-	hints := gate.Hints{Paths: c.files(), Clock: true}
+	hints := gate.Hints{Paths: c.scope().Files, Clock: true}
 	if c.ReadableBy != "" {
 		hints.Paths = append(hints.Paths, account.Files()...)
 	}
@@ -108,7 +106,7 @@ func (c *Cert) checkReadable(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("%s is not readable by %s: %w", c.Path, c.ReadableBy, err)
 	}
-	for _, path := range c.files() {
+	for _, path := range c.scope().Files {
 		if err := access.Readable(ctx, path, reader); err != nil {
 			return err
 		}

@@ -53,6 +53,8 @@ func (d *DNS) Validate() error {
 	return nil
 }
 
+func (*DNS) scope() Scope { return Scope{Network: true} }
+
 // Hints implements gate.Hinter.
 func (d *DNS) Hints() gate.Hints {
 	if d.Server != "" {

@@ -106,8 +106,10 @@ func (e *Etcd) endpointURLs() []string {
 // Subject implements option.Subjecter.
 func (e *Etcd) Subject() string { return strings.Join(e.endpointURLs(), ",") }
 
+func (e *Etcd) scope() Scope { return e.client(e.urls, e.PasswordFile) }
+
 // Hints implements gate.Hinter.
-func (e *Etcd) Hints() gate.Hints { return e.hints(e.PasswordFile) }
+func (e *Etcd) Hints() gate.Hints { return gate.Hints{Paths: e.scope().Files} }
 
 // Pace implements gate.Pacer. A run writes at most once, so the floor keeps etcd under 5 writes a second.
 func (*Etcd) Pace() gate.Pace {

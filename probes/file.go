@@ -98,6 +98,13 @@ func (f *File) validateCombination() error {
 	return nil
 }
 
+func (f *File) scope() Scope {
+	if f.Absent {
+		return Scope{}
+	}
+	return Scope{Files: given(f.Path), ForService: f.ReadableBy != "" || f.Owner != "" || f.Group != "", Repairs: f.Repair}
+}
+
 // Hints implements gate.Hinter.
 func (f *File) Hints() gate.Hints {
 	paths := []string{string(f.Path)}

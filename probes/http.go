@@ -90,8 +90,10 @@ func parseStatusRange(text string) (statusRange, bool) {
 // Subject implements option.Subjecter: the URL without its secrets.
 func (h *HTTP) Subject() string { return h.url.String() }
 
+func (h *HTTP) scope() Scope { return h.client([]*remote.URL{h.url}) }
+
 // Hints implements gate.Hinter.
-func (h *HTTP) Hints() gate.Hints { return h.hints() }
+func (h *HTTP) Hints() gate.Hints { return gate.Hints{Paths: h.scope().Files} }
 
 // Pace implements gate.Pacer.
 func (h *HTTP) Pace() gate.Pace { return networkPace(h.url.Target) }

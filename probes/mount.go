@@ -65,6 +65,8 @@ func (m *Mount) Validate() error {
 	return nil
 }
 
+func (m *Mount) scope() Scope { return Scope{Mount: string(m.Path)} }
+
 // Hints implements gate.Hinter.
 func (m *Mount) Hints() gate.Hints {
 	hints := gate.Hints{Mounts: true}

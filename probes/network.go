@@ -77,12 +77,13 @@ func (t *TLS) settings() remote.Settings {
 	}
 }
 
-// hints wakes a check when one of its credentials changes.
-func (t *TLS) hints(more ...option.Path) (hints gate.Hints) {
-	for _, path := range append(more, t.CA, t.Cert, t.Key) {
-		if path != "" {
-			hints.Paths = append(hints.Paths, string(path))
+// client returns the scope of a check of urls, of which a nil one is left out.
+func (t *TLS) client(urls []*remote.URL, secrets ...option.Path) Scope {
+	scope := Scope{Network: true, CA: string(t.CA), Files: given(append(secrets, t.CA, t.Cert, t.Key)...)}
+	for _, u := range urls {
+		if u != nil {
+			scope.Endpoints = append(scope.Endpoints, endpointOf(u.Target))
 		}
 	}
-	return hints
+	return scope
 }

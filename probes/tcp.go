@@ -1,6 +1,7 @@
 package probes
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -38,6 +39,13 @@ func (t *TCP) Validate() (err error) {
 
 // StartOnly implements option.StartOnlier.
 func (t *TCP) StartOnly() bool { return t.Free }
+
+func (t *TCP) scope() Scope {
+	if t.Free {
+		return Scope{Network: true}
+	}
+	return Scope{Network: true, PortOnly: true, Endpoints: []Endpoint{EndpointAt(cmp.Or(t.target.Host, "localhost"), int(t.target.Port))}}
+}
 
 // Pace implements gate.Pacer.
 func (t *TCP) Pace() gate.Pace { return networkPace(t.target) }

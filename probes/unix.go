@@ -35,6 +35,13 @@ func (u *Unix) Validate() error {
 // StartOnly implements option.StartOnlier.
 func (u *Unix) StartOnly() bool { return u.Free }
 
+func (u *Unix) scope() Scope {
+	if u.Free {
+		return Scope{}
+	}
+	return Scope{PortOnly: true, Endpoints: []Endpoint{{Socket: string(u.Path)}}}
+}
+
 // Hints implements gate.Hinter.
 func (u *Unix) Hints() gate.Hints { return gate.Hints{Paths: []string{string(u.Path)}} }
 

@@ -11,6 +11,7 @@ import (
 
 	"readygate/cmd/readygate/internal/inspect/survey"
 	"readygate/gate"
+	"readygate/probes"
 )
 
 // addServers adds the gates that ask etcd and the apiserver.
@@ -49,9 +50,9 @@ func (p *Proposal) addServers(clients []*survey.Service) {
 
 func (p *Proposal) severalMasters(apiserver *survey.Service) bool {
 	count, _ := strconv.Atoi(apiserver.Flags.Get("apiserver-count"))
-	stores := survey.ParseEndpoints(apiserver.Flags.List("etcd-servers"), survey.EtcdPort)
+	stores := probes.ParseEndpoints(apiserver.Flags.List("etcd-servers"), survey.EtcdPort)
 	return count > 1 ||
-		len(stores) > 1 && slices.ContainsFunc(stores, func(e survey.Endpoint) bool { return !p.node.Host.IsLocal(e.Host) }) ||
+		len(stores) > 1 && slices.ContainsFunc(stores, func(e probes.Endpoint) bool { return !p.node.Host.IsLocal(e.Host) }) ||
 		slices.ContainsFunc(p.all(survey.Etcd), func(etcd *survey.Service) bool { return len(etcd.Members()) > 1 })
 }
 
@@ -97,7 +98,7 @@ func isPlain(endpoint string) bool { return strings.HasPrefix(endpoint, "http://
 // bareURL returns an endpoint without any password or query.
 func bareURL(text string) (string, bool) {
 	scheme, _, hasScheme := strings.Cut(text, "://")
-	e, ok := survey.ParseEndpoint(text, survey.EtcdPort)
+	e, ok := probes.ParseEndpoint(text, survey.EtcdPort)
 	switch {
 	case !ok || e.Socket != "" || e.Port < 1 || e.Port > 65535 || hasScheme && scheme != "http" && scheme != "https":
 		return "", false
@@ -129,7 +130,7 @@ func (p *Proposal) ownEtcdCheck(etcd *survey.Service, listenURL string) (check, 
 	if !ok || !strings.HasPrefix(endpoint, "https://") {
 		return c.withYAML("endpoints", list([]string{endpoint})), ok
 	}
-	listener, _ := survey.ParseEndpoint(listenURL, survey.EtcdPort)
+	listener, _ := probes.ParseEndpoint(listenURL, survey.EtcdPort)
 	cert, trusted := p.pathOf(etcd, "cert-file"), p.pathOf(etcd, "trusted-ca-file")
 	ca := p.issuer(cert, append([]string{trusted}, siblingCAs(cert)...))
 	to, serverName, covered := p.localName(listener, p.node.Certificates(cert))
@@ -164,8 +165,8 @@ func (p *Proposal) logsIn(cert, ca string) bool {
 // localName returns a way to a listener of this node's by a name that its
 // certificate covers. Failing that it returns the plainest way, and another name
 // to verify the certificate by. Any name does for a certificate yet to come.
-func (p *Proposal) localName(listener survey.Endpoint, chain []*x509.Certificate) (to survey.Endpoint, serverName string, ok bool) {
-	plainest := survey.Endpoint{Host: cmp.Or(listener.Host, "127.0.0.1"), Port: listener.Port}
+func (p *Proposal) localName(listener probes.Endpoint, chain []*x509.Certificate) (to probes.Endpoint, serverName string, ok bool) {
+	plainest := probes.Endpoint{Host: cmp.Or(listener.Host, "127.0.0.1"), Port: listener.Port}
 	if len(chain) == 0 {
 		return plainest, "", true
 	}
@@ -174,7 +175,7 @@ func (p *Proposal) localName(listener survey.Endpoint, chain []*x509.Certificate
 		covered = append(covered, ip.String())
 	}
 	for _, name := range slices.Concat([]string{plainest.Host, "localhost"}, p.node.Host.Own(), covered) {
-		to := survey.Endpoint{Host: name, Port: listener.Port}
+		to := probes.Endpoint{Host: name, Port: listener.Port}
 		if p.node.Host.Resolves(name) && p.node.Host.Reaches(to, listener) && chain[0].VerifyHostname(name) == nil {
 			return to, "", true
 		}

@@ -4,6 +4,8 @@ import (
 	"path"
 	"strings"
 	"testing"
+
+	"readygate/probes"
 )
 
 // emptyNode has no files, so that a parser's input is all that it reads.
@@ -48,7 +50,7 @@ func FuzzFiles(f *testing.F) {
 				t.Errorf("an empty %s hides the default", name)
 			}
 		}
-		if e, ok := ParseEndpoint(text, 1); ok && strings.Contains(e.Host, "@") {
+		if e, ok := probes.ParseEndpoint(text, 1); ok && strings.Contains(e.Host, "@") {
 			t.Errorf("%q kept its user: %v", text, e)
 		}
 		if got := Printable(text); strings.ContainsAny(got, "\n\r\x00\x1b\u2028") {

@@ -6,6 +6,8 @@ import (
 	"os"
 	"slices"
 	"strings"
+
+	"readygate/probes"
 )
 
 // A Host is the names and addresses of a node, as far as they can be known
@@ -21,7 +23,7 @@ func (n *Node) readHost() {
 	text, _ := n.ReadFile("/etc/hosts") // a node need not have one
 	for _, fields := range tableRows(text) {
 		for _, name := range fields[1:] {
-			h.hosts[normalHost(name)] = append(h.hosts[normalHost(name)], normalHost(fields[0]))
+			h.hosts[probes.NormalHost(name)] = append(h.hosts[probes.NormalHost(name)], probes.NormalHost(fields[0]))
 		}
 	}
 	if n.Root == "" {
@@ -38,19 +40,19 @@ func (n *Node) readHost() {
 			h.Name = rows[0][0]
 		}
 	}
-	h.Name = normalHost(h.Name)
+	h.Name = probes.NormalHost(h.Name)
 	var stated []string
 	for _, s := range n.Services {
 		for _, listener := range s.Listeners() {
 			stated = append(stated, listener.Host)
 		}
 		// A member's peer URL is its own, wherever its clients are sent.
-		for _, peer := range ParseEndpoints(s.Flags.List("initial-advertise-peer-urls"), 0) {
+		for _, peer := range probes.ParseEndpoints(s.Flags.List("initial-advertise-peer-urls"), 0) {
 			stated = append(stated, peer.Host)
 		}
 		// A running node knows better: an advertised address may be a shared one.
-		advertised := []string{normalHost(s.Flags.Get("advertise-address")), normalHost(s.Flags.Get("node-ip"))}
-		for _, client := range ParseEndpoints(s.Flags.List("advertise-client-urls"), 0) {
+		advertised := []string{probes.NormalHost(s.Flags.Get("advertise-address")), probes.NormalHost(s.Flags.Get("node-ip"))}
+		for _, client := range probes.ParseEndpoints(s.Flags.List("advertise-client-urls"), 0) {
 			advertised = append(advertised, client.Host)
 		}
 		for _, host := range advertised {
@@ -76,13 +78,6 @@ func tableRows(text []byte) [][]string {
 		}
 	}
 	return rows
-}
-
-func normalHost(host string) string {
-	if address, err := netip.ParseAddr(host); err == nil {
-		return address.Unmap().WithZone("").String()
-	}
-	return strings.ToLower(strings.TrimSuffix(host, "."))
 }
 
 // isAddress reports whether host is an IP address rather than a name.
@@ -132,7 +127,7 @@ func (h Host) IsLocal(host string) bool {
 }
 
 // Reaches reports whether a client of to may arrive at a listener on this node.
-func (h Host) Reaches(to, listener Endpoint) bool {
+func (h Host) Reaches(to, listener probes.Endpoint) bool {
 	switch {
 	case to.Socket != "" || listener.Socket != "":
 		return SameSocket(to.Socket, listener.Socket)

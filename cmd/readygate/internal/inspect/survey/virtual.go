@@ -7,6 +7,7 @@ import (
 
 	"readygate/cmd/readygate/internal/inspect/shell"
 	"readygate/gate"
+	"readygate/probes"
 )
 
 // A VirtualAddress is one that kube-vip or keepalived moves between the masters.
@@ -54,7 +55,7 @@ func (n *Node) addVirtual(vip VirtualAddress, c shell.Command, configs ...string
 		}
 	}
 	for _, host := range hosts {
-		vip.Host = normalHost(host)
+		vip.Host = probes.NormalHost(host)
 		n.VirtualAddresses = append(n.VirtualAddresses, vip)
 	}
 }

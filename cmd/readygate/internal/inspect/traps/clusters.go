@@ -6,11 +6,12 @@ import (
 
 	"readygate/cmd/readygate/internal/inspect/survey"
 	"readygate/gate"
+	"readygate/probes"
 )
 
 // etcdCluster returns the edge of a check of to, if that is or may be the
 // cluster of etcd, which does not listen there itself.
-func (f *finder) etcdCluster(sub subject, to survey.Endpoint, etcd *survey.Service, g *gate.Gate) (edge, bool) {
+func (f *finder) etcdCluster(sub subject, to probes.Endpoint, etcd *survey.Service, g *gate.Gate) (edge, bool) {
 	if f.isMember(etcd, to) {
 		return edge{phrase: fmt.Sprintf("checks %s, which is a member that has no quorum while every master holds %s", to, etcd)}, true
 	}
@@ -32,7 +33,7 @@ func (f *finder) etcdCluster(sub subject, to survey.Endpoint, etcd *survey.Servi
 }
 
 // isOtherEtcd reports whether the node's files show that to is not of etcd's cluster.
-func (f *finder) isOtherEtcd(sub subject, to survey.Endpoint, etcd *survey.Service) bool {
+func (f *finder) isOtherEtcd(sub subject, to probes.Endpoint, etcd *survey.Service) bool {
 	host, members := f.node.Host, etcd.Members()
 	switch {
 	case to.Socket != "" || host.IsLocal(to.Host):
@@ -45,14 +46,14 @@ func (f *finder) isOtherEtcd(sub subject, to survey.Endpoint, etcd *survey.Servi
 		return false
 	}
 	// Where clients and peers use separate networks, the peers' addresses prove nothing.
-	separate := slices.ContainsFunc(survey.ParseEndpoints(etcd.Flags.List("advertise-client-urls"), 0), func(e survey.Endpoint) bool {
+	separate := slices.ContainsFunc(probes.ParseEndpoints(etcd.Flags.List("advertise-client-urls"), 0), func(e probes.Endpoint) bool {
 		return !survey.IsLoopback(e.Host) && !f.among(e.Host, members)
 	})
-	return !separate && !slices.ContainsFunc(members, func(m survey.Endpoint) bool { return !host.Resolves(m.Host) })
+	return !separate && !slices.ContainsFunc(members, func(m probes.Endpoint) bool { return !host.Resolves(m.Host) })
 }
 
 // isMember reports whether to is etcd itself or another member of its cluster.
-func (f *finder) isMember(etcd *survey.Service, to survey.Endpoint) bool {
+func (f *finder) isMember(etcd *survey.Service, to probes.Endpoint) bool {
 	return f.listensAt(etcd, to) || usesPort(etcd, to) && f.among(to.Host, etcd.Members())
 }
 
@@ -69,21 +70,21 @@ func (f *finder) keepsBack(h hold, s *survey.Service) bool {
 
 // apiserverCluster returns the edge of a check of to, if that is or may be
 // another master or a load balancer of the cluster of s.
-func (f *finder) apiserverCluster(sub subject, to survey.Endpoint, s *survey.Service) (edge, bool) {
+func (f *finder) apiserverCluster(sub subject, to probes.Endpoint, s *survey.Service) (edge, bool) {
 	e := edge{phrase: fmt.Sprintf("checks %s, which on every master is %s", to, s)}
 	inUse := slices.ContainsFunc(f.ownKubeconfigs(), func(file string) bool {
 		config, err := f.node.Kubeconfig(file)
 		if err != nil {
 			return false
 		}
-		server, ok := survey.ParseEndpoint(config.Server, 443)
+		server, ok := probes.ParseEndpoint(config.Server, 443)
 		return ok && server.Port == to.Port && f.node.Host.Same(server.Host, to.Host)
 	})
 	if to.Socket != "" || sub.speaks != survey.APIServer && (sub.speaks != "" || !inUse && !usesPort(s, to)) {
 		return e, false
 	}
 	if f.node.Host.IsLocal(to.Host) { // a proxy on this node
-		return e, !s.Opaque && !sub.portOnly && (inUse || sub.speaks == survey.APIServer)
+		return e, !s.Opaque && !sub.PortOnly && (inUse || sub.speaks == survey.APIServer)
 	}
 	master := slices.ContainsFunc(f.node.All(survey.Etcd), func(etcd *survey.Service) bool { return f.among(to.Host, etcd.Members()) })
 	cert, _ := s.ServingCert()
@@ -91,7 +92,7 @@ func (f *finder) apiserverCluster(sub subject, to survey.Endpoint, s *survey.Ser
 	case master:
 	case f.distrusts(sub, cert):
 		return e, false
-	case sub.portOnly:
+	case sub.PortOnly:
 		e.doubt = fmt.Sprintf("%s may be a master, or a load balancer that takes no connection while every master is down", to)
 	case !inUse && len(f.node.Certificates(cert)) > 0 && !f.covers(cert, to.Host):
 		e.doubt = fmt.Sprintf("%s is not in the certificate of %s, but may be another master of its cluster", to.Host, s)
@@ -103,8 +104,8 @@ func (f *finder) apiserverCluster(sub subject, to survey.Endpoint, s *survey.Ser
 func (f *finder) unseenAPIServers(sub subject) []edge {
 	var edges []edge
 	for _, s := range f.node.All(survey.APIServer) {
-		e := edge{to: answers(s), reason: byCheck, phrase: fmt.Sprintf("checks the server of %s, which on every master is %s", sub.kubeconfig, s)}
-		if !slices.Contains(f.ownKubeconfigs(), sub.kubeconfig) {
+		e := edge{to: answers(s), reason: byCheck, phrase: fmt.Sprintf("checks the server of %s, which on every master is %s", sub.Kubeconfig, s)}
+		if !slices.Contains(f.ownKubeconfigs(), sub.Kubeconfig) {
 			e.doubt = fmt.Sprintf("the check has no url, and its kubeconfig may name this cluster (%v)", sub.unreadable)
 		}
 		edges = append(edges, e)
@@ -142,12 +143,12 @@ func (f *finder) assigners(host string) []edge {
 	return edges
 }
 
-func usesPort(s *survey.Service, to survey.Endpoint) bool {
-	return to.Port != 0 && slices.ContainsFunc(s.Listeners(), func(l survey.Endpoint) bool { return l.Port == to.Port })
+func usesPort(s *survey.Service, to probes.Endpoint) bool {
+	return to.Port != 0 && slices.ContainsFunc(s.Listeners(), func(l probes.Endpoint) bool { return l.Port == to.Port })
 }
 
-func (f *finder) among(host string, endpoints []survey.Endpoint) bool {
-	return slices.ContainsFunc(endpoints, func(e survey.Endpoint) bool { return f.node.Host.Same(host, e.Host) })
+func (f *finder) among(host string, endpoints []probes.Endpoint) bool {
+	return slices.ContainsFunc(endpoints, func(e probes.Endpoint) bool { return f.node.Host.Same(host, e.Host) })
 }
 
 func (f *finder) covers(cert, host string) bool {

@@ -102,9 +102,9 @@ func (f *finder) checkUnknownStaticPod(h hold, g *gate.Gate) {
 	for _, check := range f.checksOf(g) {
 		sub := f.subjectOf(check)
 		if sub.unreadable != nil {
-			remote(sub.kubeconfig)
+			remote(sub.Kubeconfig)
 		}
-		for _, to := range sub.endpoints {
+		for _, to := range sub.Endpoints {
 			switch role := cmp.Or(sub.speaks, ports[to.Port]); {
 			case role == "" || len(f.node.All(role)) > 0 || len(f.servers(sub, to, g)) > 0:
 			case f.node.Host.IsLocal(to.Host):

@@ -8,6 +8,7 @@ import (
 
 	"readygate/cmd/readygate/internal/inspect/shell"
 	"readygate/cmd/readygate/internal/inspect/survey"
+	"readygate/probes"
 	"readygate/units/unitfile"
 )
 
@@ -36,19 +37,19 @@ func harmOf(exec survey.Exec, subjects []subject) string {
 	for i := range exec.Argv[1:] {
 		arg := pathIn(exec.Command, i)
 		for _, s := range subjects {
-			isFile := slices.ContainsFunc(s.files, func(file string) bool { return overlaps(file, arg) })
-			below := slices.IndexFunc(append(s.files, s.mount), func(file string) bool { return path.IsAbs(arg) && survey.Within(file, arg) })
+			isFile := slices.ContainsFunc(s.Files, func(file string) bool { return overlaps(file, arg) })
+			below := slices.IndexFunc(append(s.Files, s.Mount), func(file string) bool { return path.IsAbs(arg) && survey.Within(file, arg) })
 			switch {
 			case isFile && program == "touch":
 				return fmt.Sprintf("creates %s, so the gate may open on an empty file", arg)
-			case s.mount != "" && program != "mount" && survey.Within(arg, s.mount) && (arg != s.mount || program != "mkdir"):
+			case s.Mount != "" && program != "mount" && survey.Within(arg, s.Mount) && (arg != s.Mount || program != "mkdir"):
 				return fmt.Sprintf("uses %s before the disk is mounted there", arg)
 			case isFile && canFail && !isOutput(exec.Command, i):
 				return fmt.Sprintf("uses %s: if that is late, the unit fails before it waits, with no record and no late release", arg)
-			case below >= 0 && isRecursive(exec.Command) && !isOutput(exec.Command, i) && (canFail || !s.repairs):
-				return fmt.Sprintf("goes through %s: it misses %s if that is late, and fails if the directory is", arg, append(s.files, s.mount)[below])
+			case below >= 0 && isRecursive(exec.Command) && !isOutput(exec.Command, i) && (canFail || !s.Repairs):
+				return fmt.Sprintf("goes through %s: it misses %s if that is late, and fails if the directory is", arg, append(s.Files, s.Mount)[below])
 			}
-			if to, ok := survey.ParseEndpoint(arg, 0); ok && canFail && slices.Contains(s.endpoints, to) {
+			if to, ok := probes.ParseEndpoint(arg, 0); ok && canFail && slices.Contains(s.Endpoints, to) {
 				return fmt.Sprintf("uses %s: if that is late, the unit fails before it waits, with no record and no late release", to)
 			}
 		}
@@ -133,10 +134,10 @@ func (f *finder) checkEarlierSettings(h hold, subjects func() []subject) {
 func (f *finder) dependsOn(test, file string, sub subject) bool {
 	wantsContents := test == "DirectoryNotEmpty" || test == "LoadCredential"
 	// systemd itself waits for the mount of a working directory.
-	if sub.mount != "" && survey.Within(file, sub.mount) && test != "WorkingDirectory" {
-		return file != sub.mount || test != "PathExists" && test != "PathIsDirectory" || !f.node.Exists(file)
+	if sub.Mount != "" && survey.Within(file, sub.Mount) && test != "WorkingDirectory" {
+		return file != sub.Mount || test != "PathExists" && test != "PathIsDirectory" || !f.node.Exists(file)
 	}
-	return slices.ContainsFunc(sub.files, func(checked string) bool {
+	return slices.ContainsFunc(sub.Files, func(checked string) bool {
 		return overlaps(checked, file) || wantsContents && path.Dir(checked) == file ||
 			survey.Within(checked, file) && (test == "PathIsMountPoint" && file != "/" || !f.node.Exists(file))
 	})

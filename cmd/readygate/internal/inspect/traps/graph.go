@@ -8,6 +8,7 @@ import (
 
 	"readygate/cmd/readygate/internal/inspect/survey"
 	"readygate/gate"
+	"readygate/probes"
 	"readygate/units/unitfile"
 )
 
@@ -191,15 +192,15 @@ func (f *finder) buildGraph() {
 		if s.Role != survey.APIServer {
 			continue
 		}
-		stores := survey.ParseEndpoints(s.Flags.List("etcd-servers"), survey.EtcdPort)
+		stores := probes.ParseEndpoints(s.Flags.List("etcd-servers"), survey.EtcdPort)
 		for _, etcd := range f.node.All(survey.Etcd) {
 			e := edge{to: answers(etcd), phrase: "keeps its data in " + etcd.String()}
-			if slices.ContainsFunc(stores, func(to survey.Endpoint) bool { return f.isMember(etcd, to) }) || s.Opaque && !etcd.Opaque {
+			if slices.ContainsFunc(stores, func(to probes.Endpoint) bool { return f.isMember(etcd, to) }) || s.Opaque && !etcd.Opaque {
 				f.graph.add(answers(s), e)
 				continue
 			}
 			client := subject{trusts: f.node.Certificates(s.Path("etcd-cafile"))}
-			if i := slices.IndexFunc(stores, func(to survey.Endpoint) bool { return !f.isOtherEtcd(client, to, etcd) }); i >= 0 {
+			if i := slices.IndexFunc(stores, func(to probes.Endpoint) bool { return !f.isOtherEtcd(client, to, etcd) }); i >= 0 {
 				e.doubt = fmt.Sprintf("the initial-cluster of %s and /etc/hosts do not show %s to be another cluster", etcd, stores[i].Host)
 				f.graph.add(answers(s), e)
 			}

@@ -5,49 +5,49 @@ import (
 	"fmt"
 	"path"
 	"slices"
-	"strconv"
 
 	"readygate/cmd/readygate/internal/inspect/survey"
 	"readygate/gate"
+	"readygate/probes"
 	"readygate/units/unitfile"
 )
 
 // providers returns what must happen on this node before a check of g can pass.
 func (f *finder) providers(sub subject, g *gate.Gate) []edge {
 	var edges []edge
-	if sub.unit != "" {
-		name := f.node.Canonical(sub.unit)
+	if sub.Unit != "" {
+		name := f.node.Canonical(sub.Unit)
 		edges = append(edges, edge{to: active(name), reason: byCheck, phrase: "checks " + string(name)})
 	}
-	if sub.mount != "" {
+	if sub.Mount != "" {
 		for _, m := range f.node.Mounts() {
-			if m.Path == sub.mount {
+			if m.Path == sub.Mount {
 				edges = append(edges, edge{to: active(m.Unit), reason: byCheck, phrase: fmt.Sprintf("checks %s, which is mounted by %s", m.Path, m.Unit)})
 			}
 		}
 	}
-	for _, file := range sub.files {
+	for _, file := range sub.Files {
 		edges = append(edges, f.makers(file)...)
 	}
-	for _, to := range sub.endpoints {
+	for _, to := range sub.Endpoints {
 		edges = slices.Concat(edges, f.servers(sub, to, g), f.assigners(to.Host))
 	}
 	if sub.unreadable != nil {
 		edges = append(edges, f.unseenAPIServers(sub)...)
 	}
-	return append(edges, f.assigners(sub.address)...)
+	return append(edges, f.assigners(sub.Address)...)
 }
 
 // servers returns what answers at an endpoint. Every master has the same
 // config, so what holds this node's member of a cluster holds the others too.
-func (f *finder) servers(sub subject, to survey.Endpoint, g *gate.Gate) []edge {
+func (f *finder) servers(sub subject, to probes.Endpoint, g *gate.Gate) []edge {
 	var edges []edge
 	add := func(v vertex, relation, server string) {
 		edges = append(edges, edge{to: v, reason: byCheck, phrase: fmt.Sprintf("checks %s, which %s %s", to, relation, server)})
 	}
 	for _, s := range f.node.Services {
 		v := answers(s)
-		if sub.portOnly {
+		if sub.PortOnly {
 			v = processOf(s)
 		}
 		var e edge
@@ -77,7 +77,7 @@ func (f *finder) servers(sub subject, to survey.Endpoint, g *gate.Gate) []edge {
 		u := f.node.Units[name]
 		if f.socketListensAt(u, to) {
 			add(active(name), "is opened by", string(name))
-			if service := serviceOf(u); !sub.portOnly {
+			if service := serviceOf(u); !sub.PortOnly {
 				add(running(f.node.Canonical(gate.Unit(service))), "is served by", service)
 			}
 			return edges
@@ -89,20 +89,17 @@ func (f *finder) servers(sub subject, to survey.Endpoint, g *gate.Gate) []edge {
 	return edges
 }
 
-func (f *finder) listensAt(s *survey.Service, to survey.Endpoint) bool {
-	return slices.ContainsFunc(s.Listeners(), func(l survey.Endpoint) bool { return f.node.Host.Reaches(to, l) })
+func (f *finder) listensAt(s *survey.Service, to probes.Endpoint) bool {
+	return slices.ContainsFunc(s.Listeners(), func(l probes.Endpoint) bool { return f.node.Host.Reaches(to, l) })
 }
 
-func (f *finder) socketListensAt(u *unitfile.Unit, to survey.Endpoint) bool {
+func (f *finder) socketListensAt(u *unitfile.Unit, to probes.Endpoint) bool {
 	return path.Ext(string(u.Name)) == ".socket" && slices.ContainsFunc(u.List("Socket", "ListenStream"), func(s unitfile.Setting) bool {
 		address := u.ExpandSpecifiers(s.Value)
 		if path.IsAbs(address) {
 			return survey.SameSocket(address, to.Socket)
 		}
-		if _, err := strconv.Atoi(address); err == nil {
-			address = ":" + address
-		}
-		listener, ok := survey.ParseEndpoint(address, 0)
+		listener, ok := probes.ParseEndpoint(address, 0)
 		return ok && f.node.Host.Reaches(to, listener)
 	})
 }

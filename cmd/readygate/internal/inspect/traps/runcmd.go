@@ -76,11 +76,11 @@ func (b firstBoot) checkStall(next int, gates []*gate.Gate, at gate.Position, st
 	for _, g := range gates {
 		for _, check := range b.checksOf(g) {
 			sub := b.subjectOf(check)
-			for _, wanted := range append(sub.files, sub.mount) {
+			for _, wanted := range append(sub.Files, sub.Mount) {
 				if wanted == "" {
 					continue
 				}
-				there := wanted != sub.mount && b.node.Exists(wanted) ||
+				there := wanted != sub.Mount && b.node.Exists(wanted) ||
 					slices.ContainsFunc(b.node.Mounts(), func(m survey.Mount) bool { return m.Path == wanted }) ||
 					slices.ContainsFunc(b.files, func(file cloudinit.File) bool { return matches(wanted, file.Path) }) ||
 					slices.ContainsFunc(b.touches(wanted), func(t touch) bool { return t.index < next && t.effect >= mayWrite })
@@ -94,7 +94,7 @@ func (b firstBoot) checkStall(next int, gates []*gate.Gate, at gate.Position, st
 					case effect == writes && !there:
 						b.report(Finding{Severity: Error, At: at, Message: message() + " provides", Advice: advice})
 						return
-					case doubtful == nil && (effect == mayWrite && !there || effect == setsAccess && sub.forService && !sub.repairs):
+					case doubtful == nil && (effect == mayWrite && !there || effect == setsAccess && sub.ForService && !sub.Repairs):
 						doubtful = &Finding{Severity: Warning, At: at, Message: "possible " + message() + " may be needed for", Advice: advice}
 					}
 				}

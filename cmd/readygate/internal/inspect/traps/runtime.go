@@ -9,6 +9,7 @@ import (
 
 	"readygate/cmd/readygate/internal/inspect/survey"
 	"readygate/gate"
+	"readygate/probes"
 	"readygate/units/unitfile"
 )
 
@@ -124,7 +125,7 @@ func (f *finder) startMentions(name gate.Unit, socket string) bool {
 // activatedBy returns the service that a connection to socket starts, or "".
 func (f *finder) activatedBy(socket string) gate.Unit {
 	for _, name := range f.node.UnitNames() {
-		if u := f.node.Units[name]; f.socketListensAt(u, survey.Endpoint{Socket: socket}) {
+		if u := f.node.Units[name]; f.socketListensAt(u, probes.Endpoint{Socket: socket}) {
 			return f.node.Canonical(gate.Unit(serviceOf(u)))
 		}
 	}

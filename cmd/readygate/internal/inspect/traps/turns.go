@@ -7,6 +7,7 @@ import (
 	"readygate/cmd/readygate/internal/inspect/survey"
 	"readygate/gate"
 	"readygate/gate/option"
+	"readygate/probes"
 )
 
 func (f *finder) findBadTurns() {
@@ -74,15 +75,15 @@ func (t turn) checkTarget() {
 				t.warn(check.Source, fmt.Sprintf("cannot tell whether gate %q, which ends the turns of gate %q, looks at this node: %v", g.Name, t.gate.Name, sub.unreadable),
 					"give the check a url; a kubeconfig often names a load balancer")
 			}
-			for _, to := range sub.endpoints {
+			for _, to := range sub.Endpoints {
 				t.checkEndpoint(g, check, sub, to)
 			}
 		}
 	}
 	// Beside a look at this node, a check of the whole etcd cluster does no harm.
 	for _, check := range etcds {
-		endpoints := t.subjectOf(check).endpoints
-		if i := slices.IndexFunc(endpoints, func(e survey.Endpoint) bool { return !t.node.Host.IsLocal(e.Host) }); i >= 0 && onlyEtcd {
+		endpoints := t.subjectOf(check).Endpoints
+		if i := slices.IndexFunc(endpoints, func(e probes.Endpoint) bool { return !t.node.Host.IsLocal(e.Host) }); i >= 0 && onlyEtcd {
 			t.refuse(check.Source,
 				fmt.Sprintf("gate %q ends the turns of gate %q, but looks only at etcd, and %s is not this node: it answers whether or not the unit has started, so the turn would end too early", t.until.Name, t.gate.Name, endpoints[i]),
 				"add a check of the unit that takes the turn, such as this node's apiserver")
@@ -90,7 +91,7 @@ func (t turn) checkTarget() {
 	}
 }
 
-func (t turn) checkEndpoint(g *gate.Gate, check gate.Check, sub subject, to survey.Endpoint) {
+func (t turn) checkEndpoint(g *gate.Gate, check gate.Check, sub subject, to probes.Endpoint) {
 	if !t.node.Host.IsLocal(to.Host) || len(t.assigners(to.Host)) > 0 {
 		t.refuse(check.Source,
 			fmt.Sprintf("gate %q ends the turns of gate %q, but looks at %s, which is not this node: another master would answer, and the turn would end too early", g.Name, t.gate.Name, to),

@@ -71,7 +71,7 @@ func (f *finder) checkSandbox(h hold, subjects func() []subject) {
 	} else if u.Value("Service", "NetworkNamespacePath") != "" {
 		namespace = "NetworkNamespacePath"
 	}
-	if namespace != "" && slices.ContainsFunc(subjects(), func(s subject) bool { return s.network }) {
+	if namespace != "" && slices.ContainsFunc(subjects(), func(s subject) bool { return s.Network }) {
 		warn(namespace, "the wait runs in the unit's network namespace, so without the daemon its network checks cannot pass",
 			"remove the setting, or hold the unit only for checks that need no network")
 	}
@@ -81,7 +81,7 @@ func (f *finder) checkSandbox(h hold, subjects func() []subject) {
 				"hold a separate unit that this one has in Requires= and After=, or use RootDirectory= with RootDirectoryStartOnly=yes")
 		}
 	}
-	readsFiles := func(s subject) bool { return s.forService }
+	readsFiles := func(s subject) bool { return s.ForService }
 	if u.Bool("Service", "DynamicUser", false) && slices.ContainsFunc(subjects(), readsFiles) && !f.node.HasUser(u.Value("Service", "User")) && len(u.List("Service", "LoadCredential")) == 0 {
 		warn("DynamicUser", "the user is in no /etc/passwd, so readable_by and owner never pass for it, and without them the gate opens on files that it cannot read",
 			"give the unit a static User=")
