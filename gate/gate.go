@@ -16,9 +16,6 @@ type Name string
 // Adhoc is the name of a one-off wait that was given none. No gate may have it.
 const Adhoc Name = "adhoc"
 
-// A Unit is a systemd unit's full name, such as "etcd.service".
-type Unit string
-
 // A Kind is a kind of check, such as "file".
 type Kind string
 
@@ -38,14 +35,16 @@ const (
 
 // A Gate is open while all its checks pass and every gate it needs is open.
 type Gate struct {
-	Name      Name
-	Checks    []Check
-	Needs     []Name
-	StableFor time.Duration
-	Timeout   time.Duration // 0 if the config names none
-	Holds     []Unit
-	Turn      *Turn // nil without one_at_a_time
-	Source    Position
+	Name       Name
+	Checks     []Check
+	Needs      []Name
+	StableFor  time.Duration
+	Timeout    time.Duration // 0 if the config names none
+	Holds      []Unit
+	Observe    bool  // enforce: false. Its holds look once, and let the start go on
+	ProvidedBy Unit  // what makes its checks pass on this node, or ""
+	Turn       *Turn // nil without one_at_a_time
+	Source     Position
 }
 
 // A Check is a probe and the part that it plays in its gate.

@@ -32,7 +32,7 @@ func TestErrors(t *testing.T) {
 		// Words.
 		{"gate:\n  g: {}\n", 1, `unknown key "gate"; did you mean "gates"?`},
 		{gateWith("hold: etcd"), 5, `gate "g": unknown key "hold"; did you mean "holds"?`},
-		{gateWith("colour: red"), 5, "want checks, needs, holds, timeout, stable_for or one_at_a_time"},
+		{gateWith("colour: red"), 5, "want checks, needs, holds, enforce, provided_by, timeout, stable_for or one_at_a_time"},
 		{withChecks("flie: /a"), 4, `unknown kind of check "flie"; did you mean "file"?`},
 		{withChecks("file:\n          path: /a\n          onwer: etcd"), 6, `gate "g", file check: unknown option "onwer"; did you mean "owner"?`},
 		{withChecks("file: /a\n        advisry: true"), 5, `did you mean "advisory"?`},

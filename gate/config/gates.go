@@ -2,7 +2,6 @@ package config
 
 import (
 	"cmp"
-	"fmt"
 	"strings"
 	"time"
 
@@ -138,6 +137,7 @@ func (d *decoder) gate(g *draft, n *yaml.Node) {
 		}
 	}
 	g.Timeout, g.StableFor = time.Duration(keys.Timeout), time.Duration(keys.StableFor)
+	g.Observe, g.ProvidedBy = keys.Enforce != nil && !*keys.Enforce, gate.Unit(keys.ProvidedBy)
 }
 
 func (d *decoder) unknownGateKey(e entry, fields []option.Field) {
@@ -171,7 +171,7 @@ func (d *decoder) holds(n *yaml.Node) []gate.Unit {
 	var units []gate.Unit
 	seen := map[gate.Unit]bool{}
 	for _, w := range d.words("holds", n) {
-		unit, err := parseHeld(w.text)
+		unit, err := option.ParseHeld(w.text)
 		if err != nil {
 			d.failAt(w.line, "holds: %v", err)
 		} else if !seen[unit] {
@@ -180,19 +180,6 @@ func (d *decoder) holds(n *yaml.Node) []gate.Unit {
 		}
 	}
 	return units
-}
-
-func parseHeld(text string) (gate.Unit, error) {
-	unit, err := option.ParseUnit(text)
-	switch {
-	case err != nil:
-		return "", err
-	case unit == "readygate.service" || unit == "readygate.socket":
-		return "", fmt.Errorf("%s is readygate's own unit, which would wait for itself", unit)
-	case !strings.HasSuffix(string(unit), ".service"):
-		return "", fmt.Errorf("%s is not a service; only a service can be held", unit)
-	}
-	return unit, nil
 }
 
 func (d *decoder) turn(g *draft, e entry) {

@@ -33,7 +33,9 @@ type FileKeys struct {
 type GateKeys struct {
 	Checks     CheckList       `key:"checks" doc:"What must hold for the gate to be open."`
 	Needs      option.List     `key:"needs" doc:"Gates that must be open too."`
-	Holds      option.List     `key:"holds" doc:"Services that do not start until the gate is open."`
+	Holds      option.List     `key:"holds" doc:"Services, and static pods as pod/NAME, that do not start until the gate is open."`
+	Enforce    *bool           `key:"enforce" doc:"With false, the gate's holds only record what they would have held."`
+	ProvidedBy option.Held     `key:"provided_by" doc:"The service or pod/NAME of this node that makes the gate's checks pass."`
 	Timeout    WaitTimeout     `key:"timeout" doc:"How long a wait lasts, or \"never\". The default is 10 minutes."`
 	StableFor  option.Duration `key:"stable_for" doc:"How long every check must have passed without a break."`
 	OneAtATime TurnKeys        `key:"one_at_a_time" doc:"Makes masters take turns to start the held services."`

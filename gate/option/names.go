@@ -12,6 +12,7 @@ import (
 const (
 	maxNameLength = 63
 	maxUnitLength = 255 // systemd's
+	maxPodLength  = 240 // leaves room for "pod/" and an ending in a file's name
 )
 
 // ParseName checks the name of a gate, a lock or a one-off wait. Such a name
@@ -42,6 +43,53 @@ var unitTypes = []string{"service", "socket", "target", "mount", "automount", "d
 
 // ParseUnit checks a unit's name and, as systemctl does, adds ".service" if it has no type.
 func ParseUnit(s string) (gate.Unit, error) {
+	unit, err := parseUnitOrTemplate(s)
+	if isTemplate(unit) {
+		return "", fmt.Errorf("%s is a template; name one of its instances", Quote(s))
+	}
+	return unit, err
+}
+
+func isTemplate(unit gate.Unit) bool {
+	at := strings.IndexByte(string(unit), '@')
+	return at >= 0 && at+1 == strings.LastIndexByte(string(unit), '.')
+}
+
+// Held is one service, or one static pod as "pod/NAME".
+type Held gate.Unit
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (h *Held) UnmarshalText(text []byte) error {
+	unit, err := ParseHeld(string(text))
+	if *h = Held(unit); isTemplate(unit) {
+		_, err = ParseUnit(string(text))
+	}
+	return err
+}
+
+// ParseHeld checks the name of something that a gate can hold: a service, a template or "pod/NAME".
+func ParseHeld(s string) (gate.Unit, error) {
+	if pod, ok := gate.Unit(strings.TrimSpace(s)).Pod(); ok {
+		if pod == "" || len(pod) > maxPodLength || pod != strings.ToLower(pod) || !isAlphanumeric(rune(pod[0])) || !consistsOf(pod, "-.") {
+			return "", fmt.Errorf(`%s is not a pod's name: want the metadata.name of its manifest, such as pod/etcd`, Quote(s))
+		}
+		return gate.PodUnit(pod), nil
+	}
+	unit, err := parseUnitOrTemplate(s)
+	switch {
+	case err != nil && strings.Contains(s, "/"):
+		return "", fmt.Errorf("%w, or a static pod's, such as pod/etcd", err)
+	case err != nil:
+		return "", err
+	case unit == "readygate.service" || unit == "readygate.socket":
+		return "", fmt.Errorf("%s is readygate's own unit, which would wait for itself", unit)
+	case !strings.HasSuffix(string(unit), ".service"):
+		return "", fmt.Errorf("%s is not a service; only a service can be held, or a static pod as pod/NAME", unit)
+	}
+	return unit, nil
+}
+
+func parseUnitOrTemplate(s string) (gate.Unit, error) {
 	s = strings.TrimSpace(s)
 	stem, unitType := s, "service"
 	if dot := strings.LastIndexByte(s, '.'); dot >= 0 {
@@ -56,8 +104,6 @@ func ParseUnit(s string) (gate.Unit, error) {
 	switch {
 	case stem == "" || stem[0] == '@' || stem[0] == '.' || strings.HasSuffix(stem, ".") || !consistsOf(stem, `-_.:@\`):
 		return "", fmt.Errorf("%s is not a unit's name, such as etcd.service", Quote(s))
-	case strings.IndexByte(stem, '@') == len(stem)-1:
-		return "", fmt.Errorf("%s is a template; name one of its instances", Quote(s))
 	case len(name) > maxUnitLength:
 		return "", fmt.Errorf("the unit name %s is longer than %d characters", Quote(s), maxUnitLength)
 	}
