@@ -94,7 +94,7 @@ func (e *Engine) Load(gates []Gate) {
 			r.runAfter(0)
 		}
 	}
-	e.reconsider()
+	e.recompute()
 }
 
 func (e *Engine) runnerFor(check Check, old map[string]*runner) *runner {
@@ -106,7 +106,7 @@ func (e *Engine) runnerFor(check Check, old map[string]*runner) *runner {
 		r = newRunner(e, check)
 	}
 	r.gates = nil
-	clear(r.settlers)
+	clear(r.settlingGates)
 	e.runners[check.Fingerprint] = r
 	return r
 }
@@ -121,12 +121,12 @@ func (e *Engine) SetBypassed(names []Name) {
 	defer e.mu.Unlock()
 	if !maps.Equal(bypassed, e.bypassed) {
 		e.bypassed = bypassed
-		e.reconsider()
+		e.recompute()
 	}
 }
 
-// reconsider works out every state and plan again after the gates or bypasses changed.
-func (e *Engine) reconsider() {
+// recompute works out every state and plan again after the gates or bypasses changed.
+func (e *Engine) recompute() {
 	for _, g := range needsFirst(e.listed, nil) {
 		e.update(g)
 	}
@@ -145,7 +145,7 @@ func (e *Engine) Close() {
 	e.mu.Lock()
 	var holding []*runner
 	for _, r := range e.runners {
-		if _, ok := r.check.Probe.(io.Closer); ok && r.flight != nil {
+		if _, ok := r.check.Probe.(io.Closer); ok && r.running != nil {
 			holding = append(holding, r)
 		}
 	}

@@ -54,7 +54,7 @@ func (r *runner) nextRun(now time.Time) time.Time {
 			next = soon
 		}
 	}
-	return later(next, r.paidTo.Add(-max(r.pace.Floor, minBurst)))
+	return later(next, r.throttledUntil.Add(-max(r.pace.Floor, minBurst)))
 }
 
 // demand reports whether someone waits for this check, and whether its
@@ -65,11 +65,11 @@ func (r *runner) demand() (awaited, dense bool) {
 			awaited, dense = true, dense || needsStreak
 		}
 	}
-	return awaited, dense || len(r.settlers) > 0
+	return awaited, dense || len(r.settlingGates) > 0
 }
 
 func (r *runner) pause(awaited bool) time.Duration {
-	backstop := Backstop(r.last.began.Sub(r.stirred))
+	backstop := Backstop(r.last.began.Sub(r.lastAsked))
 	switch {
 	case r.check.Interval > 0:
 		return r.check.Interval

@@ -8,11 +8,11 @@ import (
 
 // A plan lists what must hold for a wait to pass. Equal waits share one.
 type plan struct {
-	key          planKey
-	names        []Name
-	stableFor    time.Duration
-	ignoreBypass bool
-	passedOn     bool // see the named gates as needs would: without their start_only checks
+	key           planKey
+	names         []Name
+	stableFor     time.Duration
+	ignoreBypass  bool
+	skipStartOnly bool // see the named gates as needs would: without their start_only checks
 
 	steps    []step // deepest first
 	windows  []window
@@ -47,7 +47,7 @@ func (e *Engine) planFor(req Request) *plan {
 	if p == nil {
 		p = &plan{
 			key: key, names: req.Gates, stableFor: req.StableFor, ignoreBypass: req.IgnoreBypass,
-			passedOn: req.Started, waiters: map[*waiter]bool{},
+			skipStartOnly: req.Started, waiters: map[*waiter]bool{},
 		}
 		e.compile(p)
 		e.plans[key] = p
@@ -92,7 +92,7 @@ func (e *Engine) fill(p *plan) {
 			p.bypassed = append(p.bypassed, g.Name)
 			continue
 		}
-		named := !p.passedOn && slices.Contains(p.names, g.Name)
+		named := !p.skipStartOnly && slices.Contains(p.names, g.Name)
 		p.steps = g.appendSteps(p.steps, named)
 		for i, check := range g.Checks {
 			if check.Advisory {

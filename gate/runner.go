@@ -14,36 +14,36 @@ const LateAnswerGrace = 100 * time.Millisecond
 
 // A runner runs one check, one run at a time, for all who depend on it.
 type runner struct {
-	engine   *Engine
-	check    Check
-	pace     Pace
-	timeout  time.Duration
-	ctx      context.Context
-	cancel   context.CancelFunc
-	poke     chan struct{} // the schedule may have changed
-	released chan struct{} // closed when its goroutine has ended
-	hinted   atomic.Bool   // an event came since the last run began
+	engine      *Engine
+	check       Check
+	pace        Pace
+	timeout     time.Duration
+	ctx         context.Context
+	cancel      context.CancelFunc
+	rescheduled chan struct{} // the schedule may have changed
+	released    chan struct{} // closed when its goroutine has ended
+	hinted      atomic.Bool   // an event came since the last run began
 
 	// Only the runner's goroutine touches unwatch.
 	unwatch func()
 
 	// Guarded by engine.mu.
-	started  bool
-	wanted   bool      // someone needs a new run
-	due      time.Time // of the next step; zero while none is expected
-	stirred  time.Time // when a wait or an event last asked for a run
-	paidTo   time.Time // until when past runs have used up the floor
-	flight   *flight
-	last     sample
-	history  streak
-	gates    []*gateState        // whose state it decides
-	settlers map[*gateState]bool // gates that need its streak to open
-	plans    map[*plan]bool      // true where the plan needs its streak
-	blocked  map[*waiter]bool
+	started        bool
+	wanted         bool      // someone needs a new run
+	due            time.Time // of the next step; zero while none is expected
+	lastAsked      time.Time // when a wait or an event last asked for a run
+	throttledUntil time.Time // until when past runs have used up the floor
+	running        *activeRun
+	last           sample
+	history        streak
+	gates          []*gateState        // whose state it decides
+	settlingGates  map[*gateState]bool // gates that need its streak to open
+	plans          map[*plan]bool      // true where the plan needs its streak
+	blocked        map[*waiter]bool
 }
 
-// A flight is a run that has not returned.
-type flight struct {
+// An activeRun is a run that has not returned.
+type activeRun struct {
 	tick     tick
 	began    time.Time
 	activity atomic.Pointer[string]
@@ -74,14 +74,14 @@ func newRunner(e *Engine, check Check) *runner {
 	return &runner{
 		engine: e, check: check, pace: paceOf(check.Probe),
 		timeout: cmp.Or(check.Timeout, DefaultCheckTimeout),
-		ctx:     ctx, cancel: cancel, poke: make(chan struct{}, 1), released: make(chan struct{}),
-		plans: map[*plan]bool{}, blocked: map[*waiter]bool{}, settlers: map[*gateState]bool{},
+		ctx:     ctx, cancel: cancel, rescheduled: make(chan struct{}, 1), released: make(chan struct{}),
+		plans: map[*plan]bool{}, blocked: map[*waiter]bool{}, settlingGates: map[*gateState]bool{},
 	}
 }
 
 // runAfter makes sure that there is, or will be, a run begun after t.
 func (r *runner) runAfter(t tick) {
-	if r.last.tick > t || r.flight != nil && r.flight.tick > t {
+	if r.last.tick > t || r.running != nil && r.running.tick > t {
 		return
 	}
 	r.wanted = true
@@ -95,12 +95,12 @@ func (r *runner) runAfter(t tick) {
 // answeredAfter reports whether the last result speaks for the time after t.
 // That of a hung run does for as long as it hangs.
 func (r *runner) answeredAfter(t tick) bool {
-	return r.last.tick > t || r.flight != nil && r.flight.hung
+	return r.last.tick > t || r.running != nil && r.running.hung
 }
 
 func (r *runner) reschedule() {
 	select {
-	case r.poke <- struct{}{}:
+	case r.rescheduled <- struct{}{}:
 	default:
 	}
 }
@@ -115,15 +115,15 @@ func (r *runner) loop() {
 	timer := time.NewTimer(Never)
 	defer timer.Stop()
 	for r.ctx.Err() == nil {
-		f, pause := r.takeOff()
-		if f != nil {
-			r.run(f)
+		run, pause := r.startRun()
+		if run != nil {
+			r.run(run)
 			continue
 		}
 		timer.Reset(pause)
 		select {
 		case <-timer.C:
-		case <-r.poke:
+		case <-r.rescheduled:
 		case <-r.ctx.Done():
 		}
 	}
@@ -139,8 +139,8 @@ func (r *runner) release() {
 	}
 }
 
-// takeOff begins a run if one is due, or says how long until one is.
-func (r *runner) takeOff() (*flight, time.Duration) {
+// startRun begins a run if one is due, or says how long until one is.
+func (r *runner) startRun() (*activeRun, time.Duration) {
 	e := r.engine
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -150,27 +150,27 @@ func (r *runner) takeOff() (*flight, time.Duration) {
 	}
 	e.clock++
 	if r.hinted.Swap(false) || r.wanted {
-		r.stirred = now
+		r.lastAsked = now
 	}
 	r.wanted, r.due = false, now.Add(r.timeout)
-	r.flight = &flight{tick: e.clock, began: now}
-	return r.flight, 0
+	r.running = &activeRun{tick: e.clock, began: now}
+	return r.running, 0
 }
 
-func (r *runner) run(f *flight) {
-	ctx, cancel := context.WithTimeout(context.WithValue(r.ctx, activityKey{}, &f.activity), r.timeout)
+func (r *runner) run(run *activeRun) {
+	ctx, cancel := context.WithTimeout(context.WithValue(r.ctx, activityKey{}, &run.activity), r.timeout)
 	defer cancel()
 	// Nothing can interrupt a read from a dead mount, so a timer fails the
 	// check while this goroutine stays behind with the run.
-	alarm := time.AfterFunc(r.timeout+LateAnswerGrace, func() { r.declareHung(f) })
+	alarm := time.AfterFunc(r.timeout+LateAnswerGrace, func() { r.declareHung(run) })
 	defer alarm.Stop()
-	r.watch(ctx, f)
-	r.land(f, r.probe(ctx))
+	r.watch(ctx, run)
+	r.finishRun(run, r.probe(ctx))
 }
 
 // watch subscribes to the probe's events. A lone wait first looks without,
 // because closing an inotify descriptor takes longer than a check that passes.
-func (r *runner) watch(ctx context.Context, f *flight) {
+func (r *runner) watch(ctx context.Context, run *activeRun) {
 	hinter, ok := r.check.Probe.(Hinter)
 	e := r.engine
 	if !ok || r.unwatch != nil || e.opts.Watcher == nil {
@@ -184,7 +184,7 @@ func (r *runner) watch(ctx context.Context, f *flight) {
 	}
 	Doing(ctx, "looking up its paths")
 	r.unwatch = e.opts.Watcher.Watch(hinter.Hints(), r.hint)
-	f.activity.Store(nil)
+	run.activity.Store(nil)
 }
 
 func (r *runner) probe(ctx context.Context) (err error) {
@@ -209,23 +209,23 @@ func (r *runner) reportRepair(change string) {
 	r.engine.emit(event)
 }
 
-func (r *runner) declareHung(f *flight) {
+func (r *runner) declareHung(run *activeRun) {
 	r.engine.mu.Lock()
 	defer r.engine.mu.Unlock()
-	if r.flight == f {
-		f.hung, r.due = true, time.Time{}
-		r.publish(sample{tick: f.tick, began: f.began, ended: time.Now(), failure: r.tooSlow(f)})
+	if r.running == run {
+		run.hung, r.due = true, time.Time{}
+		r.publish(sample{tick: run.tick, began: run.began, ended: time.Now(), failure: r.tooSlow(run)})
 	}
 }
 
-func (r *runner) land(f *flight, err error) {
+func (r *runner) finishRun(run *activeRun, err error) {
 	e := r.engine
-	s := sample{tick: f.tick, began: f.began, ended: time.Now()}
+	s := sample{tick: run.tick, began: run.began, ended: time.Now()}
 	took := s.ended.Sub(s.began)
 	switch {
 	case err == nil && took > r.timeout+LateAnswerGrace, isBareDeadline(err):
 		// Such a pass may have been seen long ago, if the process was stopped.
-		s.failure = r.tooSlow(f)
+		s.failure = r.tooSlow(run)
 	case err != nil:
 		s.failure = cmp.Or(OneLine(err.Error()), string(r.check.ID)+" fails")
 		s.cheap, s.final = IsCheap(err), IsFinal(err)
@@ -235,16 +235,16 @@ func (r *runner) land(f *flight, err error) {
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	r.flight = nil
+	r.running = nil
 	if !s.cheap {
-		r.paidTo = later(r.paidTo, s.began).Add(r.pace.Floor)
+		r.throttledUntil = later(r.throttledUntil, s.began).Add(r.pace.Floor)
 	}
 	_, hints := r.check.Probe.(Hinter)
 	unwatched := hints && r.unwatch == nil && e.opts.Watcher != nil
-	if f.hung || unwatched && !s.passed() {
+	if run.hung || unwatched && !s.passed() {
 		r.wanted = true
 	}
-	if !f.hung {
+	if !run.hung {
 		r.publish(s)
 	}
 }
@@ -253,12 +253,12 @@ func isBareDeadline(err error) bool {
 	return err != nil && err.Error() == context.DeadlineExceeded.Error()
 }
 
-func (r *runner) tooSlow(f *flight) string {
-	return OneLine(fmt.Sprintf("%s gave no answer within its timeout of %s%s", r.check.ID, FormatDuration(r.timeout), f.doing()))
+func (r *runner) tooSlow(run *activeRun) string {
+	return OneLine(fmt.Sprintf("%s gave no answer within its timeout of %s%s", r.check.ID, FormatDuration(r.timeout), run.doing()))
 }
 
-func (f *flight) doing() string {
-	if activity := f.activity.Load(); activity != nil {
+func (run *activeRun) doing() string {
+	if activity := run.activity.Load(); activity != nil {
 		return ", while " + *activity
 	}
 	return ""
@@ -278,7 +278,7 @@ func (r *runner) publish(s sample) {
 			r.engine.updateWithDependents(g)
 		}
 	}
-	for g := range r.settlers {
+	for g := range r.settlingGates {
 		// Only the sample that the window lacks, or a break, can change it.
 		if g.lacking == r || r.history.from.Equal(s.ended) {
 			defer r.engine.updateWithDependents(g) // not in the loop, which it would change

@@ -51,7 +51,7 @@ func (e *Engine) updateWithDependents(g *gateState) {
 func (e *Engine) update(g *gateState) bool {
 	now := time.Now()
 	oldCause, wasUnsure := g.cause, g.unsure
-	g.cause, g.unsure, g.blocker = e.obstacle(g, now)
+	g.cause, g.unsure, g.blocker = e.closedCause(g, now)
 	var sampled []step
 	if g.cause == "" && !g.open && g.StableFor > 0 {
 		if v := g.window(e.bypassed, false).judge(time.Time{}, now); v.finding != passing {
@@ -72,8 +72,8 @@ func (e *Engine) update(g *gateState) bool {
 	return g.cause != oldCause || g.unsure != wasUnsure
 }
 
-// obstacle returns the deepest reason for g to be closed, stable_for aside.
-func (e *Engine) obstacle(g *gateState, now time.Time) (cause string, unsure bool, blocker *runner) {
+// closedCause returns the deepest reason for g to be closed, stable_for aside.
+func (e *Engine) closedCause(g *gateState, now time.Time) (cause string, unsure bool, blocker *runner) {
 	for _, need := range g.needs {
 		switch {
 		case need.cause == "" || e.bypassed[need.Name]:
@@ -94,7 +94,7 @@ func (e *Engine) obstacle(g *gateState, now time.Time) (cause string, unsure boo
 		}
 	}
 	if unanswered.runner != nil {
-		return unanswered.silence(now), true, unanswered.runner
+		return unanswered.describeUnanswered(now), true, unanswered.runner
 	}
 	return cause, unsure, nil
 }
@@ -102,10 +102,10 @@ func (e *Engine) obstacle(g *gateState, now time.Time) (cause string, unsure boo
 // sample makes steps the checks that g needs close samples of.
 func (g *gateState) sample(steps []step) {
 	for _, s := range g.sampled {
-		delete(s.runner.settlers, g)
+		delete(s.runner.settlingGates, g)
 	}
 	for _, s := range steps {
-		s.runner.settlers[g] = true
+		s.runner.settlingGates[g] = true
 		if !g.settling {
 			s.runner.reschedule()
 		}

@@ -77,7 +77,7 @@ func (e *Engine) describe(g *gateState, fresh tick, now time.Time) Status {
 		c := CheckStatus{ID: check.ID, Kind: check.Kind, State: Passing, Advisory: check.Advisory, StartOnly: check.StartOnly}
 		switch {
 		case r.last.tick == 0 || !check.Advisory && !r.answeredAfter(fresh):
-			c.State, c.Message = Unknown, step{check: check.ID, runner: r}.silence(now)
+			c.State, c.Message = Unknown, step{check: check.ID, runner: r}.describeUnanswered(now)
 		case !r.last.passed():
 			c.State, c.Message = Failing, r.last.failure
 		}
@@ -112,9 +112,9 @@ func (w *waiter) describeWait(now time.Time) []Status {
 }
 
 func (w *waiter) judgeGate(g *gateState, status *Status, now time.Time) {
-	alone := &plan{names: []Name{g.Name}, passedOn: true}
+	alone := &plan{names: []Name{g.Name}, skipStartOnly: true}
 	if slices.Contains(w.plan.names, g.Name) {
-		alone.passedOn, alone.stableFor = false, w.plan.stableFor
+		alone.skipStartOnly, alone.stableFor = false, w.plan.stableFor
 	}
 	w.engine.fill(alone)
 	if v := alone.judge(w.fresh, w.began, now); v.finding != passing {

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"math"
 	"strconv"
 	"strings"
 	"time"
@@ -10,13 +11,18 @@ import (
 // maxLine is the most bytes of one cause.
 const maxLine = 1024
 
-// OneLine makes text safe to print or store as one line: bounded, valid UTF-8,
-// and with every character that could drive a terminal or forge a line escaped.
-func OneLine(text string) string {
+// OneLine is Printable for a cause: trimmed, and of bounded length.
+func OneLine(text string) string { return escape(strings.TrimSpace(text), maxLine) }
+
+// Printable makes text safe to print or store as one line: valid UTF-8, with
+// every character that could drive a terminal or forge a line escaped.
+func Printable(text string) string { return escape(text, math.MaxInt) }
+
+func escape(text string, limit int) string {
 	var line strings.Builder
-	for _, r := range strings.TrimSpace(text) {
+	for _, r := range text {
 		switch {
-		case line.Len() >= maxLine:
+		case line.Len() >= limit:
 			return line.String() + "…"
 		case unicode.IsGraphic(r):
 			line.WriteRune(r)

@@ -48,7 +48,7 @@ func (p *plan) judge(fresh tick, since, now time.Time) verdict {
 		switch r := s.runner; {
 		case !r.answeredAfter(fresh):
 			unanswered, v.unanswered = s, r
-			if v.finding == passing && v.suspect.runner == nil && r.last.failure != "" && now.Sub(since) >= silenceWorthTelling {
+			if v.finding == passing && v.suspect.runner == nil && r.last.failure != "" && now.Sub(since) >= slowAnswer {
 				v.suspect = s
 			}
 		case r.last.final:
@@ -115,9 +115,9 @@ func (v verdict) span(now time.Time) Span {
 	case v.finding == settling:
 		span = Span{Phase: PhaseSettle, Gate: v.window.gate, Cause: v.unsettled(now)}
 	case v.finding == pending:
-		span.Cause = v.step.silence(now)
+		span.Cause = v.step.describeUnanswered(now)
 	case v.finding == failing && v.suspect.runner != nil:
-		span = Span{Phase: PhaseCheck, Gate: v.suspect.gate, Check: v.suspect.check, Cause: v.suspect.silence(now)}
+		span = Span{Phase: PhaseCheck, Gate: v.suspect.gate, Check: v.suspect.check, Cause: v.suspect.describeUnanswered(now)}
 	default:
 		span.Cause = r.last.failure
 	}
@@ -127,8 +127,8 @@ func (v verdict) span(now time.Time) Span {
 func (v verdict) unsettled(now time.Time) string {
 	cause := fmt.Sprintf("the checks of gate %q pass, but not yet for %s without a break", v.window.gate, FormatDuration(v.window.length))
 	for _, s := range v.window.steps {
-		if now.Sub(s.runner.last.ended) > maxSampleGap && s.runner.flight != nil {
-			return cause + "; " + s.silence(now)
+		if now.Sub(s.runner.last.ended) > maxSampleGap && s.runner.running != nil {
+			return cause + "; " + s.describeUnanswered(now)
 		}
 	}
 	switch {
@@ -141,12 +141,12 @@ func (v verdict) unsettled(now time.Time) string {
 	}
 }
 
-// silence describes a check that has not answered.
-func (s step) silence(now time.Time) string {
+// describeUnanswered describes a check that has not answered.
+func (s step) describeUnanswered(now time.Time) string {
 	r := s.runner
 	cause := string(s.check) + " has not answered yet"
-	if f := r.flight; f != nil {
-		cause = fmt.Sprintf("%s has given no answer for %s%s", s.check, FormatDuration(now.Sub(f.began)), f.doing())
+	if run := r.running; run != nil {
+		cause = fmt.Sprintf("%s has given no answer for %s%s", s.check, FormatDuration(now.Sub(run.began)), run.doing())
 	}
 	if r.last.failure != "" {
 		cause += "; before that: " + r.last.failure

@@ -8,10 +8,10 @@ import (
 )
 
 const (
-	// silenceWorthTelling is how long a check may take before a wait names it as its cause.
-	silenceWorthTelling = 500 * time.Millisecond
-	// lastLook is how long before its deadline a wait has its failing checks run once more.
-	lastLook = 250 * time.Millisecond
+	// slowAnswer is how long a check may take before a wait names it as its cause.
+	slowAnswer = 500 * time.Millisecond
+	// finalCheckLead is how long before its deadline a wait has its failing checks run once more.
+	finalCheckLead = 250 * time.Millisecond
 )
 
 // A waiter is one call of Wait.
@@ -28,17 +28,17 @@ type waiter struct {
 	blocker *runner
 
 	// Only the waiting goroutine touches these.
-	turn         turn
-	timesheet    Timesheet
-	pendingSince time.Time
-	lookedLast   bool
-	loads        int // the engine's, at the last look
+	turn          turn
+	timesheet     Timesheet
+	pendingSince  time.Time
+	didFinalCheck bool
+	loads         int // the engine's, at the last look
 }
 
 // Wait blocks until the gates are open, the timeout passes or ctx ends. It
 // passes only on runs begun after the call.
 func (e *Engine) Wait(ctx context.Context, req Request) (Result, error) {
-	w, err := e.enrol(req)
+	w, err := e.newWaiter(req)
 	if err != nil {
 		return Result{}, err
 	}
@@ -68,7 +68,7 @@ func (e *Engine) Wait(ctx context.Context, req Request) (Result, error) {
 	}
 }
 
-func (e *Engine) enrol(req Request) (*waiter, error) {
+func (e *Engine) newWaiter(req Request) (*waiter, error) {
 	if len(req.Gates) == 0 {
 		return nil, errors.New("no gate to wait for")
 	}
@@ -146,7 +146,7 @@ func (w *waiter) look(ctx context.Context) (end Result, news Span, pause time.Du
 	if v.finding == failing {
 		w.turn.giveUp()
 	}
-	pause = min(left, w.pursue(v, now), w.lookLast(v, left, now))
+	pause = min(left, w.requestRuns(v, now), w.finalCheck(v, left, now))
 
 	if v.finding != pending && v.deeper == nil {
 		w.pendingSince = time.Time{}
@@ -154,7 +154,7 @@ func (w *waiter) look(ctx context.Context) (end Result, news Span, pause time.Du
 		if w.pendingSince.IsZero() {
 			w.pendingSince = now
 		}
-		if quiet := silenceWorthTelling - now.Sub(w.pendingSince); quiet > 0 {
+		if quiet := slowAnswer - now.Sub(w.pendingSince); quiet > 0 {
 			return Result{}, Span{}, min(pause, quiet)
 		}
 	}
@@ -182,9 +182,9 @@ func (w *waiter) outcome(ctx context.Context, v verdict, admitted bool, left tim
 	return ""
 }
 
-// pursue asks for the runs that v lacks and arranges to be woken by them. It
+// requestRuns asks for the runs that v lacks and arranges to be woken by them. It
 // returns how long the verdict stands if none comes.
-func (w *waiter) pursue(v verdict, now time.Time) time.Duration {
+func (w *waiter) requestRuns(v verdict, now time.Time) time.Duration {
 	for _, r := range v.rerun {
 		r.runAfter(max(v.mark, r.last.tick))
 	}
@@ -200,16 +200,16 @@ func (w *waiter) pursue(v verdict, now time.Time) time.Duration {
 	return Never
 }
 
-// lookLast runs slowly polled checks once more just before the deadline, so that
+// finalCheck runs slowly polled checks once more just before the deadline, so that
 // no wait times out on an old failure. It returns how long until then.
-func (w *waiter) lookLast(v verdict, left time.Duration, now time.Time) time.Duration {
-	if left > lastLook {
-		return left - lastLook
+func (w *waiter) finalCheck(v verdict, left time.Duration, now time.Time) time.Duration {
+	if left > finalCheckLead {
+		return left - finalCheckLead
 	}
-	if v.finding == failing && !w.lookedLast {
-		w.lookedLast = true
+	if v.finding == failing && !w.didFinalCheck {
+		w.didFinalCheck = true
 		for _, s := range w.plan.steps {
-			if r := s.runner; !r.last.passed() && now.Sub(r.last.ended) > lastLook {
+			if r := s.runner; !r.last.passed() && now.Sub(r.last.ended) > finalCheckLead {
 				r.runAfter(r.last.tick)
 			}
 		}

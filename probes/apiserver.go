@@ -63,7 +63,7 @@ func (a *APIServer) Validate() (err error) {
 	if !a.url.IsTLS() && a.TokenFile != "" {
 		return option.Errorf("token_file", "%s is plain HTTP, over which a token is not sent; use https://", a.url)
 	}
-	return a.suit("url", a.url)
+	return a.checkScheme("url", a.url)
 }
 
 func parseAPIServerURL(raw string) (*remote.URL, error) {

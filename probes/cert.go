@@ -115,7 +115,7 @@ func (c *Cert) checkReadable(ctx context.Context) error {
 }
 
 func (c *Cert) checkChain(chain, roots []*x509.Certificate, now time.Time) error {
-	leaf, line := chain[0], lineage(chain, roots, now)
+	leaf, line := chain[0], issuerChain(chain, roots, now)
 	for _, cert := range line {
 		if now.After(cert.NotAfter) {
 			return fmt.Errorf("%s expired %s ago, at %s", c.describe(cert, leaf, roots), roughly(now.Sub(cert.NotAfter)), stamp(cert.NotAfter))
@@ -141,10 +141,10 @@ func (c *Cert) checkChain(chain, roots []*x509.Certificate, now time.Time) error
 	return nil
 }
 
-// lineage returns the first certificate and its issuers, as far as they are at
+// issuerChain returns the first certificate and its issuers, as far as they are at
 // hand. Others in a bundle do not matter. Of several issuers, as after a CA's
 // renewal, it takes one that is in date, trusted and lasts longest, in that order.
-func lineage(chain, roots []*x509.Certificate, now time.Time) []*x509.Certificate {
+func issuerChain(chain, roots []*x509.Certificate, now time.Time) []*x509.Certificate {
 	const maxDepth = 10
 	rank := func(cert *x509.Certificate) (rank int) {
 		if !now.Before(cert.NotBefore) && !now.After(cert.NotAfter) {

@@ -63,7 +63,7 @@ func (e *Etcd) parseEndpoints() error {
 		if err != nil {
 			return option.Errorf("endpoints", "endpoint %d %w", i+1, err)
 		}
-		if err := e.suit("endpoints", u); err != nil {
+		if err := e.checkScheme("endpoints", u); err != nil {
 			return err
 		}
 		if i > 0 && u.Scheme != e.urls[0].Scheme {

@@ -72,7 +72,7 @@ func (h *HTTP) Validate() (err error) {
 	if err := h.validate(); err != nil {
 		return err
 	}
-	return h.suit("url", h.url)
+	return h.checkScheme("url", h.url)
 }
 
 func parseStatusRange(text string) (statusRange, bool) {

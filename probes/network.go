@@ -59,8 +59,8 @@ func (t *TLS) defaultScheme() string {
 	return "https"
 }
 
-// suit refuses options that a plain URL would ignore.
-func (t *TLS) suit(key string, u *remote.URL) error {
+// checkScheme refuses options that a plain URL would ignore.
+func (t *TLS) checkScheme(key string, u *remote.URL) error {
 	if !u.IsTLS() && *t != (TLS{}) {
 		return option.Errorf(key, "%s is plain HTTP, so the TLS options would be ignored; use https:// or remove them", u)
 	}

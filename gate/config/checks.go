@@ -139,7 +139,7 @@ func (d *decoder) check(kind knownKind, head entry, beside []entry) (draftCheck,
 	}
 	if !check.explicitID {
 		check.ID = d.defaultID(kind, spec)
-	} else if keys.ID != oneLine(keys.ID, maxIDBytes) {
+	} else if keys.ID != cleanID(keys.ID) {
 		d.failAt(keyLines["id"], "id: want one line of at most %d characters, with no space at either end", maxIDBytes)
 	}
 	return check, d.errs.count == before

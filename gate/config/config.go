@@ -15,7 +15,6 @@ import (
 
 // The limits, which docs/config.md states.
 const (
-	maxFileBytes     = 1 << 20
 	maxTotalBytes    = 4 << 20
 	maxFiles         = 1000
 	maxEnvFiles      = 32

@@ -40,7 +40,7 @@ type knownKind struct {
 }
 
 func (l Loader) newDecoder() *decoder {
-	d := &decoder{kinds: map[string]knownKind{}, byName: map[gate.Name]*draft{}, vars: variables{root: l.Root}}
+	d := &decoder{kinds: map[string]knownKind{}, byName: map[gate.Name]*draft{}, vars: variables{root: l.Root, defined: map[string]assignment{}}}
 	for _, kind := range l.Kinds {
 		d.kinds[fold(string(kind.Name))] = knownKind{kind, kind.Fields()}
 		d.kindNames = append(d.kindNames, string(kind.Name))

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"unicode"
 
 	"readygate/gate"
 	"readygate/gate/option"
@@ -83,7 +82,7 @@ func (d *decoder) err() error {
 		return cmp.Or(c.ranks[a.Position.File]-c.ranks[b.Position.File], a.Position.Line-b.Position.Line)
 	})
 	for i := range c.List {
-		c.List[i].Message = oneLine(d.redact(c.List[i].Message), 1000)
+		c.List[i].Message = gate.OneLine(d.redact(c.List[i].Message))
 	}
 	return &c.Errors
 }
@@ -95,20 +94,6 @@ func (d *decoder) redact(text string) string {
 	text = d.vars.hideSecrets(text)
 	if strings.Contains(text, "@") {
 		text = urlUserinfo().ReplaceAllString(text, "://")
-	}
-	return text
-}
-
-// oneLine makes text printable on one line, in at most limit bytes and an ellipsis.
-func oneLine(text string, limit int) string {
-	text = strings.Map(func(r rune) rune {
-		if !unicode.IsPrint(r) {
-			return ' '
-		}
-		return r
-	}, strings.TrimSpace(text))
-	if len(text) > limit {
-		text = strings.ToValidUTF8(text[:limit], "") + "..."
 	}
 	return text
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"readygate/gate/textfile"
 )
 
 // refusal returns the errors of a config that must have some.
@@ -201,7 +203,7 @@ func TestLimits(t *testing.T) {
 	big := strings.Repeat("a", 500_000)
 	env := "env_files: " + write(t, t.TempDir(), "env", "A="+big) + "\n"
 	for _, c := range []struct{ text, want string }{
-		{strings.Repeat("#", maxFileBytes+1), "larger than the limit of 1 MiB"},
+		{strings.Repeat("#", textfile.MaxSize+1), "larger than the limit of 1 MiB"},
 		{bomb, "aliases written out"},
 		{"x-a: &a " + big + "\nx-b: [" + strings.Repeat("*a, ", 100) + "]", "aliases written out"},
 		{strings.Repeat("[", 20_000), "exceeded max depth"},

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"readygate/gate/option"
+	"readygate/gate/textfile"
 	"readygate/probes"
 )
 
@@ -86,7 +87,7 @@ func TestOnlyNoConfigAtAllIsNotExist(t *testing.T) {
 		"limit of 1 MiB": func(dir, _ string) { must(t, os.Truncate(write(t, dir, "config.yaml", ""), 1<<34)) },
 		"limit of 4 MiB": func(dir, _ string) {
 			for i := range 5 {
-				write(t, dir, fmt.Sprintf("conf.d/%d.yaml", i), strings.Repeat("#", maxFileBytes))
+				write(t, dir, fmt.Sprintf("conf.d/%d.yaml", i), strings.Repeat("#", textfile.MaxSize))
 			}
 		},
 		"the limit is 1000": func(dir, _ string) {

@@ -47,16 +47,3 @@ func FuzzOneOff(f *testing.F) {
 		}
 	})
 }
-
-// FuzzEnvFile checks that any text parses without a panic, and that quoting keeps any value.
-func FuzzEnvFile(f *testing.F) {
-	f.Add("export A=\"a\\\n\"b 'c' # d\nB=$C")
-	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "`", "\\`")
-	f.Fuzz(func(t *testing.T, text string) {
-		values := map[string]assignment{}
-		_ = parseEnvFile("env", text, values)
-		if err := parseEnvFile("env", `A="`+escape.Replace(text)+`"`, values); err != nil || values["A"].value != text {
-			t.Errorf("%q reads back as %q, %v", text, values["A"].value, err)
-		}
-	})
-}

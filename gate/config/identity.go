@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"unicode"
 
 	"readygate/gate"
 	"readygate/gate/option"
@@ -27,7 +28,21 @@ func (d *decoder) defaultID(kind knownKind, spec option.Spec) gate.CheckID {
 	if subject == "" {
 		return gate.CheckID(kind.Name)
 	}
-	return gate.CheckID(oneLine(string(kind.Name)+":"+d.redact(subject), maxIDBytes))
+	return gate.CheckID(cleanID(string(kind.Name) + ":" + d.redact(subject)))
+}
+
+// cleanID fits text into a check's id. Ids are labels of metrics, so this must not change.
+func cleanID(text string) string {
+	text = strings.Map(func(r rune) rune {
+		if !unicode.IsPrint(r) {
+			return ' '
+		}
+		return r
+	}, strings.TrimSpace(text))
+	if len(text) > maxIDBytes {
+		text = strings.ToValidUTF8(text[:maxIDBytes], "") + "..."
+	}
+	return text
 }
 
 func show(v reflect.Value) string {

@@ -10,7 +10,7 @@ import (
 // A weight is the size of a YAML value with its aliases written out.
 type weight struct{ values, bytes int }
 
-func (w weight) tooHeavy() bool { return w.values > maxValues || w.bytes > maxExpandedBytes }
+func (w weight) overLimit() bool { return w.values > maxValues || w.bytes > maxExpandedBytes }
 
 // A screener makes one pass over a parsed file, after which following its
 // aliases is sure to end soon and its values mean what they seem to.
@@ -27,11 +27,11 @@ func (d *decoder) screen(text string, roots []*yaml.Node) bool {
 	for _, root := range roots {
 		s.walk(root)
 	}
-	return d.errs.count == before && !d.weight.tooHeavy()
+	return d.errs.count == before && !d.weight.overLimit()
 }
 
 func (s screener) walk(n *yaml.Node) {
-	if s.weight.tooHeavy() {
+	if s.weight.overLimit() {
 		return
 	}
 	start := s.weight
@@ -43,7 +43,7 @@ func (s screener) walk(n *yaml.Node) {
 		}
 	}
 	s.weight = weight{start.values + own.values, start.bytes + own.bytes}
-	if s.weight.tooHeavy() {
+	if s.weight.overLimit() {
 		s.fail(n, "with its aliases written out, the config is past the limit of %d values or %d MiB", maxValues, maxExpandedBytes>>20)
 		return
 	}

@@ -1,31 +1,23 @@
 package config
 
 import (
-	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"strings"
 	"unicode"
-	"unicode/utf16"
 	"unicode/utf8"
+
+	"readygate/gate/textfile"
 )
 
 // cleanText undoes what editors and other systems do to a text file, and keeps
 // its line numbers. A byte that is not UTF-8 becomes U+FFFD, which is harmless
 // in a comment and refused in a value.
 func cleanText(raw []byte) (string, error) {
-	if len(raw) > maxFileBytes {
-		return "", errTooLarge
+	if len(raw) > textfile.MaxSize {
+		return "", textfile.ErrTooLarge
 	}
-	text := strings.ToValidUTF8(string(raw), "\ufffd")
-	if order := utf16Order(raw); order != nil {
-		units := make([]uint16, len(raw)/2)
-		for i := range units {
-			units[i] = order.Uint16(raw[2*i:])
-		}
-		text = string(utf16.Decode(units))
-	}
+	text := textfile.DecodeYAML(raw)
 	if strings.ContainsRune(text, 0) {
 		return "", errors.New("has NUL bytes: it is damaged, or is not text in UTF-8 or UTF-16")
 	}
@@ -35,19 +27,6 @@ func cleanText(raw []byte) (string, error) {
 	}
 	// Joining files leaves byte order marks at the start of later lines too.
 	return strings.ReplaceAll(strings.TrimLeft(text, "\ufeff"), "\n\ufeff", "\n"), nil
-}
-
-// utf16Order returns nil unless raw is UTF-16, with a byte order mark or beginning in ASCII.
-func utf16Order(raw []byte) binary.ByteOrder {
-	switch {
-	case len(raw) < 2 || len(raw)%2 != 0:
-		return nil
-	case bytes.HasPrefix(raw, []byte{0xff, 0xfe}), raw[0] != 0 && raw[1] == 0:
-		return binary.LittleEndian
-	case bytes.HasPrefix(raw, []byte{0xfe, 0xff}), raw[0] == 0 && raw[1] != 0:
-		return binary.BigEndian
-	}
-	return nil
 }
 
 const (

@@ -6,15 +6,17 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 
+	"readygate/gate"
 	"readygate/gate/option"
+	"readygate/gate/textfile"
 )
 
 const hostnameVariable = "HOSTNAME"
@@ -39,8 +41,17 @@ type variables struct {
 	unset    int               // how many references had no variable
 }
 
+// An assignment is a variable's value in an env file.
+type assignment struct {
+	value string
+	at    gate.Position
+	// fault says why the value cannot be trusted. It is an error only if the
+	// variable is used, since env files are written for other programs.
+	fault string
+}
+
 func (v *variables) restore(values map[string]string) {
-	v.restored, v.defined = true, map[string]assignment{}
+	v.restored = true
 	for name, value := range values {
 		v.defined[name] = assignment{value: value}
 	}
@@ -75,18 +86,25 @@ func (d *decoder) envFiles(n *yaml.Node) {
 
 func (v *variables) read(path string) error {
 	shown := filepath.Join(v.root, path)
-	raw, err := readRegular(v.root, path)
+	raw, err := textfile.Read(v.root, path)
 	if err != nil {
-		return fmt.Errorf("%s: %w", shown, err)
+		return err
 	}
 	text, err := cleanText(raw)
 	if err != nil {
-		return fmt.Errorf("%s: %w", shown, err)
+		return textfile.Named(shown, err)
 	}
-	if v.defined == nil {
-		v.defined = map[string]assignment{}
+	for _, a := range textfile.ParseEnv(text) {
+		set := assignment{value: a.Value, at: gate.Position{File: shown, Line: a.Line}, fault: a.Ambiguous}
+		if a.Unclosed {
+			return fmt.Errorf("%s: the value of %s has a quote that is not closed", set.at, a.Name)
+		}
+		if strings.ContainsRune(a.Value, utf8.RuneError) || pasteDamage(a.Unquoted) != "" {
+			set.fault = "has a curly quote, a non-breaking space or a byte that is not UTF-8; type it again"
+		}
+		v.defined[a.Name] = set
 	}
-	return parseEnvFile(shown, text, v.defined)
+	return nil
 }
 
 // expand replaces each ${NAME} with its value and each $$ with $.
@@ -103,7 +121,7 @@ func (v *variables) expand(text string) (string, error) {
 			return b.String(), nil
 		case strings.HasPrefix(after, "{"):
 			name, rest, closed := strings.Cut(after[1:], "}")
-			if !closed || !isVariableName(name) {
+			if !closed || !textfile.IsVariableName(name) {
 				return "", errors.New(`want ${NAME}, with only letters, digits and "_" in the braces; write $$ for a "$" itself`)
 			}
 			value, err := v.lookup(name)
@@ -115,7 +133,7 @@ func (v *variables) expand(text string) (string, error) {
 			}
 			b.WriteString(value)
 			text = rest
-		case after != "" && (isVariableName(after[:1]) || after[0] == '('):
+		case after != "" && (textfile.IsVariableName(after[:1]) || after[0] == '('):
 			return "", errors.New(`write a variable with braces, as in ${HOSTNAME}, or $$ for a "$" itself`)
 		default:
 			b.WriteByte('$')
@@ -190,37 +208,10 @@ func (v *variables) host() (string, error) {
 	if v.hostname != "" {
 		return v.hostname, nil
 	}
-	name, err := hostname(v.root)
+	name, err := textfile.Hostname(v.root)
 	if err != nil {
 		return "", fmt.Errorf("${%s} is not known: %w", hostnameVariable, err)
 	}
 	v.hostname = name
 	return name, nil
-}
-
-func hostname(root string) (string, error) {
-	if root == "" || root == "/" {
-		return os.Hostname()
-	}
-	const path = "/etc/hostname"
-	raw, err := readRegular(root, path)
-	if err != nil {
-		return "", fmt.Errorf("%s: %w", filepath.Join(root, path), err)
-	}
-	for line := range strings.Lines(string(raw)) {
-		if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
-			return line, nil
-		}
-	}
-	return "", fmt.Errorf("%s has no name in it", filepath.Join(root, path))
-}
-
-func isVariableName(s string) bool {
-	for i, r := range s {
-		letter := r == '_' || 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z'
-		if !letter && (i == 0 || r < '0' || r > '9') {
-			return false
-		}
-	}
-	return s != ""
 }

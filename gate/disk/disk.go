@@ -9,6 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	"github.com/google/renameio/v2"
 )
 
 // MakePublicDir makes dir and its missing parents readable by all, whatever the umask.
@@ -28,28 +30,30 @@ func MakePublicDir(dir string) error {
 	return err
 }
 
-// WriteJSON replaces path with value in one step, so that no reader sees a part of it.
+// WriteJSON is Write for a value.
 func WriteJSON[T any](path string, value T, mode fs.FileMode) error {
 	text, err := json.Marshal(value)
 	if err != nil {
 		return err
 	}
+	return Write(path, append(text, '\n'), mode)
+}
+
+// Write replaces path with text in one step, so that no reader sees a part of it.
+func Write(path string, text []byte, mode fs.FileMode) error {
 	dir := filepath.Dir(path)
 	if err := MakePublicDir(dir); err != nil {
 		return err
 	}
-	file, err := os.CreateTemp(dir, ".new-*")
+	file, err := renameio.NewPendingFile(path, renameio.WithTempDir(dir), renameio.WithStaticPermissions(mode))
 	if err != nil {
 		return err
 	}
-	_, err = file.Write(append(text, '\n'))
-	if err = errors.Join(err, file.Chmod(mode), file.Sync(), file.Close()); err == nil {
-		err = os.Rename(file.Name(), path)
+	defer file.Cleanup() //nolint:errcheck // the first error is the one to tell
+	if _, err := file.Write(text); err != nil {
+		return err
 	}
-	if err != nil {
-		_ = os.Remove(file.Name()) // the first error is the one to tell
-	}
-	return err
+	return file.CloseAtomicallyReplace()
 }
 
 // ReadJSON reads what WriteJSON wrote.

@@ -3,9 +3,7 @@ package lock
 import (
 	"cmp"
 	"encoding/json"
-	"strings"
 	"time"
-	"unicode"
 
 	"readygate/gate"
 )
@@ -57,11 +55,4 @@ func (r record) heldFor(seenFor time.Duration) time.Duration {
 	return least
 }
 
-func printable(s string) string {
-	return strings.Map(func(r rune) rune {
-		if !unicode.IsPrint(r) {
-			return '?'
-		}
-		return r
-	}, s[:min(len(s), maxNameLength)])
-}
+func printable(s string) string { return gate.Printable(s[:min(len(s), maxNameLength)]) }

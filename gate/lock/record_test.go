@@ -18,7 +18,7 @@ func TestAnyValueIsSafeToShow(t *testing.T) {
 	for value, want := range map[string]Holder{
 		``:                                      {Node: "an unnamed etcd client"},
 		`{"version":2,"node":"m0","new":[1]}`:   {Node: "m0"},
-		`{"node":"a\nb\u001b[2J","unit":"u\r"}`: {Node: "a?b?[2J", Unit: "u?"},
+		`{"node":"a\nb\u001b[2J","unit":"u\r"}`: {Node: `a\nb\x1b[2J`, Unit: `u\r`},
 		`{"node":"m0","held_ms":-5}`:            {Node: "m0"},
 	} {
 		r := decode([]byte(value))

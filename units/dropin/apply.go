@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"readygate/gate/disk"
 )
 
 // Apply makes the changes of a plan. Each is atomic, and one that fails does
@@ -42,38 +44,13 @@ func apply(change Change) error {
 	return syncDir(dir)
 }
 
+// write also syncs the directories, since a hold must survive a power cut.
 func write(path, content string) error {
+	if err := disk.Write(path, []byte(content), 0o644); err != nil {
+		return err
+	}
 	dir := filepath.Dir(path)
-	if err := makeDir(dir); err != nil {
-		return err
-	}
-	file, err := os.CreateTemp(dir, ".readygate-*") // systemd ignores hidden files
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name())
-	_, err = file.WriteString(content)
-	if err := errors.Join(err, file.Chmod(0o644), file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(file.Name(), path); err != nil {
-		return err
-	}
-	return syncDir(dir)
-}
-
-// makeDir is os.MkdirAll, but durable and readable by all whatever the umask.
-func makeDir(dir string) error {
-	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	if err := makeDir(filepath.Dir(dir)); err != nil {
-		return err
-	}
-	if err := os.Mkdir(dir, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	return errors.Join(os.Chmod(dir, 0o755), syncDir(filepath.Dir(dir)))
+	return errors.Join(syncDir(dir), syncDir(filepath.Dir(dir)))
 }
 
 func syncDir(path string) error {

@@ -205,7 +205,7 @@ func TestRemovalNeedsNoUnitFile(t *testing.T) {
 	h.must(syscall.Mkfifo(h.path("a.service"), 0o644))
 	h.must(os.Symlink("loop.service.d", h.path("loop.service.d")))
 	h.write("file.service.d", "")
-	h.refuses("not a regular file", holds("g", "a.service"))
+	h.refuses("want a regular file", holds("g", "a.service"))
 	h.opts.Binary = ""
 	h.sync("remove a.service")
 }

@@ -14,6 +14,7 @@ import (
 	"syscall"
 
 	"readygate/gate"
+	"readygate/gate/textfile"
 	"readygate/units/unitfile"
 )
 
@@ -120,7 +121,7 @@ func wantedFile(tree *unitfile.Tree, name gate.Unit, gates []gate.Name, opts Opt
 }
 
 func staleFiles(root string, keep map[string]bool) ([]Change, error) {
-	entries, err := unitfile.ReadDir(root, unitfile.AdminDir)
+	entries, err := textfile.ReadDir(root, unitfile.AdminDir)
 	if err != nil {
 		return nil, fmt.Errorf("cannot look for old drop-ins: %w", err)
 	}
@@ -144,7 +145,7 @@ func staleFiles(root string, keep map[string]bool) ([]Change, error) {
 }
 
 func pathOf(root string, name gate.Unit) (string, error) {
-	dir, err := unitfile.Resolve(root, filepath.Join(unitfile.AdminDir, string(name)+".d"))
+	dir, err := textfile.Resolve(root, filepath.Join(unitfile.AdminDir, string(name)+".d"))
 	return filepath.Join(root, dir, FileName), err
 }
 
@@ -159,7 +160,7 @@ func readOurs(path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if info.Mode().IsRegular() && info.Size() <= unitfile.MaxFileSize {
+	if info.Mode().IsRegular() && info.Size() <= textfile.MaxSize {
 		text, err := os.ReadFile(path)
 		if err != nil || bytes.HasPrefix(bytes.TrimPrefix(text, []byte("\ufeff")), []byte(marker)) {
 			return string(text), err

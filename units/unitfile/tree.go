@@ -12,6 +12,13 @@ import (
 	"strings"
 
 	"readygate/gate"
+	"readygate/gate/textfile"
+)
+
+const (
+	// maxUnitSize bounds a unit's files together, and an expanded command.
+	maxUnitSize = 4 * textfile.MaxSize
+	maxLinks    = 40 // the kernel's own limit
 )
 
 // AdminDir is where an administrator's units and drop-ins go.
@@ -43,13 +50,14 @@ type Tree struct {
 
 // Open scans the search path under root, which is "" for this host.
 func Open(root string) (*Tree, error) {
+	hostname, _ := textfile.Hostname(root) // without one, %H stays as written
 	t := &Tree{
-		root: root, hostname: hostname(root),
+		root: root, hostname: hostname,
 		realDirs: map[string]bool{}, present: map[string]bool{},
 		files: map[gate.Unit]string{}, aliasOf: map[gate.Unit]gate.Unit{}, aliases: map[gate.Unit][]gate.Unit{},
 	}
 	for _, dir := range searchPath() {
-		resolved, err := Resolve(root, dir)
+		resolved, err := textfile.Resolve(root, dir)
 		if err != nil {
 			return nil, err
 		}
@@ -59,7 +67,7 @@ func Open(root string) (*Tree, error) {
 		}
 	}
 	for _, dir := range t.dirs {
-		entries, err := ReadDir(root, dir)
+		entries, err := textfile.ReadDir(root, dir)
 		if err != nil {
 			return nil, err
 		}
@@ -72,20 +80,6 @@ func Open(root string) (*Tree, error) {
 		t.aliases[name] = append(t.aliases[name], alias)
 	}
 	return t, nil
-}
-
-func hostname(root string) string {
-	if root == "" {
-		name, _ := os.Hostname() // without one, %H stays as written
-		return name
-	}
-	text, _ := ReadFile(root, "/etc/hostname")
-	for line := range strings.Lines(string(text)) {
-		if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
-			return line
-		}
-	}
-	return ""
 }
 
 func (t *Tree) add(dir string, entry fs.DirEntry) {
@@ -111,7 +105,7 @@ func (t *Tree) aliasTarget(dir string, entry fs.DirEntry) (gate.Unit, bool) {
 	if entry.Type()&fs.ModeSymlink == 0 {
 		return "", false
 	}
-	dir, err := Resolve(t.root, dir)
+	dir, err := textfile.Resolve(t.root, dir)
 	if err != nil {
 		return "", false
 	}
@@ -123,7 +117,7 @@ func (t *Tree) aliasTarget(dir string, entry fs.DirEntry) (gate.Unit, bool) {
 		target = dir + "/" + target
 	}
 	targetDir, base := filepath.Split(target)
-	targetDir, err = Resolve(t.root, targetDir)
+	targetDir, err = textfile.Resolve(t.root, targetDir)
 	return gate.Unit(base), err == nil && t.realDirs[targetDir]
 }
 
@@ -164,9 +158,9 @@ func (t *Tree) Load(name gate.Unit) (*Unit, error) {
 	}
 	size := 0
 	if u.Path != "" {
-		text, err := ReadFile(t.root, u.Path)
+		text, err := textfile.Read(t.root, u.Path)
 		switch {
-		case absent(err): // a dangling link
+		case textfile.Absent(err): // a dangling link
 			u.Path = ""
 		case err != nil:
 			return nil, err
@@ -191,8 +185,8 @@ func (t *Tree) loadDropIns(u *Unit, size int) error {
 		if !strings.HasSuffix(path, ".conf") {
 			continue
 		}
-		text, err := ReadFile(t.root, path)
-		if absent(err) {
+		text, err := textfile.Read(t.root, path)
+		if textfile.Absent(err) {
 			continue
 		} else if err != nil {
 			return err
@@ -214,7 +208,7 @@ func (t *Tree) loadLinks(u *Unit) error {
 		}
 		for _, path := range paths {
 			name := gate.Unit(filepath.Base(path))
-			if target, _ := Resolve(t.root, path); target == os.DevNull || !validName(name) {
+			if target, _ := textfile.Resolve(t.root, path); target == os.DevNull || !validName(name) {
 				continue
 			}
 			name = t.Canonical(withInstance(name, splitName(u.Name).instance))
@@ -244,7 +238,7 @@ func (t *Tree) companions(u *Unit, suffix string) ([]string, error) {
 		if !t.present[dir] {
 			continue
 		}
-		entries, err := ReadDir(t.root, dir)
+		entries, err := textfile.ReadDir(t.root, dir)
 		if err != nil {
 			return nil, err
 		}

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"readygate/gate"
+	"readygate/gate/textfile"
 )
 
 // A State says whether systemd could load a unit.
@@ -137,7 +138,7 @@ func (u *Unit) ExpandSpecifiers(text string) string {
 	var expanded strings.Builder
 	for {
 		before, after, found := strings.Cut(text, "%")
-		if !found || after == "" || expanded.Len() > MaxFileSize {
+		if !found || after == "" || expanded.Len() > textfile.MaxSize {
 			return expanded.String() + text
 		}
 		value, known := u.specifier(after[0])

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"readygate/gate"
+	"readygate/gate/textfile"
 )
 
 const (
@@ -198,13 +199,13 @@ UnsetEnvironment=GONE`,
 }
 
 func TestBadInputIsRefused(t *testing.T) {
-	big := strings.Repeat("x", MaxFileSize-100)
+	big := strings.Repeat("x", textfile.MaxSize-100)
 	many := map[string]string{}
 	for i := range 5 {
 		many[fmt.Sprintf("%sa.service.d/%d.conf", etc, i)] = big
 	}
 	for want, files := range map[string]map[string]string{
-		"is not a regular file":              {etc + "a.service": "|"},
+		"want a regular file":              {etc + "a.service": "|"},
 		"larger than the limit of 1 MiB":     {etc + "a.service": big + big},
 		"larger than the limit of 4 MiB":     many,
 		"too many levels of symbolic links":  {etc + "a.service": "-> /opt/a", "/opt/a": "-> a"},
@@ -252,11 +253,6 @@ func FuzzUnit(f *testing.F) {
 		for _, d := range u.Dependencies("After") {
 			if strings.Contains(string(d.Unit), "/") {
 				t.Errorf("bad dependency %+v", d)
-			}
-		}
-		for name, v := range parseEnvironment("f", []byte(text)) {
-			if !strings.Contains(strings.Split(text, "\n")[v.Source.Line-1], name) {
-				t.Errorf("%s is not on line %d", name, v.Source.Line)
 			}
 		}
 	})

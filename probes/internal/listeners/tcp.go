@@ -3,19 +3,15 @@
 package listeners
 
 import (
-	"bufio"
 	"encoding/binary"
-	"encoding/hex"
 	"errors"
-	"fmt"
 	"io/fs"
 	"net"
 	"net/netip"
-	"os"
 	"slices"
-	"strings"
 	"syscall"
 
+	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 )
 
@@ -126,42 +122,25 @@ func parseDiag(message []byte) TCP {
 }
 
 // fromProc cannot see IPV6_V6ONLY, so it takes [::] to cover IPv4 too.
-func fromProc() ([]TCP, error) {
-	v4, err := readTable("/proc/net/tcp")
+func fromProc() (all []TCP, err error) {
+	proc, err := procfs.NewDefaultFS()
 	if err != nil {
 		return nil, err
 	}
-	v6, err := readTable("/proc/net/tcp6")
+	v4, err := proc.NetTCP() //nolint:staticcheck // its successor is netlink, which has just failed
+	if err != nil {
+		return nil, err
+	}
+	v6, err := proc.NetTCP6() //nolint:staticcheck // as above
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	return append(v4, v6...), nil
-}
-
-func readTable(path string) (all []TCP, err error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
+	for _, socket := range append(v4, v6...) {
+		if ip, _ := netip.AddrFromSlice(socket.LocalAddr); socket.St == stateListen {
+			all = append(all, TCP{Address: netip.AddrPortFrom(ip, uint16(socket.LocalPort))})
+		}
 	}
-	defer file.Close()
-	lines := bufio.NewScanner(file)
-	for lines.Scan() {
-		fields := strings.Fields(lines.Text())
-		if len(fields) < 4 || fields[3] != "0A" {
-			continue
-		}
-		raw, err := hex.DecodeString(strings.Replace(fields[1], ":", "", 1))
-		if err != nil || len(raw) != 4+2 && len(raw) != 16+2 {
-			return nil, fmt.Errorf("%s has the unexpected address %q", path, fields[1])
-		}
-		words, port := raw[:len(raw)-2], raw[len(raw)-2:]
-		for word := range slices.Chunk(words, 4) {
-			binary.NativeEndian.PutUint32(word, binary.BigEndian.Uint32(word))
-		}
-		ip, _ := netip.AddrFromSlice(words)
-		all = append(all, TCP{Address: netip.AddrPortFrom(ip, binary.BigEndian.Uint16(port))})
-	}
-	return all, lines.Err()
+	return all, nil
 }
 
 // IsLocal reports whether ip is a wildcard or an address of this host.

@@ -13,6 +13,7 @@ const acceptsConnections = "00010000" // __SO_ACCEPTCON, in the Flags column
 // HasUnix reports whether the kernel lists a listener on this socket file. It
 // misses one that is in another network namespace, or was bound under another name.
 func HasUnix(socket fs.FileInfo) bool {
+	// Not procfs: it cuts a path at a space, and any user can make it fail with a line end in one.
 	table, err := os.Open("/proc/net/unix")
 	if err != nil {
 		return false

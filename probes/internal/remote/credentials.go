@@ -10,6 +10,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"readygate/gate/textfile"
 	"readygate/probes/internal/pemfile"
 	"readygate/probes/internal/safefile"
 )
@@ -39,7 +40,7 @@ func (s Source) Secret(ctx context.Context) (string, error) {
 	if err != nil || s.Name == "" {
 		return "", err
 	}
-	secret := strings.Trim(strings.TrimPrefix(string(s.Data), "\ufeff"), "\r\n")
+	secret := strings.Trim(textfile.Decode(s.Data), "\r\n")
 	switch {
 	case strings.TrimSpace(secret) == "":
 		return "", fmt.Errorf("%s is empty", s.Name)

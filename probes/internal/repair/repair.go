@@ -72,7 +72,7 @@ func open(path string) (*os.File, fs.FileInfo, error) {
 		if err != nil {
 			return nil, nil, err
 		}
-		if err := vet(dir.Name(), dirInfo, f.Name(), info); err != nil {
+		if err := checkSafe(dir.Name(), dirInfo, f.Name(), info); err != nil {
 			_ = f.Close()
 			return nil, nil, err
 		}
@@ -93,7 +93,7 @@ func openAt(dir int, name, path string) (*os.File, fs.FileInfo, error) {
 	return f, info, nil
 }
 
-func vet(dirPath string, dirInfo fs.FileInfo, path string, info fs.FileInfo) error {
+func checkSafe(dirPath string, dirInfo fs.FileInfo, path string, info fs.FileInfo) error {
 	if !info.IsDir() && !info.Mode().IsRegular() {
 		return fmt.Errorf("%s is %s", path, safefile.TypeOf(info.Mode()))
 	}

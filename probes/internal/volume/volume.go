@@ -10,11 +10,11 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
-	"strings"
 	"time"
 	"unsafe"
 
 	"github.com/moby/sys/mountinfo"
+	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 
 	"readygate/gate"
@@ -63,13 +63,16 @@ func (v *Volume) find() error {
 	if err != nil {
 		return err
 	}
-	fdinfo, err := os.ReadFile("/proc/self/fdinfo/" + strconv.Itoa(v.fd))
+	self, err := procfs.Self()
 	if err != nil {
 		return err
 	}
-	var id int
-	_, field, _ := strings.Cut(string(fdinfo), "mnt_id:")
-	if _, err := fmt.Sscan(field, &id); err != nil {
+	fdinfo, err := self.FDInfo(strconv.Itoa(v.fd))
+	if err != nil {
+		return err
+	}
+	id, err := strconv.Atoi(fdinfo.MntID)
+	if err != nil {
 		return errors.New("the kernel gives no mount id")
 	}
 	table, err := os.Open("/proc/self/mountinfo")

@@ -53,7 +53,7 @@ func (p *Proposal) readerOf(s *survey.Service) string {
 
 // writable reports whether text from the node can stand in a config as itself.
 func (p *Proposal) writable(text string) bool {
-	ok := survey.Printable(text) == text && !strings.ContainsAny(text, `*?[\`) && text == strings.TrimSpace(text)
+	ok := gate.Printable(text) == text && !strings.ContainsAny(text, "*?[\\\u00a0\u202f") && text == strings.TrimSpace(text)
 	if !ok {
 		p.gap("How to check %q, which has a wildcard or an unprintable character.", text)
 	}
@@ -102,8 +102,8 @@ func (g *fileGate) pair(certFlag, keyFlag string, caFlags ...string) {
 	g.expiry(certFlag)
 }
 
-// lesserPair checks a certificate that must be there, but whose expiry leaves the service useful.
-func (g *fileGate) lesserPair(certFlag, keyFlag string) {
+// pairWithAdvisoryExpiry checks a certificate that must be there, but whose expiry leaves the service useful.
+func (g *fileGate) pairWithAdvisoryExpiry(certFlag, keyFlag string) {
 	g.pem(certFlag, keyFlag)
 	g.expiry(certFlag)
 }
@@ -185,8 +185,8 @@ func (p *Proposal) addAPIServerFiles(apiserver *survey.Service) {
 	g := p.newFileGate("apiserver-certs", apiserver)
 	g.pair("tls-cert-file", "tls-private-key-file", "client-ca-file")
 	g.pair("etcd-certfile", "etcd-keyfile", "etcd-cafile")
-	g.lesserPair("kubelet-client-certificate", "kubelet-client-key")
-	g.lesserPair("proxy-client-cert-file", "proxy-client-key-file")
+	g.pairWithAdvisoryExpiry("kubelet-client-certificate", "kubelet-client-key")
+	g.pairWithAdvisoryExpiry("proxy-client-cert-file", "proxy-client-key-file")
 	g.pem("client-ca-file", "etcd-cafile", "requestheader-client-ca-file", "kubelet-certificate-authority", "oidc-ca-file",
 		"service-account-key-file", "service-account-signing-key-file")
 	g.plain("encryption-provider-config", "audit-policy-file", "admission-control-config-file", "authentication-config", "authorization-config")
@@ -206,7 +206,7 @@ func (p *Proposal) addClientFiles(client *survey.Service) {
 		}
 	}
 	g.plain("config")
-	g.lesserPair("tls-cert-file", "tls-private-key-file")
+	g.pairWithAdvisoryExpiry("tls-cert-file", "tls-private-key-file")
 	g.pem("root-ca-file", "client-ca-file", "service-account-private-key-file", "cluster-signing-cert-file", "cluster-signing-key-file")
 	g.finish()
 }

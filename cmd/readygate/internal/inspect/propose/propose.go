@@ -85,7 +85,7 @@ func (p *Proposal) fail(message string) error {
 	if len(p.gaps) > 0 {
 		message += "; could not work out: " + strings.Join(p.gaps, " ")
 	}
-	return errors.New(survey.Printable(message))
+	return errors.New(gate.Printable(message))
 }
 
 func (p *Proposal) all(role survey.Role) []*survey.Service {

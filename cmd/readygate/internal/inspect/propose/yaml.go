@@ -6,7 +6,6 @@ import (
 	"strconv"
 	"strings"
 
-	"readygate/cmd/readygate/internal/inspect/survey"
 	"readygate/gate"
 )
 
@@ -80,7 +79,7 @@ func (w *writer) line(indent int, format string, args ...any) {
 func (w *writer) comment(indent int, bullet, text string) {
 	line := "#" + bullet
 	empty := len(line)
-	for word := range strings.FieldsSeq(survey.Printable(text)) {
+	for word := range strings.FieldsSeq(gate.Printable(text)) {
 		if len(line) > empty && indent+len(line)+1+len(word) > lineWidth {
 			w.line(indent, "%s", line)
 			line = "#" + strings.Repeat(" ", len(bullet))

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"readygate/gate"
 	"readygate/probes"
 )
 
@@ -53,7 +54,7 @@ func FuzzFiles(f *testing.F) {
 		if e, ok := probes.ParseEndpoint(text, 1); ok && strings.Contains(e.Host, "@") {
 			t.Errorf("%q kept its user: %v", text, e)
 		}
-		if got := Printable(text); strings.ContainsAny(got, "\n\r\x00\x1b\u2028") {
+		if got := gate.Printable(text); strings.ContainsAny(got, "\n\r\x00\x1b\u2028") {
 			t.Errorf("%q is not printable", got)
 		}
 	})

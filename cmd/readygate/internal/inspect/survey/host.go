@@ -3,10 +3,10 @@ package survey
 import (
 	"net"
 	"net/netip"
-	"os"
 	"slices"
 	"strings"
 
+	"readygate/gate/textfile"
 	"readygate/probes"
 )
 
@@ -26,18 +26,13 @@ func (n *Node) readHost() {
 			h.hosts[probes.NormalHost(name)] = append(h.hosts[probes.NormalHost(name)], probes.NormalHost(fields[0]))
 		}
 	}
+	h.Name, _ = textfile.Hostname(n.Root) // an image may have none yet
 	if n.Root == "" {
-		h.Name, _ = os.Hostname()
 		addresses, _ := net.InterfaceAddrs()
 		for _, address := range addresses {
 			if prefix, ok := address.(*net.IPNet); ok {
 				h.own = append(h.own, prefix.IP.String())
 			}
-		}
-	} else {
-		text, _ := n.ReadFile("/etc/hostname")
-		if rows := tableRows(text); len(rows) > 0 {
-			h.Name = rows[0][0]
 		}
 	}
 	h.Name = probes.NormalHost(h.Name)
@@ -68,7 +63,7 @@ func (n *Node) readHost() {
 // tableRows splits a file such as hosts or fstab into the fields of its lines.
 func tableRows(text []byte) [][]string {
 	var rows [][]string
-	for line := range strings.Lines(strings.TrimPrefix(string(text), "\ufeff")) {
+	for line := range strings.Lines(textfile.Decode(text)) {
 		fields := strings.Fields(line)
 		if i := slices.IndexFunc(fields, func(f string) bool { return f[0] == '#' }); i >= 0 {
 			fields = fields[:i]

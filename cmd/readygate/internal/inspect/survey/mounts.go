@@ -12,6 +12,7 @@ import (
 	"github.com/moby/sys/mountinfo"
 
 	"readygate/gate"
+	"readygate/gate/textfile"
 	"readygate/units/unitfile"
 )
 
@@ -95,12 +96,12 @@ func mountUnit(path string) gate.Unit { return gate.Unit(unit.UnitNamePathEscape
 
 // Disk returns the mount that holds dir, unless that is the root file system.
 func (n *Node) Disk(dir string) (Mount, bool) {
-	if resolved, err := unitfile.Resolve(n.Root, dir); err == nil {
+	if resolved, err := textfile.Resolve(n.Root, dir); err == nil {
 		dir = resolved
 	}
 	best := Mount{Path: "/"}
 	for _, m := range append(n.Mounts(), n.liveMounts(dir)...) {
-		if resolved, err := unitfile.Resolve(n.Root, m.Path); err == nil {
+		if resolved, err := textfile.Resolve(n.Root, m.Path); err == nil {
 			m.Path = resolved
 		}
 		if Within(dir, m.Path) && len(m.Path) > len(best.Path) {

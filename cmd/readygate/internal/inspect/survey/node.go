@@ -15,6 +15,7 @@ import (
 
 	"readygate/cmd/readygate/internal/inspect/shell"
 	"readygate/gate"
+	"readygate/gate/textfile"
 	"readygate/units/unitfile"
 )
 
@@ -139,9 +140,9 @@ func (n *Node) Kubelet() gate.Unit {
 // ReadFile reads a file of the node. A tree made in place, as by kubeadm with a
 // certificatesDir inside it, names its files by paths that include the root.
 func (n *Node) ReadFile(path string) ([]byte, error) {
-	data, err := unitfile.ReadFile(n.Root, path)
+	data, err := textfile.Read(n.Root, path)
 	if inside, ok := n.inPlace(path); ok && errors.Is(err, fs.ErrNotExist) {
-		return unitfile.ReadFile(n.Root, inside)
+		return textfile.Read(n.Root, inside)
 	}
 	return data, err
 }
@@ -197,7 +198,7 @@ func (n *Node) execs(u *unitfile.Unit, key string, reader shell.Reader) ([]Exec,
 func (n *Node) ManagerConfig() []string {
 	var dropIns []string
 	for _, dir := range []string{"/usr/lib/systemd/system.conf.d", "/etc/systemd/system.conf.d"} {
-		entries, _ := unitfile.ReadDir(n.Root, dir) // then the built-in defaults are the best guess
+		entries, _ := textfile.ReadDir(n.Root, dir) // then the built-in defaults are the best guess
 		for _, entry := range entries {
 			if strings.HasSuffix(entry.Name(), ".conf") {
 				dropIns = append(dropIns, filepath.Join(dir, entry.Name()))

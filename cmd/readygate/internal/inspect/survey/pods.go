@@ -14,7 +14,7 @@ import (
 
 	"readygate/cmd/readygate/internal/inspect/shell"
 	"readygate/gate"
-	"readygate/units/unitfile"
+	"readygate/gate/textfile"
 )
 
 const (
@@ -70,9 +70,9 @@ type container struct {
 
 func (n *Node) readPods() {
 	n.readKubeletConfig()
-	entries, err := unitfile.ReadDir(n.Root, n.PodPath)
+	entries, err := textfile.ReadDir(n.Root, n.PodPath)
 	if inside, ok := n.inPlace(n.PodPath); ok && len(entries) == 0 {
-		entries, err = unitfile.ReadDir(n.Root, inside)
+		entries, err = textfile.ReadDir(n.Root, inside)
 	}
 	if err != nil {
 		n.Gaps = append(n.Gaps, Gap{At: gate.Position{File: n.PodPath}, Err: err})

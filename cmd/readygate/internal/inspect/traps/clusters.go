@@ -38,7 +38,7 @@ func (f *finder) isOtherEtcd(sub subject, to probes.Endpoint, etcd *survey.Servi
 	switch {
 	case to.Socket != "" || host.IsLocal(to.Host):
 		return !etcd.Opaque
-	case f.distrusts(sub, etcd.Path("cert-file")):
+	case f.rejectsCert(sub, etcd.Path("cert-file")):
 		return true
 	case f.among(to.Host, members):
 		return true // on another port, or it would be a member
@@ -60,11 +60,11 @@ func (f *finder) isMember(etcd *survey.Service, to probes.Endpoint) bool {
 // isHeldBy reports whether a wait for g stands directly before s, or before the kubelet or runtime that runs it.
 func (f *finder) isHeldBy(s *survey.Service, g *gate.Gate) bool {
 	return slices.ContainsFunc(f.holds, func(h hold) bool {
-		return f.keepsBack(h, s) && slices.ContainsFunc(h.gates, func(named *gate.Gate) bool { return slices.Contains(f.withNeeds(named), g) })
+		return f.holdsService(h, s) && slices.ContainsFunc(h.gates, func(named *gate.Gate) bool { return slices.Contains(f.withNeeds(named), g) })
 	})
 }
 
-func (f *finder) keepsBack(h hold, s *survey.Service) bool {
+func (f *finder) holdsService(h hold, s *survey.Service) bool {
 	return slices.Contains(h.blocks(), processOf(s)) || s.Pod != nil && f.stopsPods(h)
 }
 
@@ -90,7 +90,7 @@ func (f *finder) apiserverCluster(sub subject, to probes.Endpoint, s *survey.Ser
 	cert, _ := s.ServingCert()
 	switch {
 	case master:
-	case f.distrusts(sub, cert):
+	case f.rejectsCert(sub, cert):
 		return e, false
 	case sub.PortOnly:
 		e.doubt = fmt.Sprintf("%s may be a master, or a load balancer that takes no connection while every master is down", to)
@@ -156,8 +156,8 @@ func (f *finder) covers(cert, host string) bool {
 	return len(chain) > 0 && chain[0].VerifyHostname(host) == nil
 }
 
-// distrusts reports whether a check would refuse cert, and so is meant for another cluster.
-func (f *finder) distrusts(sub subject, cert string) bool {
+// rejectsCert reports whether a check would refuse cert, and so is meant for another cluster.
+func (f *finder) rejectsCert(sub subject, cert string) bool {
 	chain := f.node.Certificates(cert)
 	return len(chain) > 0 && len(sub.trusts) > 0 && !survey.Signed(chain, sub.trusts)
 }

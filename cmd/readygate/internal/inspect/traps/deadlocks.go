@@ -31,18 +31,18 @@ func (f *finder) findDeadlocks() {
 			slices.Sort(phrases)
 			if key := strings.Join(phrases, "\n"); !reported[key] {
 				reported[key] = true
-				finding := Finding{Severity: Error, At: h.at, Message: fmt.Sprintf("deadlock: %s %s", h, cycle), Advice: f.wayOut(h, g, cycle)}
+				finding := Finding{Severity: Error, At: h.at, Message: fmt.Sprintf("deadlock: %s %s", h, cycle), Advice: f.deadlockAdvice(h, g, cycle)}
 				if h.call == nil {
 					finding.Gate = g.Name
 				}
-				f.report(qualify(finding, cycle))
+				f.report(addCaveats(finding, cycle))
 			}
 		}
 	}
 }
 
-// qualify adds to a deadlock what the node's files leave open about its cycle.
-func qualify(finding Finding, cycle route) Finding {
+// addCaveats adds to a deadlock what the node's files leave open about its cycle.
+func addCaveats(finding Finding, cycle route) Finding {
 	for _, e := range cycle {
 		if e.premise != "" {
 			finding.Message += "; " + e.premise
@@ -58,7 +58,7 @@ func qualify(finding Finding, cycle route) Finding {
 	return finding
 }
 
-func (f *finder) wayOut(h hold, g *gate.Gate, cycle route) string {
+func (f *finder) deadlockAdvice(h hold, g *gate.Gate, cycle route) string {
 	release := fmt.Sprintf("take %s out of the holds of gate %q", h, g.Name)
 	if h.call != nil {
 		release = "take the wait out of " + h.String()

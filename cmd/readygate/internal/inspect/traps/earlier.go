@@ -23,7 +23,7 @@ func (f *finder) checkEarlierLines(h hold, subjects func() []subject) {
 				}
 				continue
 			}
-			if harm := harmOf(exec, subjects()); harm != "" {
+			if harm := describeHarm(exec, subjects()); harm != "" {
 				f.warn(f.onHost(exec.Setting.Source), fmt.Sprintf("%s= of %s runs before its wait, and its %s %s", key, h, exec.Program(), harm),
 					"remove the line or move it behind the wait; `repair: true` on a file check does what chown and chmod did")
 			}
@@ -31,7 +31,7 @@ func (f *finder) checkEarlierLines(h hold, subjects func() []subject) {
 	}
 }
 
-func harmOf(exec survey.Exec, subjects []subject) string {
+func describeHarm(exec survey.Exec, subjects []subject) string {
 	program := exec.Program()
 	canFail := !exec.Setting.IgnoresFailure() && !exec.Fate.Lost() && program != "mkdir" && program != "rm"
 	for i := range exec.Argv[1:] {

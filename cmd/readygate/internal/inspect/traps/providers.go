@@ -27,7 +27,7 @@ func (f *finder) providers(sub subject, g *gate.Gate) []edge {
 		}
 	}
 	for _, file := range sub.Files {
-		edges = append(edges, f.makers(file)...)
+		edges = append(edges, f.fileProviders(file)...)
 	}
 	for _, to := range sub.Endpoints {
 		edges = slices.Concat(edges, f.servers(sub, to, g), f.assigners(to.Host))
@@ -128,8 +128,8 @@ func (f *finder) socketOwner(socket string) gate.Unit {
 	return ""
 }
 
-// makers returns the services without which a file does not come, or expires.
-func (f *finder) makers(file string) []edge {
+// fileProviders returns the services without which a file does not come, or expires.
+func (f *finder) fileProviders(file string) []edge {
 	var edges []edge
 	add := func(v vertex, verb string, maker *survey.Service) {
 		edges = append(edges, edge{to: v, reason: byOwnFile, phrase: fmt.Sprintf("checks %s, which is %s by %s", file, verb, maker)})

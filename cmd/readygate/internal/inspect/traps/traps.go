@@ -86,7 +86,7 @@ func Find(gates []gate.Gate, root string, userData []string, usage Usage) ([]Fin
 }
 
 func (f *finder) report(finding Finding) {
-	finding.Message, finding.Advice = survey.Printable(finding.Message), survey.Printable(finding.Advice)
+	finding.Message, finding.Advice = gate.Printable(finding.Message), gate.Printable(finding.Advice)
 	if !f.reported[finding] {
 		f.reported[finding] = true
 		f.findings = append(f.findings, finding)

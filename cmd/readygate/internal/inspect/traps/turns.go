@@ -33,8 +33,8 @@ func (t turn) refuse(at gate.Position, message, advice string) {
 	t.report(Finding{Severity: Error, At: at, Message: message, Advice: advice, Gate: t.gate.Name})
 }
 
-// takers returns the holds that queue for g's lock.
-func (t turn) takers(g *gate.Gate) []hold {
+// queuedHolds returns the holds that queue for g's lock.
+func (t turn) queuedHolds(g *gate.Gate) []hold {
 	return slices.DeleteFunc(slices.Clone(t.holds), func(h hold) bool {
 		return !slices.Contains(h.gates, g) || h.call != nil && !h.call.has("turn")
 	})
@@ -42,9 +42,9 @@ func (t turn) takers(g *gate.Gate) []hold {
 
 // checkMembers reports whether etcd's members would start one at a time.
 func (t turn) checkMembers() (refused bool) {
-	for _, h := range t.takers(t.gate) {
+	for _, h := range t.queuedHolds(t.gate) {
 		for _, etcd := range t.node.All(survey.Etcd) {
-			if t.keepsBack(h, etcd) {
+			if t.holdsService(h, etcd) {
 				t.refuse(t.gate.Turn.Source,
 					fmt.Sprintf("deadlock: etcd's members take turns to start: %s waits for a turn of gate %q, and the first member has no quorum until a second one starts", h, t.gate.Name),
 					"start all members together; use one_at_a_time on the gate that holds kube-apiserver")
@@ -105,7 +105,7 @@ func (t turn) checkEndpoint(g *gate.Gate, check gate.Check, sub subject, to prob
 		return
 	}
 	for _, s := range apiservers {
-		if slices.ContainsFunc(t.takers(t.gate), func(h hold) bool { return slices.Contains(h.blocks(), processOf(s)) }) {
+		if slices.ContainsFunc(t.queuedHolds(t.gate), func(h hold) bool { return slices.Contains(h.blocks(), processOf(s)) }) {
 			t.refuse(check.Source,
 				fmt.Sprintf("gate %q ends the turns of gate %q, but looks at %s while %s listens on %s: either the turn never ends, or a proxy lets another master answer", g.Name, t.gate.Name, to, s, s.Listeners()[0]),
 				"look at the apiserver's own address and port")
@@ -121,13 +121,13 @@ func (t turn) checkEnd() {
 				"raise max_turn, or lower stable_for")
 		}
 	}
-	own := t.takers(t.gate)
+	own := t.queuedHolds(t.gate)
 	ending := t.graph.explore(opens(t.until), isSure)
 	for i, g := range t.gates {
 		if g.Turn == nil || g.Turn.Lock != t.gate.Turn.Lock {
 			continue
 		}
-		for _, queued := range t.takers(&t.gates[i]) {
+		for _, queued := range t.queuedHolds(&t.gates[i]) {
 			way, needed := ending.route(queued.blocks()...)
 			holder := slices.IndexFunc(own, func(h hold) bool { return h.String() != queued.String() && !t.startsAfter(h, queued) })
 			if needed && holder >= 0 {
