@@ -22,6 +22,8 @@ type Node struct {
 	cluster *Cluster
 	nspawn  *Job // nil while powered off
 	pid1    int  // as the host sees it; 0 while powered off
+
+	nspawnFlags []string // beyond those of every node
 }
 
 // In returns the node as seen by a subtest, so that failures go to that
@@ -92,12 +94,13 @@ func (n *Node) powerOn() {
 	n.setLink("up")
 	check(n.t, n.cgroup().create())
 	// The console must be read, or systemd blocks for good once it has filled it.
-	n.nspawn = start(n.t, n.Name+": systemd-nspawn", n.cgroup().wrap(
+	n.nspawn = start(n.t, n.Name+": systemd-nspawn", n.cgroup().wrap(append([]string{
 		"env", "SYSTEMD_NSPAWN_UNIFIED_HIERARCHY=1", "SYSTEMD_NSPAWN_LOCK=0",
-		"systemd-nspawn", "--quiet", "--boot", "--directory="+n.Disk(),
-		"--machine="+n.id(), "--hostname="+n.Name, "--register=no", "--keep-unit",
+		"systemd-nspawn", "--quiet", "--boot", "--directory=" + n.Disk(),
+		"--machine=" + n.id(), "--hostname=" + n.Name, "--register=no", "--keep-unit",
 		"--console=read-only", "--link-journal=no", "--resolv-conf=off", "--timezone=off",
-		"--network-namespace-path="+netnsPath(n.id())))
+		"--network-namespace-path=" + netnsPath(n.id()),
+	}, n.nspawnFlags...)...))
 }
 
 func (n *Node) awaitSystemd() {
