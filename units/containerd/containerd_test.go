@@ -1,0 +1,62 @@
+package containerd
+
+import (
+	"errors"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"readygate/test/fixture"
+)
+
+// The real 1.6 and 2 are read by the tests on kubeadm nodes. These stand for their programs.
+const (
+	v16 = "containerd/containerd/runtime/v2/"
+	v17 = v16 + " NRI_PLUGIN_SOCKET"
+	v2  = "containerd/containerd/v2/ NRI_PLUGIN_SOCKET"
+)
+
+func TestFind(t *testing.T) {
+	const bin, nri = "/usr/bin/containerd", "[plugins.'io.containerd.nri.v1.nri']\n"
+	usual := Runtime{Socket: "/run/containerd/containerd.sock", PluginDir: "/opt/nri/plugins", PluginSocket: "/run/nri/nri.sock"}
+	type files map[string]string
+	for name, c := range map[string]struct {
+		files   files
+		refusal string
+		want    Runtime
+	}{
+		"2 with no config":     {files{bin: v2}, "", usual},
+		"a name across chunks": {files{bin: strings.Repeat("x", 1<<20-10) + v2}, "", usual},
+		"1.6":                  {files{bin: v16, defaultConfig: nri + "disable = false"}, "install containerd 2", usual},
+		"1.7 as it comes":      {files{bin: v17}, "set disable = false under [plugins.\"io.containerd.nri.v1.nri\"] in " + defaultConfig, usual},
+		"1.7 turned on":        {files{bin: v17, defaultConfig: nri + "disable = false\r\n"}, "", usual},
+		"a disabled plugin":    {files{bin: v2, defaultConfig: `disabled_plugins = ["io.containerd.nri.v1.nri"]`}, "out of disabled_plugins", usual},
+		"bad TOML":             {files{bin: v2, defaultConfig: "version = 3\n[plugins"}, defaultConfig + ":2:", usual},
+		"the last import wins": {files{
+			bin: v2, defaultConfig: `imports = ["conf.d/*.toml", "config.toml"]`,
+			"/etc/containerd/conf.d/a.toml": nri + "disable = false", "/etc/containerd/conf.d/b.toml": nri + "disable = true",
+		}, "in /etc/containerd/conf.d/b.toml", usual},
+		"the unit's own paths": {files{
+			bin: v16, "/opt/bin/containerd": v2,
+			"/etc/systemd/system/containerd.service": "[Service]\nExecStart=/opt/bin/containerd --config /etc/c.toml\n",
+			"/etc/c.toml":                            "[grpc]\naddress = '/run/c.sock'\n" + nri + "plugin_path = '/p'\ndisable_connections = true",
+		}, "", Runtime{Socket: "/run/c.sock", PluginDir: "/p"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			root := t.TempDir()
+			for path, content := range c.files {
+				fixture.WriteFile(t, filepath.Join(root, path), content, 0o644)
+			}
+			got, err := Find(root)
+			if (err == nil) != (c.refusal == "") || err != nil && !strings.Contains(err.Error(), c.refusal) {
+				t.Errorf("got the error %v, want %q", err, c.refusal)
+			}
+			if got != c.want {
+				t.Errorf("got %+v, want %+v", got, c.want)
+			}
+		})
+	}
+	if _, err := Find(t.TempDir()); !errors.Is(err, ErrNotFound) {
+		t.Errorf("an empty node: got %v, want ErrNotFound", err)
+	}
+}
