@@ -7,6 +7,7 @@ import (
 
 	"readygate/test/node"
 	"readygate/test/node/controlplane"
+	"readygate/test/node/prometheus"
 )
 
 // Azure/acs-engine, issue 2162: cloud-init gives up waiting for etcd's keys and
@@ -51,7 +52,7 @@ func TestLateCertificatesThenChown(t *testing.T) {
 	n := node.New(t)
 	p := controlplane.New(t, n.Cluster())
 	n.Enable(controlplane.Etcd)
-	exposeMetrics(n)
+	prometheus.Expose(n)
 	hold(n, `
 gates:
   etcd-certs:
@@ -75,16 +76,16 @@ runcmd:
 	wantText(t, lastLine(n.Journal("-u", controlplane.Etcd, "-t", "readygate")), "/pki/etcd.key is owned by root:root, want etcd")
 
 	p.WriteEtcdKeys(n)
-	server := startPrometheus(t, n)
-	server.await(`ALERTS{alertname="ReadygateWaitTimedOut", alertstate="firing", gate="etcd-certs"}`)
-	server.await(`ALERTS{alertname="ReadygateUnitHeldTooLong", alertstate="pending", unit="etcd.service"}`)
+	server := prometheus.Start(t, n)
+	server.Await(`ALERTS{alertname="ReadygateWaitTimedOut", alertstate="firing", gate="etcd-certs"}`)
+	server.Await(`ALERTS{alertname="ReadygateUnitHeldTooLong", alertstate="pending", unit="etcd.service"}`)
 	wantProperty(t, n, controlplane.Etcd, "ExecMainPID", "0")
 
 	n.Must("chown", "etcd", "/pki/etcd.key", "/pki/etcd-peer.key")
 	n.AwaitActive(controlplane.Etcd)
 	n.Eventually(controlplane.Etcdctl("put", "up", "yes")...)
 	n.Eventually("readygate", "status", "--unmet")
-	server.await(`absent(ALERTS{severity="critical"})`)
+	server.Await(`absent(ALERTS{severity="critical"})`)
 	saveHistory(t, n, "late-certificates")
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"readygate/test/node"
 	"readygate/test/node/controlplane"
+	"readygate/test/node/prometheus"
 )
 
 // A unit with a hand-written wait is held by the socket-activated daemon until
@@ -39,19 +40,19 @@ NotifyAccess=exec
 ExecStartPre=readygate wait apiserver
 ExecStart=curl -fsS --cacert /pki/ca.crt https://127.0.0.1:6443/readyz
 `)
-	exposeMetrics(n)
+	prometheus.Expose(n)
 	n.InstallReadygate()
 	n.Boot()
 	n.AwaitActive("readygate.service")
 	n.Must("systemctl", "stop", "readygate.service")
-	server := startPrometheus(t, n)
+	server := prometheus.Start(t, n)
 
 	start := n.Start("systemctl", "start", "app.service")
 	awaitHeld(t, n, "app.service", "/pki/etcd.crt")
 	n.AwaitActive("readygate.service") // only the wait's connection can have started it
-	server.await(`readygate_waiters{gate="apiserver"} == 1`)
-	server.await(`readygate_unit_held{unit="app.service", gate="apiserver"} == 1`)
-	server.await(`readygate_check_passing{gate="certs", kind="cert"} == 0`)
+	server.Await(`readygate_waiters{gate="apiserver"} == 1`)
+	server.Await(`readygate_unit_held{unit="app.service", gate="apiserver"} == 1`)
+	server.Await(`readygate_check_passing{gate="certs", kind="cert"} == 0`)
 
 	p.WriteEtcdKeys(n)
 	awaitHeld(t, n, "app.service", "/pki/etcd.key", "root")
@@ -63,9 +64,9 @@ ExecStart=curl -fsS --cacert /pki/ca.crt https://127.0.0.1:6443/readyz
 
 	start.Must()
 	wantProperty(t, n, "app.service", "StatusText", "")
-	server.await(`sum(readygate_gate_open) == 3`)
-	server.await(`readygate_wait_duration_seconds_count{gate="apiserver"} == 1`)
-	server.await(`sum(readygate_fallbacks_total) == 0`)
+	server.Await(`sum(readygate_gate_open) == 3`)
+	server.Await(`readygate_wait_duration_seconds_count{gate="apiserver"} == 1`)
+	server.Await(`sum(readygate_fallbacks_total) == 0`)
 }
 
 func TestKeyThatStaysRootsFailsTheStart(t *testing.T) {

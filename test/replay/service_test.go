@@ -8,6 +8,7 @@ import (
 
 	"readygate/test/fixture"
 	"readygate/test/node"
+	"readygate/test/node/prometheus"
 )
 
 const service = "readygate.service"
@@ -111,14 +112,14 @@ func TestServiceLifeCycle(t *testing.T) {
 	n.AwaitActive(service)
 
 	t.Log("a daemon with bad flags stays down, and waits go on without it")
-	n.WriteFile(serveFlags, "READYGATE_SERVE_FLAGS=--no-such-flag\n", 0o644)
+	n.WriteFile(prometheus.ServeFlags, "READYGATE_SERVE_FLAGS=--no-such-flag\n", 0o644)
 	wantExit(t, n.Run("systemctl", "restart", service), 1)
 	n.AwaitProperty(service, "ActiveState", "failed")
 	wantProperty(t, n, service, "ExecMainStatus", "2")
 	n.Must("readygate", "wait", "more", "--timeout", "1m")
 
 	t.Log("once that is mended, one restart brings the daemon and its socket back")
-	n.Must("rm", serveFlags)
+	n.Must("rm", prometheus.ServeFlags)
 	n.Eventually("systemctl", "restart", service)
 	wantRunning(t, n)
 }
