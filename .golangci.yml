@@ -11,6 +11,7 @@ linters:
     - bidichk
     - bodyclose
     - copyloopvar
+    - depguard
     - durationcheck
     - errname
     - errorlint
@@ -30,6 +31,41 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
+    depguard:
+      rules:
+        engine:
+          files: ["${base-path}/gate/*.go", "!$test"]
+          allow: [$gostd]
+        basics:
+          files: ["${base-path}/gate/{boot,disk,option,textfile,config,lock,bypass,history}/*.go", "!$test"]
+          list-mode: lax
+          allow: [readygate/gate$, readygate/gate/boot, readygate/gate/disk, readygate/gate/option, readygate/gate/textfile]
+          deny: [{pkg: readygate/, desc: imports point inward; see docs/architecture.md}]
+        record:
+          files: ["${base-path}/gate/{api,metrics}/*.go", "!$test"]
+          list-mode: lax
+          allow: [readygate/gate$, readygate/gate/boot, readygate/gate/disk, readygate/gate/option, readygate/gate/textfile, readygate/gate/api, readygate/gate/bypass, readygate/gate/history, readygate/gate/lock]
+          deny: [{pkg: readygate/, desc: imports point inward; see docs/architecture.md}]
+        units:
+          files: ["${base-path}/units/**", "!$test"]
+          list-mode: lax
+          allow: [readygate/gate$, readygate/gate/boot, readygate/gate/disk, readygate/gate/option, readygate/gate/textfile, readygate/gate/api, readygate/gate/bypass, readygate/gate/history, readygate/gate/lock, readygate/units]
+          deny: [{pkg: readygate/, desc: imports point inward; see docs/architecture.md}]
+        probes:
+          files: ["${base-path}/probes/**", "!**/probetest/**", "!$test"]
+          list-mode: lax
+          allow: [readygate/gate$, readygate/gate/boot, readygate/gate/disk, readygate/gate/option, readygate/gate/textfile, readygate/gate/lock, readygate/probes, readygate/units/]
+          deny: [{pkg: readygate/, desc: imports point inward; see docs/architecture.md}]
+        product:
+          files: ["${base-path}/gate/**", "!$test"]
+          deny:
+            - {pkg: readygate/cmd, desc: commands only parse and print}
+            - {pkg: readygate/test, desc: the product needs no test code}
+        one-systemd-client:
+          files: ["!${base-path}/units/systemd/**", "!${base-path}/test/**"]
+          deny:
+            - {pkg: github.com/godbus, desc: ask through units/systemd}
+            - {pkg: github.com/coreos/go-systemd/v22/dbus, desc: ask through units/systemd}
     forbidigo:
       analyze-types: true
       forbid:

@@ -27,7 +27,7 @@ func TestChecksRunQuicklyOnlyWhileSomeoneWaits(t *testing.T) {
 			}
 		}
 		want("idle", 6)
-		r.begin(gate.Request{Gates: []gate.Name{"g"}, Timeout: gate.Never, Patient: true})
+		r.begin(gate.Request{Gates: []gate.Name{"g"}, Timeout: gate.Never, Idle: true})
 		want("a patient wait", 6)
 		waits := []*pending{r.wait(gate.Never, "g"), r.wait(gate.Never, "g"), r.wait(gate.Never, "g")}
 		want("three waits", 240)

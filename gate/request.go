@@ -17,8 +17,8 @@ type Request struct {
 	IgnoreBypass bool
 	// Started leaves out start_only checks, for a service that already runs.
 	Started bool
-	// Patient leaves failing checks at their idle pace.
-	Patient bool
+	// Idle leaves failing checks at their idle pace.
+	Idle bool
 	// Queue, if set, must be passed after the gates open.
 	Queue Queue
 	// Progress hears of each new cause, on the goroutine that called Wait.

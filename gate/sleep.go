@@ -14,3 +14,10 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 		return false
 	}
 }
+
+// Go runs work on a goroutine of its own, until ctx ends or stop is called.
+func Go(ctx context.Context, work func(context.Context)) (stop context.CancelFunc) {
+	ctx, stop = context.WithCancel(ctx)
+	go work(ctx)
+	return stop
+}

@@ -89,14 +89,3 @@ func (t *turn) finish(passed bool) bool {
 	}
 	return true
 }
-
-// TakesTurn reports whether a wait on g must queue: one for the start of a
-// unit that g holds, or one that asks to.
-func (g Gate) TakesTurn(unit Unit, asked bool) bool {
-	return g.Turn != nil && (asked || slices.Contains(g.Holds, unit))
-}
-
-// NoTurnToTake explains why --turn is refused for these gates.
-func NoTurnToTake(names []Name) string {
-	return "--turn: there is no one_at_a_time in " + DescribeGates(names)
-}

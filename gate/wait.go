@@ -81,7 +81,7 @@ func (e *Engine) newWaiter(req Request) (*waiter, error) {
 	w.turn = turn{queue: req.Queue, wakeUp: w.wakeUp}
 	w.timesheet.Start(w.began)
 	w.plan.waiters[w] = true
-	w.setEager(!req.Patient)
+	w.setEager(!req.Idle)
 	w.renew()
 	return w, nil
 }
@@ -188,7 +188,7 @@ func (w *waiter) requestRuns(v verdict, now time.Time) time.Duration {
 	for _, r := range v.rerun {
 		r.runAfter(max(v.mark, r.last.tick))
 	}
-	w.setEager(!w.req.Patient || v.finding != failing)
+	w.setEager(!w.req.Idle || v.finding != failing)
 	if w.req.Once && v.unanswered != nil {
 		w.blockOn(v.unanswered)
 	} else {

@@ -51,7 +51,6 @@ func TestUnit(t *testing.T) {
 		probetest.Sh(t, "/", script)
 		probetest.Want(t, probe.Check(t.Context()), probetest.Passes)
 	}
-	fixture.Must(t, probe.Close())
 	probetest.Sh(t, "/", "systemctl stop good")
 	probetest.Want(t, probe.Check(t.Context()), "good.service is inactive (dead), want it active")
 }

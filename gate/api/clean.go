@@ -1,7 +1,7 @@
 package api
 
 import (
-	"fmt"
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -21,21 +21,17 @@ const (
 	maxDuration   = 100 * 365 * 24 * time.Hour
 )
 
-func refuse(code Code, format string, args ...any) *RefusalError {
-	return &RefusalError{Code: code, Message: gate.OneLine(fmt.Sprintf(format, args...))}
-}
-
 func (r *WaitRequest) clean() error {
 	if r.ID == "" {
 		r.ID = gate.NewEventID()
 	}
 	if len(r.Gates) == 0 {
-		return refuse(BadRequest, "the wait names no gate")
+		return Errorf(BadRequest, "the wait names no gate")
 	}
 	if r.Timeout < 0 {
-		return refuse(BadRequest, "the timeout is negative")
+		return Errorf(BadRequest, "the timeout is negative")
 	}
-	return firstError(
+	return cmp.Or(
 		checkNames(r.Gates), checkTokens(string(r.ID), r.Invocation), checkUnits(r.Unit),
 		checkDurations(r.Elapsed, r.StableFor), cleanSpans(r.Spent))
 }
@@ -46,44 +42,35 @@ func cleanEvent(e *gate.Event) error {
 	case e.Type == gate.FallbackTaken && slices.Contains(gate.Fallbacks(), e.Fallback), e.Type == gate.BypassSet, e.Type == gate.BypassEnded:
 		e.Wait = nil
 	default:
-		return refuse(BadRequest, "a command cannot report such a %q event", e.Type)
+		return Errorf(BadRequest, "a command cannot report such a %q event", e.Type)
 	}
 	if e.Type != gate.FallbackTaken {
 		e.Fallback = ""
 	}
 	e.Message = gate.OneLine(e.Message)
-	err := firstError(checkNames(e.Gates), checkTokens(string(e.ID), string(e.Ref)), checkUnits(e.Unit))
+	err := cmp.Or(checkNames(e.Gates), checkTokens(string(e.ID), string(e.Ref)), checkUnits(e.Unit))
 	w := e.Wait
 	if err != nil || w == nil {
 		return err
 	}
 	w.OtherConfig = gate.OneLine(w.OtherConfig)
 	if w.OneOff != "" && !slices.Contains(e.Gates, w.OneOff) {
-		return refuse(BadRequest, "the one-off's name is not among the gates")
+		return Errorf(BadRequest, "the one-off's name is not among the gates")
 	}
 	if len(w.Dependents) > maxDependents {
-		return refuse(TooLarge, "more than %d dependents", maxDependents)
+		return Errorf(TooLarge, "more than %d dependents", maxDependents)
 	}
-	return firstError(checkNames(w.Bypassed), checkTokens(w.Invocation, w.Checks), checkUnits(w.Dependents...),
+	return cmp.Or(checkNames(w.Bypassed), checkTokens(w.Invocation, w.Checks), checkUnits(w.Dependents...),
 		checkDurations(w.Took, w.StableFor), cleanSpans(w.Spent))
-}
-
-func firstError(errs ...error) error {
-	for _, err := range errs {
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func checkNames(names []gate.Name) error {
 	if len(names) > MaxGates {
-		return refuse(TooLarge, "more than %d gates", MaxGates)
+		return Errorf(TooLarge, "more than %d gates", MaxGates)
 	}
 	for _, name := range names {
 		if parsed, err := option.ParseName(string(name)); name != gate.Adhoc && (err != nil || parsed != name) {
-			return refuse(BadRequest, "%q is not a gate's name", name)
+			return Errorf(BadRequest, "%q is not a gate's name", name)
 		}
 	}
 	return nil
@@ -99,7 +86,7 @@ func IsToken(text string) bool {
 func checkTokens(tokens ...string) error {
 	for _, token := range tokens {
 		if !IsToken(token) {
-			return refuse(BadRequest, "an id must be at most %d letters, digits and dashes", maxToken)
+			return Errorf(BadRequest, "an id must be at most %d letters, digits and dashes", maxToken)
 		}
 	}
 	return nil
@@ -108,7 +95,7 @@ func checkTokens(tokens ...string) error {
 func checkUnits(units ...gate.Unit) error {
 	for _, unit := range units {
 		if len(unit) > 255 || strings.ContainsFunc(string(unit), func(r rune) bool { return r <= ' ' || r > '~' || r == '/' }) {
-			return refuse(BadRequest, "%q is not a unit's name", unit)
+			return Errorf(BadRequest, "%q is not a unit's name", unit)
 		}
 	}
 	return nil
@@ -117,7 +104,7 @@ func checkUnits(units ...gate.Unit) error {
 func checkDurations(durations ...time.Duration) error {
 	for _, d := range durations {
 		if d < 0 || d > maxDuration {
-			return refuse(BadRequest, "the duration %s is out of range", d)
+			return Errorf(BadRequest, "the duration %s is out of range", d)
 		}
 	}
 	return nil
@@ -125,12 +112,12 @@ func checkDurations(durations ...time.Duration) error {
 
 func cleanSpans(spans []gate.Span) error {
 	if len(spans) > gate.MaxSpans {
-		return refuse(TooLarge, "more than %d spans", gate.MaxSpans)
+		return Errorf(TooLarge, "more than %d spans", gate.MaxSpans)
 	}
 	for i := range spans {
 		s := &spans[i]
 		s.Phase, s.Check, s.Cause = gate.Phase(gate.OneLine(string(s.Phase))), gate.CheckID(gate.OneLine(string(s.Check))), gate.OneLine(s.Cause)
-		if err := firstError(checkNames([]gate.Name{s.Gate}), checkDurations(s.Took)); err != nil {
+		if err := cmp.Or(checkNames([]gate.Name{s.Gate}), checkDurations(s.Took)); err != nil {
 			return err
 		}
 	}

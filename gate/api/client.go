@@ -53,6 +53,12 @@ func (c Client) Unmet(ctx context.Context) (unmet []gate.Event, err error) {
 	return unmet, err
 }
 
+// Answers reports whether the daemon answers before ctx ends.
+func (c Client) Answers(ctx context.Context) bool {
+	_, err := c.Unmet(ctx)
+	return err == nil
+}
+
 // Record hands an event to the daemon.
 func (c Client) Record(ctx context.Context, event gate.Event) (receipt Receipt, err error) {
 	err = exchange(ctx, c, http.MethodPost, eventsRoute, &event, into(&receipt))
@@ -110,9 +116,9 @@ func readAnswer(conn io.Reader, read func(*json.Decoder) error) error {
 	if response.StatusCode == http.StatusOK {
 		return read(answer)
 	}
-	var refusal RefusalError
-	if err := answer.Decode(&refusal); err != nil || refusal.Code == "" {
+	var reason Error
+	if err := answer.Decode(&reason); err != nil || reason.Code == "" {
 		return fmt.Errorf("the daemon answered %s", response.Status)
 	}
-	return &refusal
+	return &reason
 }

@@ -2,11 +2,13 @@
 package api
 
 import (
+	"errors"
+	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
 	"readygate/gate"
-	"readygate/gate/bypass"
 )
 
 // socketName is the socket's name in the runtime directory.
@@ -45,6 +47,18 @@ type WaitRequest struct {
 	Config string `json:"config,omitempty"`
 }
 
+// Fallback returns the event of a fallback that the wait takes.
+func (r WaitRequest) Fallback(reason gate.Fallback, message string) gate.Event {
+	return gate.Event{Type: gate.FallbackTaken, Fallback: reason, Gates: r.Gates, Unit: r.Unit, Message: gate.OneLine(message)}
+}
+
+// Event returns the record of the wait, without its stamp.
+func (r WaitRequest) Event(result gate.Result, took time.Duration) gate.Event {
+	event := result.Event(gate.Request{Gates: r.Gates, StableFor: r.StableFor}, took)
+	event.ID, event.Unit, event.Wait.Invocation, event.Wait.AskedTurn = r.ID, r.Unit, r.Invocation, r.Turn
+	return event
+}
+
 // A WaitMessage is one line of the answer to a wait. One with no news is a
 // heartbeat, by which the client tells a quiet daemon from a stuck one.
 type WaitMessage struct {
@@ -54,6 +68,8 @@ type WaitMessage struct {
 	Notice   string        `json:"notice,omitempty"`     // a fallback to announce
 	Progress *gate.Span    `json:"progress,omitempty"`
 	Result   *gate.Result  `json:"result,omitempty"` // in the last line
+	// SkippedTurn comes with a result from a host that hands out no turns.
+	SkippedTurn bool `json:"-"`
 }
 
 // A StatusRequest asks for the named gates, or all.
@@ -78,6 +94,9 @@ type Status struct {
 // AwaitsReload is what users are told of a config that has been edited.
 const AwaitsReload = "has changed on disk, but the daemon uses the old one until: systemctl reload readygate"
 
+// NeedsReload follows the daemon's answer that it does not know a gate of the config on disk.
+const NeedsReload = " at the daemon, which needs: systemctl reload readygate"
+
 // Waiting describes a wait in progress.
 type Waiting struct {
 	Gates []gate.Name `json:"gates"`
@@ -101,21 +120,12 @@ type Bypass struct {
 	Until  time.Time `json:"until"`
 }
 
-// DescribeBypasses returns bypasses as status shows them.
-func DescribeBypasses(active []bypass.Bypass) []Bypass {
-	var described []Bypass
-	for _, b := range active {
-		described = append(described, Bypass{Gate: b.Gate, Reason: b.Reason, Until: time.Now().Add(b.Left())})
-	}
-	return described
-}
-
 // A Receipt answers an event. The daemon has it, whether or not the disk does.
 type Receipt struct {
 	StoreError string `json:"store_error,omitempty"`
 }
 
-// A Code is the sort of a RefusalError.
+// A Code is the sort of an Error.
 type Code string
 
 // The reasons for which the daemon refuses a request.
@@ -129,15 +139,34 @@ const (
 	TooMany     Code = "too_many_connections"
 )
 
-// A RefusalError is the daemon's refusal of a request.
-type RefusalError struct {
+// An Error is why a request is turned down.
+type Error struct {
 	Code    Code        `json:"code"`
 	Message string      `json:"message"`
 	Gate    gate.Name   `json:"gate,omitempty"`  // with UnknownGate
 	Known   []gate.Name `json:"known,omitempty"` // with UnknownGate
 }
 
-func (p *RefusalError) Error() string { return p.Message }
+func (p *Error) Error() string { return p.Message }
+
+// Errorf returns an Error with a message of one line.
+func Errorf(code Code, format string, args ...any) *Error {
+	return &Error{Code: code, Message: gate.OneLine(fmt.Sprintf(format, args...))}
+}
+
+// HasCode reports whether err is an Error with one of these codes.
+func HasCode(err error, codes ...Code) bool {
+	e, ok := errors.AsType[*Error](err)
+	return ok && slices.Contains(codes, e.Code)
+}
+
+// UnknownGateOf returns the daemon's answer as the engine gave it, if it is that a gate is unknown.
+func UnknownGateOf(err error) (*gate.UnknownGateError, bool) {
+	if e, ok := errors.AsType[*Error](err); ok && e.Code == UnknownGate {
+		return &gate.UnknownGateError{Name: e.Gate, Known: e.Known}, true
+	}
+	return nil, false
+}
 
 func (c Code) httpStatus() int {
 	switch c {

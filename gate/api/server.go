@@ -71,21 +71,21 @@ type route func(w http.ResponseWriter, r *http.Request, peer Peer) error
 
 func (handle route) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
-	var err error = refuse(Forbidden, "the caller is unknown")
+	var err error = Errorf(Forbidden, "the caller is unknown")
 	if peer, ok := r.Context().Value(peerKey{}).(Peer); ok {
 		err = handle(w, r, peer)
 	}
 	if err == nil {
 		return
 	}
-	refusal, ok := errors.AsType[*RefusalError](err)
+	answer, ok := errors.AsType[*Error](err)
 	if unknown, isUnknown := errors.AsType[*gate.UnknownGateError](err); isUnknown {
-		refusal = &RefusalError{Code: UnknownGate, Message: err.Error(), Gate: unknown.Name, Known: unknown.Known}
+		answer = &Error{Code: UnknownGate, Message: err.Error(), Gate: unknown.Name, Known: unknown.Known}
 	} else if !ok {
-		refusal = refuse(BadRequest, "%v", err)
+		answer = Errorf(BadRequest, "%v", err)
 	}
-	w.WriteHeader(refusal.Code.httpStatus())
-	reply(w, refusal)
+	w.WriteHeader(answer.Code.httpStatus())
+	reply(w, answer)
 }
 
 func reply[T any](w io.Writer, document T) {
@@ -96,7 +96,7 @@ func readBody[T any](w http.ResponseWriter, r *http.Request) (T, error) {
 	var document T
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody))
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return document, refuse(TooLarge, "the request is larger than %d KiB", maxBody>>10)
+		return document, Errorf(TooLarge, "the request is larger than %d KiB", maxBody>>10)
 	}
 	if err == nil {
 		err = json.Unmarshal(body, &document)
@@ -113,7 +113,7 @@ func (h handlers) wait(w http.ResponseWriter, r *http.Request, peer Peer) error 
 		return err
 	}
 	if req.Turn && !history.Privileged(peer.UID) {
-		return refuse(Forbidden, "only root may take a turn")
+		return Errorf(Forbidden, "only root may take a turn")
 	}
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
@@ -205,7 +205,7 @@ func (h handlers) record(w http.ResponseWriter, r *http.Request, peer Peer) erro
 		return err
 	}
 	if (event.Type == gate.BypassSet || event.Type == gate.BypassEnded) && peer.UID != 0 {
-		return refuse(Forbidden, "only root may bypass a gate")
+		return Errorf(Forbidden, "only root may bypass a gate")
 	}
 	event.UID = peer.UID
 	reply(w, h.service.Record(r.Context(), peer, event))
@@ -214,10 +214,10 @@ func (h handlers) record(w http.ResponseWriter, r *http.Request, peer Peer) erro
 
 func (h handlers) reload(w http.ResponseWriter, _ *http.Request, peer Peer) error {
 	if !history.Privileged(peer.UID) {
-		return refuse(Forbidden, "only root may reload the daemon")
+		return Errorf(Forbidden, "only root may reload the daemon")
 	}
 	if err := h.service.Reload(); err != nil {
-		return &RefusalError{Code: BadConfig, Message: err.Error()}
+		return &Error{Code: BadConfig, Message: err.Error()}
 	}
 	reply(w, struct{}{})
 	return nil
@@ -225,7 +225,7 @@ func (h handlers) reload(w http.ResponseWriter, _ *http.Request, peer Peer) erro
 
 func (h handlers) reloadBypasses(w http.ResponseWriter, _ *http.Request, peer Peer) error {
 	if peer.UID != 0 {
-		return refuse(Forbidden, "only root may bypass a gate")
+		return Errorf(Forbidden, "only root may bypass a gate")
 	}
 	h.service.ReloadBypasses()
 	reply(w, struct{}{})

@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -130,8 +129,8 @@ func (l *limited) count(uid uint32, change int) bool {
 
 func turnAway(conn net.Conn) {
 	var body bytes.Buffer
-	reply(&body, refuse(TooMany, "too many connections: a user without root may have %d, and all such users %d", MaxPerUser, maxAllUsers))
-	_ = conn.SetWriteDeadline(time.Now().Add(10 * time.Millisecond)) // a new socket's buffer has room
+	reply(&body, Errorf(TooMany, "too many connections: a user without root may have %d, and all such users %d", MaxPerUser, maxAllUsers))
+	// A new socket's buffer has room, so this does not block.
 	_, _ = fmt.Fprintf(conn, "HTTP/1.1 429 Too Many Requests\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s", body.Len(), &body)
 }
 

@@ -87,14 +87,3 @@ func isRootsAlone(entry os.DirEntry) bool {
 	stat, ok := info.Sys().(*syscall.Stat_t)
 	return ok && stat.Uid == 0 && info.Mode().IsRegular() && info.Mode().Perm()&0o022 == 0
 }
-
-// Apply tells engine of the active bypasses, and returns how long until the first of them ends.
-func Apply(engine *gate.Engine, active []Bypass) time.Duration {
-	next := gate.Never
-	var names []gate.Name
-	for _, b := range active {
-		names, next = append(names, b.Gate), min(next, b.Left())
-	}
-	engine.SetBypassed(names)
-	return next
-}

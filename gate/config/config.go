@@ -35,6 +35,17 @@ type Config struct {
 	UsesHostname bool
 }
 
+// Names returns the gates' names, sorted. A nil Config has none.
+func (c *Config) Names() (names []gate.Name) {
+	if c != nil {
+		for _, g := range c.Gates {
+			names = append(names, g.Name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
 // HostRenamed reports whether the gates were made for a name that the host no longer has.
 func (c *Config) HostRenamed() bool {
 	if !c.UsesHostname {

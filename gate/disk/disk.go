@@ -13,6 +13,12 @@ import (
 	"github.com/google/renameio/v2"
 )
 
+// Timeout is how long the config or the state directory may take to answer.
+const Timeout = 2 * time.Second
+
+// Glance is how long an answer that can do without a disk waits for it.
+const Glance = 500 * time.Millisecond
+
 // MakePublicDir makes dir and its missing parents readable by all, whatever the umask.
 func MakePublicDir(dir string) error {
 	err := os.Mkdir(dir, 0o755) //nolint:gosec // any user may read

@@ -113,38 +113,10 @@ func (l *Ledger) addPass(pass gate.Event) (met []gate.Event) {
 		if !meets(pass, timeout) {
 			return false
 		}
-		met = append(met, Met(timeout, "a later wait passed"))
+		met = append(met, metEvent(timeout, "a later wait passed"))
 		return true
 	})
 	return met
-}
-
-// meets reports whether a wait that passed proves all that one that timed out wanted.
-func meets(pass, timeout gate.Event) bool {
-	for _, name := range timeout.ConfiguredGates() {
-		if !slices.Contains(pass.ConfiguredGates(), name) {
-			return false
-		}
-	}
-	p, t := pass.Wait, timeout.Wait
-	return (pass.UID == timeout.UID || pass.UID == 0) && // a user's word does not clear another's timeout
-		p.OtherConfig == t.OtherConfig &&
-		(t.OneOff == "" || p.OneOff == t.OneOff && p.Checks == t.Checks) &&
-		(!t.Queued || pass.Unit == timeout.Unit && (p.AskedTurn || !t.AskedTurn))
-}
-
-// MetByOpening reports whether a timeout is met once its gates are open. One
-// with checks of its own, or one that only lacked its turn, needs a wait that passes.
-func MetByOpening(timeout gate.Event) bool {
-	return timeout.Wait.DaemonCanRepeat() && !timeout.Wait.Queued
-}
-
-// Met returns the unstamped event that says that a timeout has been made good.
-func Met(timeout gate.Event, how string) gate.Event {
-	return gate.Event{
-		ID: "met-" + timeout.ID, Type: gate.TimeoutMet, Ref: timeout.ID,
-		Gates: timeout.Gates, Unit: timeout.Unit, UID: timeout.UID, Message: how,
-	}
 }
 
 // IsRefusal reports whether event failed a unit's start that may be made late.

@@ -3,6 +3,7 @@ package history
 import (
 	"context"
 	"errors"
+	"iter"
 	"sync"
 	"time"
 
@@ -55,11 +56,12 @@ type Recorder struct {
 	listeners Listeners
 	jobs      chan job
 
-	mu     sync.Mutex // guards the rest
-	ledger *Ledger
-	seen   map[keyOfEvent]bool
-	older  map[keyOfEvent]bool // the generation before seen
-	drafts map[keyOfEvent]*time.Timer
+	mu      sync.Mutex // guards the rest
+	ledger  *Ledger
+	seen    map[keyOfEvent]bool
+	older   map[keyOfEvent]bool // the generation before seen
+	drafts  map[keyOfEvent]*time.Timer
+	changed chan struct{} // closed and replaced when the ledger changes
 }
 
 // A job stores an event or, with none, catches up with the disk.
@@ -72,7 +74,7 @@ type job struct {
 func NewRecorder(ctx context.Context, disk Disk, listeners Listeners) *Recorder {
 	r := &Recorder{
 		disk: disk, listeners: listeners, jobs: make(chan job, backlog),
-		ledger: NewLedger(nil), seen: map[keyOfEvent]bool{}, drafts: map[keyOfEvent]*time.Timer{},
+		ledger: NewLedger(nil), seen: map[keyOfEvent]bool{}, drafts: map[keyOfEvent]*time.Timer{}, changed: make(chan struct{}),
 	}
 	go r.work(ctx)
 	return r
@@ -134,6 +136,10 @@ func (r *Recorder) admit(event gate.Event, own bool) (met []gate.Event, isNew bo
 	}
 	met = r.ledger.Apply(event)
 	r.listeners.OnEvent(event, own)
+	if event.Type != gate.WaitPassed {
+		close(r.changed)
+		r.changed = make(chan struct{})
+	}
 	return met, true
 }
 
@@ -197,6 +203,24 @@ func (r *Recorder) Ledger() *Ledger {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.ledger.clone()
+}
+
+// Changes yields the ledger now, and again whenever it may have changed, until ctx ends.
+func (r *Recorder) Changes(ctx context.Context) iter.Seq[*Ledger] {
+	return func(yield func(*Ledger) bool) {
+		for ctx.Err() == nil {
+			r.mu.Lock()
+			ledger, changed := r.ledger.clone(), r.changed
+			r.mu.Unlock()
+			if !yield(ledger) {
+				return
+			}
+			select {
+			case <-changed:
+			case <-ctx.Done():
+			}
+		}
+	}
 }
 
 func (r *Recorder) work(ctx context.Context) {

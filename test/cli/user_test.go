@@ -48,7 +48,7 @@ func goAsUser(call func() error) <-chan error {
 func refused(t *testing.T, code api.Code, call func() error) {
 	t.Helper()
 	err := <-goAsUser(call)
-	if refusal, ok := errors.AsType[*api.RefusalError](err); !ok || refusal.Code != code {
+	if refusal, ok := errors.AsType[*api.Error](err); !ok || refusal.Code != code {
 		t.Fatalf("got %v, want the refusal %s", err, code)
 	}
 }
@@ -150,7 +150,7 @@ func TestAnOrdinaryUsersLimits(t *testing.T) {
 				for {
 					// The connection of the refused request may not be counted out yet.
 					err := waitFor(t.Context(), h, api.WaitRequest{})()
-					if refusal, ok := errors.AsType[*api.RefusalError](err); !ok || refusal.Code != api.TooMany {
+					if refusal, ok := errors.AsType[*api.Error](err); !ok || refusal.Code != api.TooMany {
 						return err
 					}
 				}

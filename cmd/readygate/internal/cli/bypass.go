@@ -5,15 +5,18 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
 
+	"readygate/cmd/readygate/internal/cmdline"
 	"readygate/gate"
 	"readygate/gate/api"
 	"readygate/gate/bypass"
 	"readygate/gate/option"
+	"readygate/gate/wait"
 )
 
 // maxBypass keeps a bypass from standing in for a change of the config.
@@ -31,11 +34,11 @@ a valid config.`,
 readygate bypass etcd --clear`,
 		define: func(flags *pflag.FlagSet) action {
 			var length time.Duration
-			durationVar(flags, &length, "for", "how long the bypass holds, a `DURATION` of at most 30d")
+			cmdline.Var(flags, &length, "for", option.ParseDuration, "how long the bypass holds, a `DURATION` of at most 30d")
 			reason := flags.String("reason", "", "the `TEXT` for the record")
 			end := flags.Bool("clear", false, "end the bypass now")
 			return func(a *app, args []string) error {
-				names, err := parseGates(args)
+				names, err := cmdline.Gates(args)
 				switch {
 				case err != nil:
 					return err
@@ -70,11 +73,11 @@ func (a *app) setBypass(name gate.Name, length time.Duration, reason string) err
 	message := fmt.Sprintf("for %s: %s", option.Duration(length), b.Reason)
 	r := a.publishBypass(gate.Event{ID: b.ID, Type: gate.BypassSet, Gates: []gate.Name{name}, Message: message})
 	if unchecked != nil {
-		r.announce(gate.Event{
+		r.Announce(gate.Event{
 			Type: gate.FallbackTaken, Fallback: gate.BypassOnItsOwn, Gates: []gate.Name{name},
 			Message: gate.OneLine("the gate's name is taken on trust: " + unchecked.Error()),
 		})
-		r.finish()
+		r.Finish()
 	}
 	_, err = fmt.Fprintf(a.stdout, "gate %q counts as open until %s, or the next reboot\n", name, time.Now().Add(b.Left()).Format(time.DateTime))
 	return err
@@ -86,21 +89,18 @@ func (a *app) checkGateExists(name gate.Name) (unchecked, err error) {
 	if cfg == nil {
 		return refused, nil
 	}
-	engine := gate.New(gate.Options{})
-	engine.Load(cfg.Gates)
-	if err = engine.Knows([]gate.Name{name}); err == nil || refused != nil {
-		if err == nil {
-			return nil, nil
-		}
+	if slices.ContainsFunc(cfg.Gates, func(g gate.Gate) bool { return g.Name == name }) {
+		return nil, nil
+	} else if refused != nil {
 		return refused, nil
 	}
 	// The daemon may still have a gate that the config has lost.
-	ctx, cancel := context.WithTimeout(context.Background(), statusPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), statusTimeout)
 	defer cancel()
 	if _, daemonErr := a.daemon().Status(ctx, api.StatusRequest{Gates: []gate.Name{name}}); daemonErr == nil {
 		return nil, nil
 	}
-	return nil, err
+	return nil, &gate.UnknownGateError{Name: name, Known: cfg.Names()}
 }
 
 func (a *app) clearBypass(name gate.Name) error {
@@ -125,16 +125,14 @@ func (a *app) clearBypass(name gate.Name) error {
 }
 
 // publishBypass records a change that is already in force, and tells the daemon, if it listens.
-func (a *app) publishBypass(event gate.Event) *recorder {
-	r := &recorder{app: a, say: func(line string) { a.say("%s", line) }}
-	if err := a.record(event, failurePatience, false); err != nil {
-		r.say(cannotRecord("bypass", err))
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), routinePatience)
+func (a *app) publishBypass(event gate.Event) *wait.Reporter {
+	unreached := false
+	r := &wait.Reporter{Paths: a.paths, Say: func(line string) { a.say("%s", line) }, DaemonSilent: func() bool { return unreached }}
+	r.Record("bypass", event)
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
-	if err := a.daemon().ReloadBypasses(ctx); err != nil {
-		r.skipDaemon = true
-		r.say("the daemon was not reached; waits read the bypass themselves, but a unit that was refused needs systemctl start")
+	if unreached = a.daemon().ReloadBypasses(ctx) != nil; unreached {
+		a.say("the daemon was not reached; waits read the bypass themselves, but a unit that was refused needs systemctl start")
 	}
 	return r
 }

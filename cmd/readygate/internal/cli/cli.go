@@ -2,6 +2,7 @@
 package cli
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,9 +13,9 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"readygate/cmd/readygate/internal/setup"
-	"readygate/gate"
+	"readygate/cmd/readygate/internal/cmdline"
 	"readygate/gate/api"
+	"readygate/gate/host"
 	"readygate/gate/option"
 )
 
@@ -44,7 +45,7 @@ func commands() []command {
 // An app is what every command has at hand.
 type app struct {
 	stdout, stderr io.Writer
-	paths          setup.Paths
+	paths          host.Paths
 	// configGiven is set if the user named the config, which the daemon must then share.
 	configGiven bool
 }
@@ -56,7 +57,7 @@ func Run(args []string, stdout, stderr io.Writer) ExitCode {
 }
 
 func (a *app) dispatch(args []string) error {
-	name, args := splitCommand(args)
+	name, args := cmdline.Command(args)
 	if name == "" {
 		writeOverview(a.stderr)
 		return usagef("name a command")
@@ -66,37 +67,17 @@ func (a *app) dispatch(args []string) error {
 		return err
 	}
 	flags, run := cmd.flagSet()
-	given := definePaths(flags)
-	if err := checkValuesGiven(flags, args); err != nil {
-		return err
-	}
-	if err := flags.Parse(args); errors.Is(err, pflag.ErrHelp) {
+	given := cmdline.DefinePaths(flags)
+	if err := cmdline.Parse(flags, args); errors.Is(err, pflag.ErrHelp) {
 		cmd.writeHelp(a.stdout)
 		return nil
 	} else if err != nil {
-		return explainFlagError(cmd, flags, err)
+		return err
 	}
 	if err := a.settlePaths(given); err != nil {
 		return err
 	}
 	return run(a, flags.Args())
-}
-
-// splitCommand takes the command's name out of args. The path flags may come before it.
-func splitCommand(args []string) (name string, rest []string) {
-	for i := 0; i < len(args); i++ {
-		switch arg := args[i]; {
-		case arg == "-h" || arg == "--help":
-			return "help", nil
-		case arg == "--version":
-			return "version", nil
-		case arg == "--config" || arg == "--runtime-dir" || arg == "--state-dir":
-			i++
-		case !strings.HasPrefix(arg, "-"):
-			return arg, append(args[:i:i], args[i+1:]...)
-		}
-	}
-	return "", nil
 }
 
 func findCommand(name string) (command, error) {
@@ -111,37 +92,26 @@ func findCommand(name string) (command, error) {
 }
 
 func (c command) flagSet() (*pflag.FlagSet, action) {
-	flags := pflag.NewFlagSet(c.name, pflag.ContinueOnError)
-	flags.SortFlags = false
-	flags.SetOutput(io.Discard)
-	flags.Usage = func() {}
-	// --stable_for is the config's spelling of --stable-for.
-	flags.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
-		return pflag.NormalizedName(strings.ReplaceAll(name, "_", "-"))
-	})
+	flags := cmdline.NewFlagSet(c.name)
 	return flags, c.define(flags)
 }
 
-func explainFlagError(cmd command, flags *pflag.FlagSet, err error) error {
-	hint := ""
-	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
-		var names []string
-		flags.VisitAll(func(f *pflag.Flag) { names = append(names, f.Name) })
-		typed := unknown.GetSpecifiedName()
-		if short := unknown.GetSpecifiedShortnames(); short != "" {
-			typed = short
-		}
-		if near, ok := option.Nearest(typed, names); ok {
-			hint = "; did you mean --" + near + "?"
-		}
+// checkUsage returns the error with which a command line would be refused, and
+// runs nothing. If partial, words are missing, so none can be missed.
+func checkUsage(args []string, partial bool) error {
+	name, args := cmdline.Command(args)
+	cmd, err := findCommand(cmp.Or(name, "help"))
+	if name == "wait" || name == "exec" {
+		err = cmdline.CheckWait(name, args, partial)
+	} else if err == nil {
+		flags, _ := cmd.flagSet()
+		cmdline.DefinePaths(flags)
+		err = cmdline.Parse(flags, args)
 	}
-	if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
-		return usagef("--%s: %v", invalid.GetFlag().Name, invalid.Unwrap())
+	if errors.Is(err, pflag.ErrHelp) {
+		return nil
 	}
-	if hint == "" {
-		hint = fmt.Sprintf("; see: readygate %s --help", cmd.name)
-	}
-	return usagef("%s%s", gate.OneLine(err.Error()), hint)
+	return err
 }
 
 // suggest ends a message about an unknown word with the nearest valid one, or with all.
@@ -163,16 +133,7 @@ func suggest[T ~string](word T, valid []T, what string) string {
 	return fmt.Sprintf("; the %s are: %s", what, strings.Join(words, ", "))
 }
 
-func definePaths(flags *pflag.FlagSet) *setup.Paths {
-	var given setup.Paths
-	d := setup.Defaults()
-	parsedVar(flags, &given.Config, "config", parsePath, "the config `FILE`, read with conf.d/*.yaml beside it (default "+d.Config+", or READYGATE_CONFIG)")
-	parsedVar(flags, &given.RuntimeDir, "runtime-dir", parsePath, "the `DIR` of the socket and the bypasses (default "+d.RuntimeDir+", or READYGATE_RUNTIME_DIR)")
-	parsedVar(flags, &given.StateDir, "state-dir", parsePath, "the `DIR` of the history and the last good config (default "+d.StateDir+", or READYGATE_STATE_DIR)")
-	return &given
-}
-
-func (a *app) settlePaths(given *setup.Paths) (err error) {
+func (a *app) settlePaths(given *host.Paths) (err error) {
 	choose := func(path *string, flag, variable string) bool {
 		if flag == "" {
 			flag = os.Getenv(variable)
@@ -182,7 +143,7 @@ func (a *app) settlePaths(given *setup.Paths) (err error) {
 		}
 		return flag != ""
 	}
-	a.paths = setup.Defaults()
+	a.paths = host.Defaults()
 	a.configGiven = choose(&a.paths.Config, given.Config, "READYGATE_CONFIG")
 	choose(&a.paths.RuntimeDir, given.RuntimeDir, "READYGATE_RUNTIME_DIR")
 	choose(&a.paths.StateDir, given.StateDir, "READYGATE_STATE_DIR")

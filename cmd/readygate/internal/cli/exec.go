@@ -11,18 +11,11 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"readygate/cmd/readygate/internal/cmdline"
 	"readygate/gate/option"
+	"readygate/gate/wait"
 	"readygate/units/notify"
 )
-
-var errNoCommand = &exitError{code: exitUsage, message: `exec needs "--" and then a command`}
-
-func defineExecFlags(flags *pflag.FlagSet) *waitOptions {
-	opts := defineWaitFlags(flags)
-	opts.exec = true
-	flags.BoolVar(&opts.turn, "turn", false, "take the turn of a gate with one_at_a_time (root only)")
-	return opts
-}
 
 func execCommand() command {
 	return command{
@@ -35,24 +28,19 @@ As a container's entry point it waits on every start and restart.`,
 readygate exec etcd --turn -- kube-apiserver --etcd-servers=https://127.0.0.1:2379
 readygate exec --cert '{path: /pki/etcd.crt, key: /pki/etcd.key}' -- chown etcd: /pki/etcd.key`,
 		define: func(flags *pflag.FlagSet) action {
-			opts := defineExecFlags(flags)
-			defineOneOffFlags(flags, opts)
-			return func(a *app, args []string) error {
-				dash := flags.ArgsLenAtDash()
-				if dash < 0 || dash == len(args) {
-					return errNoCommand
-				}
-				ctx, err := a.wait(opts, args[:dash])
+			line := cmdline.DefineWait(flags)
+			return func(a *app, _ []string) error {
+				ctx, err := a.wait(line)
 				if err != nil {
 					return err
 				}
 				if signal, ok := signalOf(ctx); ok {
-					a.say("stopped by %s before running %s", signal, option.Quote(args[dash]))
+					a.say("stopped by %s before running %s", signal, option.Quote(line.Command[0]))
 					return signal.exit()
 				}
 				// The wait has used up the start timeout that the command would have had.
-				notify.Send(notify.Extend(extendBy))
-				return become(args[dash:])
+				notify.Send(notify.Extend(wait.ExtendBy))
+				return become(line.Command)
 			}
 		},
 	}

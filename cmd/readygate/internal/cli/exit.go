@@ -12,9 +12,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"readygate/cmd/readygate/internal/cmdline"
 	"readygate/gate"
 	"readygate/gate/api"
-	"readygate/gate/config"
 )
 
 // An ExitCode is how readygate ends.
@@ -49,9 +49,7 @@ func (e *exitError) Error() string { return e.message }
 
 func exitWith(code ExitCode) error { return &exitError{code: code} }
 
-func usagef(format string, args ...any) error {
-	return &exitError{code: exitUsage, message: fmt.Sprintf(format, args...)}
-}
+func usagef(format string, args ...any) error { return cmdline.Errorf(format, args...) }
 
 // badConfig makes any failure to load a config, even a missing file, exit 2.
 func badConfig(err error) error { return usagef("%v", err) }
@@ -66,7 +64,7 @@ func (a *app) exit(err error) ExitCode {
 		code = e.code
 	} else if e, ok := errors.AsType[*gate.UnknownGateError](err); ok {
 		code, message = exitUsage, a.explainUnknown(e)
-	} else if _, ok := errors.AsType[*config.Errors](err); ok || refusedAs(err, api.BadRequest, api.BadConfig, api.TooLarge) {
+	} else if _, ok := errors.AsType[cmdline.Error](err); ok || api.HasCode(err, api.BadRequest, api.BadConfig, api.TooLarge) {
 		code = exitUsage
 	}
 	for line := range strings.Lines(message) {
@@ -82,17 +80,6 @@ func (a *app) explainUnknown(unknown *gate.UnknownGateError) string {
 		return unknown.Error() + suggest(unknown.Name, unknown.Known, "gates in "+a.paths.Config)
 	}
 	return fmt.Sprintf("%v%s\nthe config on disk is refused: %v", unknown, suggest(unknown.Name, unknown.Known, "gates in the last good config"), refused)
-}
-
-// refusedAs reports whether err is the daemon's refusal for one of these reasons.
-func refusedAs(err error, codes ...api.Code) bool {
-	refusal, ok := errors.AsType[*api.RefusalError](err)
-	for _, code := range codes {
-		if ok && refusal.Code == code {
-			return true
-		}
-	}
-	return false
 }
 
 // A signalError is the cause of a context that a signal ended.

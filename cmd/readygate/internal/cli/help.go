@@ -5,6 +5,8 @@ import (
 	"io"
 	"strings"
 
+	"readygate/cmd/readygate/internal/cmdline"
+
 	"github.com/spf13/pflag"
 )
 
@@ -46,9 +48,8 @@ func helpCommand() command {
 }
 
 func pathFlags() *pflag.FlagSet {
-	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
-	flags.SortFlags = false
-	definePaths(flags)
+	flags := cmdline.NewFlagSet("")
+	cmdline.DefinePaths(flags)
 	return flags
 }
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"readygate/cmd/readygate/internal/setup"
+	"readygate/cmd/readygate/internal/cmdline"
 	"readygate/cmd/readygate/internal/timeline"
 	"readygate/gate"
 	"readygate/gate/boot"
@@ -37,7 +37,7 @@ readygate history --svg > boot.svg`,
 			asJSON := flags.Bool("json", false, "print JSON")
 			asSVG := flags.Bool("svg", false, "draw one boot as an SVG picture")
 			return func(a *app, args []string) error {
-				names, err := parseGates(args)
+				names, err := cmdline.Gates(args)
 				if *all {
 					*which = "all"
 				}
@@ -80,7 +80,7 @@ func (a *app) readHistory(only gate.BootID) (events []gate.Event, damaged int, e
 		events  []gate.Event
 		damaged int
 	}
-	read, err := disk.Within(5*setup.DiskPatience, a.paths.StateDir, func() (reading, error) {
+	read, err := disk.Within(5*disk.Timeout, a.paths.StateDir, func() (reading, error) {
 		events, err := reader.Read()
 		return reading{events, reader.Damaged}, err
 	})

@@ -5,7 +5,7 @@ import (
 	"io"
 	"strings"
 
-	"readygate/cmd/readygate/internal/setup"
+	"readygate/gate/host"
 )
 
 // roff makes text safe to put in a man page.
@@ -36,7 +36,7 @@ func writeMan(w io.Writer) {
 	flags(describeFlags(pathFlags()))
 	fmt.Fprintln(w, ".SH EXIT STATUS")
 	verbatim(exitCodeHelp)
-	paths := setup.Defaults()
+	paths := host.Defaults()
 	fmt.Fprintf(w, ".SH FILES\n%s\n.br\n%s\n.br\n%s\n", roff(paths.Config), roff(paths.RuntimeDir), roff(paths.StateDir))
 	fmt.Fprintln(w, ".SH SEE ALSO\n.BR systemd.service (5),\n.BR systemctl (1)")
 }

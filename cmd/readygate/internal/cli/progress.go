@@ -11,6 +11,7 @@ import (
 	"golang.org/x/term"
 
 	"readygate/gate"
+	"readygate/gate/wait"
 	"readygate/units/notify"
 )
 
@@ -19,11 +20,7 @@ const (
 	freeLines     = 10
 	quietPeriod   = 5 * time.Second
 	reminderEvery = 30 * time.Second
-	// A wait asks systemd for more time in small steps, so that one that is
-	// itself stuck still meets the start timeout.
-	extendEvery = 10 * time.Second
-	extendBy    = 90 * time.Second
-	clearLine   = "\r\x1b[K"
+	clearLine     = "\r\x1b[K"
 )
 
 // A progress shows what a wait is waiting for: in one live line on a terminal,
@@ -31,22 +28,21 @@ const (
 type progress struct {
 	out      io.Writer
 	terminal *os.File // nil in a log
-	what     string
+	names    func() []gate.Name
 	began    time.Time
 	quiet    bool
 	// onFirstCause is called, on a goroutine of its own, once the wait proves not to pass at once.
 	onFirstCause func(timeout time.Duration)
 
 	mu        sync.Mutex // guards the rest, and out
+	what      string
 	timeout   time.Duration
-	sheet     gate.Timesheet
-	current   gate.Span
+	cause     string
 	printed   string // the cause of the last line in a log
 	printedAt time.Time
 	lines     int
 	told      map[string]bool
 	live      bool // the terminal shows an unfinished line
-	extended  time.Time
 	timer     *time.Timer
 	stopped   bool
 }
@@ -59,17 +55,12 @@ func terminalOf(out io.Writer) *os.File {
 	return nil
 }
 
-func newProgress(out io.Writer, terminal *os.File, names []gate.Name, began time.Time, quiet bool) *progress {
-	p := &progress{out: out, terminal: terminal, what: gate.DescribeGates(names), began: began, quiet: quiet, told: map[string]bool{}}
-	p.sheet.Start(began)
+// newProgress also keeps a stderr that blocks from holding the wait up.
+func (a *app) newProgress(w *wait.Wait, quiet bool) *progress {
+	p := &progress{terminal: terminalOf(a.stderr), names: w.Names, began: time.Now(), quiet: quiet, told: map[string]bool{}}
+	a.stderr = &droppingWriter{out: a.stderr}
+	p.out, p.timer = a.stderr, time.AfterFunc(gate.Never, p.tick)
 	return p
-}
-
-func (p *progress) start() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.timer = time.AfterFunc(gate.Never, p.tick)
-	p.refresh()
 }
 
 func (p *progress) stop() {
@@ -80,62 +71,27 @@ func (p *progress) stop() {
 	p.erase()
 }
 
-func (p *progress) setTimeout(timeout time.Duration) {
+// Cause implements wait.Listener.
+func (p *progress) Cause(span gate.Span, timeout time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.timeout = timeout
-}
-
-// note shows a new cause.
-func (p *progress) note(span gate.Span) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.current.Cause == "" && p.onFirstCause != nil {
-		go p.onFirstCause(p.timeout)
+	if p.cause == "" && p.onFirstCause != nil {
+		go p.onFirstCause(timeout)
 	}
-	p.current = span
-	if p.sheet.Note(span, time.Now()) {
-		notify.Send(notify.Status(fmt.Sprintf("readygate: waiting for %s: %s", p.what, span.Cause)))
-	}
+	p.what, p.cause, p.timeout = gate.DescribeGates(p.names()), span.Cause, timeout
+	notify.Send(notify.Status(fmt.Sprintf("readygate: waiting for %s: %s", p.what, p.cause)))
 	p.refresh()
 }
 
-// book adds a cause to the record without showing it.
-func (p *progress) book(span gate.Span) {
+// Notice implements wait.Listener. A line that comes again with each connection is printed once.
+func (p *progress) Notice(line string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.sheet.Note(span, time.Now())
-}
-
-func (p *progress) cause() gate.Span {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.current
-}
-
-func (p *progress) spent() []gate.Span {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.sheet.Spans(time.Now())
-}
-
-// say prints a line that stays.
-func (p *progress) say(line string) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.erase()
-	fmt.Fprintf(p.out, "readygate: %s\n", line)
-	p.refresh()
-}
-
-// sayOnce is say for a line that may come again with each connection.
-func (p *progress) sayOnce(line string) {
-	p.mu.Lock()
-	repeated := p.told[line]
-	p.told[line] = true
-	p.mu.Unlock()
-	if !repeated {
-		p.say(line)
+	if !p.told[line] {
+		p.told[line] = true
+		p.erase()
+		fmt.Fprintf(p.out, "readygate: %s\n", line)
+		p.refresh()
 	}
 }
 
@@ -145,28 +101,16 @@ func (p *progress) tick() {
 	p.refresh()
 }
 
-// refresh does what is due and sets the timer for what is next.
+// refresh shows what is due and sets the timer for what is next.
 func (p *progress) refresh() {
-	if p.stopped || p.timer == nil {
-		return
-	}
-	next := gate.Never
-	if notify.Allowed() {
-		if time.Since(p.extended) >= extendEvery {
-			p.extended = time.Now()
-			notify.Send(notify.Extend(extendBy))
-		}
-		next = extendEvery - time.Since(p.extended)
-	}
 	switch {
-	case p.quiet || p.current.Cause == "":
+	case p.stopped || p.quiet || p.cause == "":
 	case p.terminal != nil:
 		p.draw()
-		next = min(next, time.Second)
+		p.timer.Reset(time.Second)
 	default:
-		next = min(next, p.log())
+		p.timer.Reset(p.log())
 	}
-	p.timer.Reset(next)
 }
 
 // durations matches the figures in a cause that change by the second.
@@ -174,7 +118,7 @@ var durations = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile
 
 // log prints the cause if it is time to, and returns when it next may be.
 func (p *progress) log() time.Duration {
-	gist := p.current.Cause
+	gist := p.cause
 	changed := gist != p.printed && (p.printed == "" || durations().ReplaceAllString(gist, "") != durations().ReplaceAllString(p.printed, ""))
 	pause, verb := reminderEvery, "still waiting"
 	if changed {
@@ -200,7 +144,7 @@ func (p *progress) clock() string {
 }
 
 func (p *progress) draw() {
-	line := []rune(fmt.Sprintf("waiting for %s (%s): %s", p.what, p.clock(), p.current.Cause))
+	line := []rune(fmt.Sprintf("waiting for %s (%s): %s", p.what, p.clock(), p.cause))
 	if width, _, err := term.GetSize(int(p.terminal.Fd())); err == nil && width > 2 && len(line) >= width {
 		line = append(line[:width-2], '…') // a line that wraps could not be erased
 	}

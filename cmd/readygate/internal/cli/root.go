@@ -9,8 +9,9 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"readygate/cmd/readygate/internal/setup"
+	"readygate/cmd/readygate/internal/cmdline"
 	"readygate/gate/config"
+	"readygate/gate/host"
 	"readygate/units/dropin"
 )
 
@@ -19,7 +20,7 @@ type rootDir string
 
 func defineRoot(flags *pflag.FlagSet) *rootDir {
 	var root rootDir
-	parsedVar(flags, &root, "root", func(text string) (rootDir, error) {
+	cmdline.Var(flags, &root, "root", func(text string) (rootDir, error) {
 		if info, err := os.Stat(text); err != nil {
 			return "", err
 		} else if !info.IsDir() {
@@ -48,7 +49,7 @@ func (a *app) loadUnder(root rootDir) (*config.Config, error) {
 	if !a.configGiven || root.has(path) {
 		path = string(root) + path
 	}
-	cfg, err := setup.LoadUnder(string(root), path)
+	cfg, err := host.LoadUnder(string(root), path)
 	if err != nil {
 		return nil, badConfig(err)
 	}
@@ -65,7 +66,7 @@ func (a *app) dropinOptions(root rootDir, cfg *config.Config, binary string) (dr
 		}
 		opts.Binary = root.binary(self)
 	}
-	defaults := setup.Defaults()
+	defaults := host.Defaults()
 	if path, ok := root.inside(cfg.Path); ok && path != defaults.Config {
 		opts.Flags = append(opts.Flags, "--config", path)
 	}

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"errors"
 	"net"
 	"os"
 	"os/signal"
@@ -53,11 +52,7 @@ func (a *app) serve(listen, webConfig string) error {
 	reloads := make(chan os.Signal, 1)
 	signal.Notify(reloads, syscall.SIGHUP)
 	surviveClosedPipes()
-	err = daemon.Run(untilSignal(syscall.SIGTERM, syscall.SIGINT), daemon.Options{
+	return daemon.Run(untilSignal(syscall.SIGTERM, syscall.SIGINT), daemon.Options{
 		Paths: a.paths, MetricsListen: listen, WebConfigFile: webConfig, Version: versionText(), Stderr: a.stderr, Reloads: reloads,
 	})
-	if _, ok := errors.AsType[*daemon.ConfigError](err); ok {
-		return badConfig(err)
-	}
-	return err
 }

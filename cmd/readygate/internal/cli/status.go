@@ -11,18 +11,19 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"readygate/cmd/readygate/internal/cmdline"
 	"readygate/gate"
 	"readygate/gate/api"
-	"readygate/gate/bypass"
+	"readygate/gate/history"
+	"readygate/gate/host"
+	"readygate/gate/wait"
 )
 
 const (
 	watchInterval = time.Second
-	// statusPatience leaves the daemon its second for fresh results.
-	statusPatience = daemonPatience + time.Second
-	// settlePatience is how long a status with no daemon watches for a stable_for.
-	settlePatience = 10 * time.Second
-	clearScreen    = "\x1b[H\x1b[2J"
+	// statusTimeout leaves the daemon its second for fresh results.
+	statusTimeout = wait.DaemonTimeout + time.Second
+	clearScreen   = "\x1b[H\x1b[2J"
 )
 
 func statusCommand() command {
@@ -40,7 +41,7 @@ readygate status --unmet`,
 			watch := flags.Bool("watch", false, "keep looking, and show each change")
 			unmet := flags.Bool("unmet", false, "list the timeouts of this boot that have not been met")
 			return func(a *app, args []string) error {
-				names, err := parseGates(args)
+				names, err := cmdline.Gates(args)
 				switch {
 				case err != nil:
 					return err
@@ -113,62 +114,32 @@ func (a *app) watchStatus(names []gate.Name, asJSON bool) error {
 // An observer looks at gates through the daemon or, failing that, by itself.
 type observer struct {
 	*app
-	engine      *gate.Engine
-	configError string
+	here *host.Host // once the daemon has failed
 }
 
 func (o *observer) look(ctx context.Context, names []gate.Name) (api.Status, error) {
-	asking, cancel := context.WithTimeout(ctx, statusPatience)
+	asking, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
 	status, err := o.daemon().Status(asking, api.StatusRequest{Gates: names, Config: o.wantedConfig()})
 	if err == nil || ctx.Err() != nil {
 		return status, err
 	}
-	if o.engine == nil {
-		if err := o.load(names, err); err != nil {
-			return api.Status{}, err
-		}
+	daemonErr, first := err, o.here == nil
+	if first {
+		o.here = host.New(host.Options{Paths: o.paths})
 	}
-	active, _ := bypass.In(o.paths.RuntimeDir).List()
-	bypass.Apply(o.engine, active)
-	if err := o.engine.Refresh(ctx, names); err != nil {
-		return api.Status{}, err
+	status, err = o.here.Status(ctx, api.StatusRequest{Gates: names})
+	if unknown, ok := api.UnknownGateOf(daemonErr); ok && api.HasCode(err, api.BadConfig) {
+		return status, unknown
+	} else if ok {
+		daemonErr = fmt.Errorf("%w%s", daemonErr, api.NeedsReload)
+	} else if errors.Is(daemonErr, context.DeadlineExceeded) {
+		daemonErr = wait.ErrSilent
 	}
-	status = api.Status{Bypasses: api.DescribeBypasses(active), ConfigError: o.configError}
-	for start := time.Now(); ; time.Sleep(redial) {
-		if status.Gates, err = o.engine.Status(names); err != nil {
-			return api.Status{}, err
-		}
-		if time.Since(start) > settlePatience || ctx.Err() != nil || !slices.ContainsFunc(status.Gates, func(g gate.Status) bool { return g.Settling }) {
-			break
-		}
+	if err == nil && first {
+		o.say("%v; checking in this process", daemonErr)
 	}
 	unmet, _ := o.unmetOnDisk() // --unmet reports a history that cannot be read
-	status.Unmet = stillUnmet(unmet, status.Gates)
-	return status, nil
-}
-
-func (o *observer) load(names []gate.Name, daemonErr error) error {
-	cfg, refused := o.paths.LoadOrLastGood()
-	if refusal, ok := errors.AsType[*api.RefusalError](daemonErr); cfg == nil && ok && refusal.Code == api.UnknownGate {
-		return &gate.UnknownGateError{Name: refusal.Gate, Known: refusal.Known}
-	} else if cfg == nil {
-		return badConfig(refused)
-	}
-	engine := gate.New(gate.Options{})
-	engine.Load(cfg.Gates)
-	if err := engine.Knows(names); err != nil {
-		return err
-	}
-	if refused != nil {
-		o.configError = gate.OneLine(refused.Error())
-	}
-	if errors.Is(daemonErr, context.DeadlineExceeded) {
-		daemonErr = errSilent
-	} else if refusedAs(daemonErr, api.UnknownGate) {
-		daemonErr = fmt.Errorf("%w at the daemon, which needs: systemctl reload readygate", daemonErr)
-	}
-	o.say("%v; checking in this process", daemonErr)
-	o.engine = engine
-	return nil
+	status.Unmet = history.StillUnmet(unmet, status.Gates)
+	return status, err
 }

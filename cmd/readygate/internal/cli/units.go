@@ -11,16 +11,17 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"readygate/cmd/readygate/internal/cmdline"
 	"readygate/cmd/readygate/internal/inspect"
 	"readygate/gate"
 	"readygate/gate/api"
 	"readygate/gate/option"
-	"readygate/units"
 	"readygate/units/dropin"
+	"readygate/units/systemd"
 )
 
-// reloadPatience allows for a daemon-reload on a busy machine.
-const reloadPatience = time.Minute
+// reloadTimeout allows for a daemon-reload on a busy machine.
+const reloadTimeout = time.Minute
 
 func unitsCommand() command {
 	operands := []string{"sync", "remove"}
@@ -55,7 +56,7 @@ readygate units remove`,
 
 func defineBinary(flags *pflag.FlagSet) *string {
 	var binary string
-	parsedVar(flags, &binary, "binary", func(path string) (string, error) {
+	cmdline.Var(flags, &binary, "binary", func(path string) (string, error) {
 		if !filepath.IsAbs(path) {
 			return "", errors.New("systemd needs an absolute path")
 		}
@@ -96,12 +97,12 @@ func (a *app) syncUnits(root rootDir, binary string, dryRun bool) error {
 }
 
 func (a *app) reloadDaemon() error {
-	ctx, cancel := context.WithTimeout(context.Background(), 2*statusPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), 2*statusTimeout)
 	defer cancel()
 	err := a.daemon().Reload(ctx)
 	switch {
 	case err == nil:
-	case refusedAs(err, api.Forbidden):
+	case api.HasCode(err, api.Forbidden):
 		return err
 	case errors.Is(err, api.ErrNoDaemon):
 		a.say("warning: %v; held units will check for themselves, with no turns and no late start", err)
@@ -144,11 +145,9 @@ func (a *app) changeUnits(gates []gate.Gate, opts dropin.Options, dryRun bool) e
 		return err
 	}
 	// Also with no change: an earlier run may have been cut short before this.
-	ctx, cancel := context.WithTimeout(context.Background(), reloadPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), reloadTimeout)
 	defer cancel()
-	systemd := units.NewManager()
-	defer systemd.Close()
-	if reloadErr := systemd.Reload(ctx); reloadErr != nil && !errors.Is(reloadErr, units.ErrNoSystemd) {
+	if reloadErr := systemd.NewManager().Reload(ctx); reloadErr != nil && !errors.Is(reloadErr, systemd.ErrNoSystemd) {
 		err = errors.Join(err, fmt.Errorf("run systemctl daemon-reload, which failed here: %w", reloadErr))
 	}
 	return err

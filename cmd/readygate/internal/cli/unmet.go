@@ -10,10 +10,11 @@ import (
 	"readygate/gate/api"
 	"readygate/gate/boot"
 	"readygate/gate/history"
+	"readygate/gate/wait"
 )
 
 func (a *app) showUnmet(names []gate.Name, asJSON bool) error {
-	ctx, cancel := context.WithTimeout(context.Background(), daemonPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), wait.DaemonTimeout)
 	defer cancel()
 	unmet, err := a.daemon().Unmet(ctx)
 	if err != nil {
@@ -33,7 +34,7 @@ func (a *app) showUnmet(names []gate.Name, asJSON bool) error {
 		quiet := *a
 		quiet.stderr = io.Discard
 		if now, err := (&observer{app: &quiet}).look(context.Background(), nil); err == nil {
-			status.Gates, status.Unmet = now.Gates, stillUnmet(unmet, now.Gates)
+			status.Gates, status.Unmet = now.Gates, history.StillUnmet(unmet, now.Gates)
 		}
 	}
 	if asJSON {
@@ -50,12 +51,8 @@ func (a *app) showUnmet(names []gate.Name, asJSON bool) error {
 // checkNamesKnown refuses a name that is neither a gate's nor on this boot's
 // record, as a one-off's is: misspelt, it would report that all is well.
 func (a *app) checkNamesKnown(ctx context.Context, names []gate.Name, unmet []gate.Event) error {
-	var known []gate.Name
-	if cfg, _ := a.paths.LoadOrLastGood(); cfg != nil { // one-offs need no config
-		for _, g := range cfg.Gates {
-			known = append(known, g.Name)
-		}
-	}
+	cfg, _ := a.paths.LoadOrLastGood() // one-offs need no config
+	known := cfg.Names()
 	events, _, _ := a.readHistory(boot.ID()) // a name that cannot be found is refused
 	for _, event := range slices.Concat(events, unmet) {
 		known = append(known, event.Gates...)
@@ -91,18 +88,4 @@ func concerns(event gate.Event, names []gate.Name) bool {
 func (a *app) unmetOnDisk() ([]gate.Event, error) {
 	events, _, err := a.readHistory(boot.ID())
 	return history.NewLedger(events).Unmet, err
-}
-
-// stillUnmet leaves out the timeouts that a wait would pass now.
-func stillUnmet(unmet []gate.Event, gates []gate.Status) []gate.Event {
-	open := map[gate.Name]bool{}
-	for _, g := range gates {
-		open[g.Name] = g.State == gate.Bypassed || g.State == gate.Open && !slices.ContainsFunc(g.Checks, func(c gate.CheckStatus) bool {
-			return !c.Advisory && c.State != gate.Passing
-		})
-	}
-	return slices.DeleteFunc(append([]gate.Event{}, unmet...), func(timeout gate.Event) bool {
-		return history.MetByOpening(timeout) && timeout.Wait.StableFor == 0 &&
-			!slices.ContainsFunc(timeout.Gates, func(name gate.Name) bool { return !open[name] })
-	})
 }

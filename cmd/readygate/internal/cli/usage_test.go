@@ -5,8 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/spf13/pflag"
-
 	"readygate/test/fixture"
 )
 
@@ -52,16 +50,5 @@ func TestValidateFindsCallsThatWouldBeRefused(t *testing.T) {
 		if got := validateScript(t, c.good, c.inUnit); got != "" {
 			t.Errorf("%s: got %q, want nothing", c.good, got)
 		}
-	}
-}
-
-func TestCheckUsageKnowsEveryFlagOfAWait(t *testing.T) {
-	for _, cmd := range []command{waitCommand(), execCommand()} {
-		flags, _ := cmd.flagSet()
-		flags.VisitAll(func(f *pflag.Flag) {
-			if err := checkUsage([]string{cmd.name, "--" + f.Name}, true); err != nil && strings.Contains(err.Error(), "unknown flag") {
-				t.Errorf("%s: %v", cmd.name, err)
-			}
-		})
 	}
 }

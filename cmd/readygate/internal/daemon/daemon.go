@@ -8,18 +8,19 @@ import (
 	"io"
 	"net"
 	"os"
-	"sync"
+	"path/filepath"
 	"time"
 
-	"readygate/cmd/readygate/internal/setup"
 	"readygate/gate"
 	"readygate/gate/api"
-	"readygate/gate/config"
+	"readygate/gate/disk"
 	"readygate/gate/history"
+	"readygate/gate/host"
 	"readygate/gate/metrics"
-	"readygate/probes/watch"
+	"readygate/gate/turns"
 	"readygate/units"
 	"readygate/units/notify"
+	"readygate/units/systemd"
 )
 
 const (
@@ -27,13 +28,11 @@ const (
 	choreInterval = 15 * time.Second
 	// firstChore comes soon, for a wait that ended while the daemon was starting.
 	firstChore = 2 * time.Second
-	// diskGlance is how long an answer waits for a disk.
-	diskGlance = 500 * time.Millisecond
 )
 
 // Options configure the daemon.
 type Options struct {
-	Paths         setup.Paths
+	Paths         host.Paths
 	MetricsListen string // empty for none
 	WebConfigFile string
 	Version       string
@@ -41,49 +40,32 @@ type Options struct {
 	Reloads       <-chan os.Signal
 }
 
-// A ConfigError means that there is no config to start with.
-type ConfigError struct{ Err error }
-
-func (e *ConfigError) Error() string { return e.Err.Error() }
-
 type daemon struct {
-	opts      Options
-	ctx       context.Context // ends when the daemon stops
-	log       *logger
-	engine    *gate.Engine
-	recorder  *history.Recorder
-	metrics   *metrics.Metrics
-	systemd   *units.Manager
-	turns     *turns
-	waits     waitList
-	names     oneOffNames
-	unwatched unwatchedRefusals
-	// ledgerChanged wakes the follow-ups.
-	ledgerChanged chan struct{}
-	pulse         pulse
-
-	configMu  sync.Mutex // orders reloads
-	stateMu   sync.Mutex // guards the two below
-	config    *config.Config
-	configErr error
-
-	glanceMu sync.Mutex // lets a dead disk under the config block one thread, not one for each wait
-
-	bypassMu    sync.Mutex // orders readings of the bypasses, and guards the timer
-	bypassTimer *time.Timer
+	opts     Options
+	ctx      context.Context // ends when the daemon stops
+	log      *logger
+	host     *host.Host
+	recorder *history.Recorder
+	metrics  *metrics.Metrics
+	systemd  *systemd.Manager
+	turns    *turns.Turns
+	late     *units.LateStarter
+	waits    waitList
+	names    oneOffNames
+	pulse    pulse
 }
 
 // Run serves until ctx ends.
 func Run(ctx context.Context, opts Options) error {
 	cfg, refused := opts.Paths.LoadOrLastGood()
-	if cfg == nil && (!setup.IsAbsent(refused) || opts.Paths.Config != setup.Defaults().Config) {
-		return &ConfigError{refused}
+	if cfg == nil && (!host.IsAbsent(refused) || opts.Paths.Config != host.Defaults().Config) {
+		return &api.Error{Code: api.BadConfig, Message: refused.Error()}
 	}
 	listener, err := listen(opts.Paths.RuntimeDir)
 	if err != nil {
 		return err
 	}
-	d := &daemon{opts: opts, ctx: ctx, log: newLogger(opts.Stderr), systemd: units.NewManager(), ledgerChanged: make(chan struct{}, 1)}
+	d := &daemon{opts: opts, ctx: ctx, log: newLogger(opts.Stderr), systemd: systemd.NewManager()}
 	defer d.log.close()
 	defer d.systemd.Close()
 
@@ -93,21 +75,28 @@ func Run(ctx context.Context, opts Options) error {
 	d.metrics = metrics.New(opts.Version, d.snapshot)
 	d.recorder = history.NewRecorder(recording, history.NewStore(opts.Paths.StateDir, opts.Paths.RuntimeDir).Disk(),
 		history.Listeners{OnEvent: d.onEvent, OnTrouble: d.onDiskTrouble})
-	hub := watch.New()
-	hub.Degraded = func(err error) { d.log.write(notify.Warning(err.Error())) }
-	defer hub.Close()
-	d.engine = gate.New(gate.Options{Watcher: hub, Monitor: true, Renew: d.followHostname, OnEvent: d.record, OnRun: d.metrics.ObserveRun})
-	defer d.engine.Close()
-	d.turns = newTurns(d)
+	d.host = host.New(host.Options{Paths: opts.Paths, Role: host.Daemon, Record: d.record, Warn: d.log.warn, OnRun: d.metrics.ObserveRun})
+	defer d.host.Close()
+	d.turns = turns.New(ctx, turns.Node{
+		Dir: filepath.Join(opts.Paths.RuntimeDir, "turns"), Etcd: d.etcdOf, Starts: d.systemd,
+		AwaitOpen: d.host.AwaitOpen, Record: d.record, Warn: d.log.warn,
+	})
+	d.late = &units.LateStarter{
+		Systemd: d.systemd, Recorder: d.recorder, RuntimeDir: opts.Paths.RuntimeDir,
+		AwaitOpen: d.host.AwaitOpen, Record: d.record, Warn: d.log.warn,
+	}
 
-	if err := d.syncRecord(setup.DiskPatience); err != nil {
-		d.log.write(notify.Warning("cannot read all of the history: " + err.Error()))
+	if err := d.syncRecord(disk.Timeout); err != nil {
+		d.log.warn("cannot read all of the history: " + err.Error())
 	}
 	d.record(gate.Event{Type: gate.DaemonStarted, Message: "version " + opts.Version})
-	d.ReloadBypasses()
-	d.start(cfg, refused)
-	d.turns.resume()
-	defer hub.Watch(gate.Hints{Hostname: true}, func() { go d.followHostname() })()
+	if cfg == nil {
+		d.log.write(notify.Info(fmt.Sprintf("no gates until %s is written and the daemon is reloaded", opts.Paths.Config)))
+	} else if refused != nil {
+		d.record(gate.Event{Type: gate.FallbackTaken, Fallback: gate.LastGoodConfig, Message: "starting with the last good config: " + host.Flatten(refused)})
+	}
+	d.host.Start(cfg, refused)
+	d.turns.Resume()
 	return d.serve(listener)
 }
 
@@ -127,7 +116,8 @@ func (d *daemon) serve(listener *net.UnixListener) error {
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(api.Limit(listener)) }()
 	go d.serveMetrics()
-	d.startFollowUp()
+	go d.recorder.FollowTimeouts(d.ctx, d.host.AwaitOpen)
+	d.late.Start(d.ctx)
 	go d.feedWatchdog()
 	go d.doChores()
 	notify.Send(notify.Ready, d.statusLine())
@@ -145,9 +135,9 @@ func (d *daemon) serve(listener *net.UnixListener) error {
 	// and the turns, which are left standing, with them.
 	notify.Send(notify.Stopping)
 	err = errors.Join(err, server.Close())
-	d.turns.awaitDetached(setup.DiskPatience)
-	if syncErr := d.syncRecord(setup.DiskPatience); syncErr != nil {
-		d.log.write(notify.Warning("the last events may not be stored: " + syncErr.Error()))
+	d.turns.AwaitDetached(disk.Timeout)
+	if syncErr := d.syncRecord(disk.Timeout); syncErr != nil {
+		d.log.warn("the last events may not be stored: " + syncErr.Error())
 	}
 	return err
 }
@@ -155,6 +145,24 @@ func (d *daemon) serve(listener *net.UnixListener) error {
 func (d *daemon) doChores() {
 	for pause := firstChore; gate.Sleep(d.ctx, pause); pause = choreInterval {
 		d.ReloadBypasses()
-		_ = d.syncRecord(diskGlance) // the next round tries again
+		_ = d.syncRecord(disk.Glance) // the next round tries again
 	}
+}
+
+// Reload implements api.Service.
+func (d *daemon) Reload() error {
+	notify.Send(notify.Reloading)
+	defer func() { notify.Send(notify.Ready, d.statusLine()) }()
+	return d.host.Reload()
+}
+
+// ReloadBypasses implements api.Service.
+func (d *daemon) ReloadBypasses() { d.host.ReadBypasses() }
+
+func (d *daemon) statusLine() notify.Message {
+	cfg, refused := d.host.Config()
+	if !d.host.ConfigOK() {
+		return notify.Status("Using the last good config: " + host.Flatten(refused))
+	}
+	return notify.Status("Watching " + host.CountGates(cfg))
 }

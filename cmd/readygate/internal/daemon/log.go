@@ -81,3 +81,5 @@ func (l *logger) close() {
 	case <-limit:
 	}
 }
+
+func (l *logger) warn(message string) { l.write(notify.Warning(message)) }

@@ -8,13 +8,13 @@ import (
 
 	"readygate/gate"
 	"readygate/gate/api"
+	"readygate/gate/disk"
 	"readygate/gate/history"
-	"readygate/units/notify"
 )
 
 const (
-	// systemdPatience bounds a question to systemd on behalf of a client.
-	systemdPatience = time.Second
+	// systemdTimeout bounds a question to systemd on behalf of a client.
+	systemdTimeout = time.Second
 	// maxOneOffNames bounds the metric series that users without root can add.
 	maxOneOffNames = 128
 )
@@ -32,12 +32,6 @@ func (d *daemon) onEvent(event gate.Event, own bool) {
 	if event.Type.EndsWait() {
 		d.metrics.ObserveWait(event)
 	}
-	if event.Type != gate.WaitPassed {
-		select {
-		case d.ledgerChanged <- struct{}{}:
-		default:
-		}
-	}
 }
 
 func (d *daemon) onDiskTrouble(err error) {
@@ -54,19 +48,15 @@ func (d *daemon) syncRecord(limit time.Duration) error {
 func (d *daemon) Record(ctx context.Context, peer api.Peer, event gate.Event) api.Receipt {
 	if event.Wait != nil && event.Wait.OneOff != "" {
 		// Under a gate's name it would keep that gate's alert firing, open or not.
-		if _, err := d.engine.Gate(event.Wait.OneOff); err == nil {
+		if _, err := d.host.Engine.Gate(event.Wait.OneOff); err == nil {
 			recordAsAdhoc(&event, event.Wait.OneOff)
 		}
 	}
 	if !history.Privileged(peer.UID) {
-		d.distrust(ctx, peer, &event)
+		d.limitUser(ctx, peer, &event)
 	}
 	if history.IsRefusal(event) {
-		watched := d.unwatched.add(event.ID)
-		defer func() {
-			<-watched
-			d.unwatched.settle(event.ID)
-		}()
+		defer d.late.Expect(event.ID)()
 	}
 	stored := d.recorder.RecordReported(event)
 	if event.Type == gate.WaitPassed { // its client is holding up a start
@@ -78,7 +68,7 @@ func (d *daemon) Record(ctx context.Context, peer api.Peer, event gate.Event) ap
 			return api.Receipt{StoreError: err.Error()}
 		}
 		return api.Receipt{}
-	case <-time.After(2 * diskGlance):
+	case <-time.After(2 * disk.Glance):
 		return api.Receipt{StoreError: d.opts.Paths.StateDir + " has not taken it yet"}
 	}
 }
@@ -94,10 +84,10 @@ func recordAsAdhoc(event *gate.Event, name gate.Name) {
 	}
 }
 
-// distrust takes out of a user's event what could get a unit started or flood the metrics.
-func (d *daemon) distrust(ctx context.Context, peer api.Peer, event *gate.Event) {
+// limitUser takes out of a user's event what could get a unit started or flood the metrics.
+func (d *daemon) limitUser(ctx context.Context, peer api.Peer, event *gate.Event) {
 	for _, name := range event.Gates {
-		if _, err := d.engine.Gate(name); err != nil && !d.names.admit(name) {
+		if _, err := d.host.Engine.Gate(name); err != nil && !d.names.admit(name) {
 			recordAsAdhoc(event, name)
 		}
 	}
@@ -109,7 +99,7 @@ func (d *daemon) distrust(ctx context.Context, peer api.Peer, event *gate.Event)
 	if !d.speaksFor(ctx, peer, event.Unit, event.Wait.Invocation) {
 		event.Unit, event.Wait.Invocation = "", ""
 	} else if event.Type != gate.WaitPassed {
-		ctx, cancel := context.WithTimeout(ctx, systemdPatience)
+		ctx, cancel := context.WithTimeout(ctx, systemdTimeout)
 		defer cancel()
 		event.Wait.Dependents, _ = d.systemd.QueuedBehind(ctx, event.Unit) // without them the unit itself is still released
 	}
@@ -124,11 +114,11 @@ func (d *daemon) speaksFor(ctx context.Context, peer api.Peer, unit gate.Unit, i
 	if unit == "" || invocation == "" {
 		return false
 	}
-	ctx, cancel := context.WithTimeout(ctx, systemdPatience)
+	ctx, cancel := context.WithTimeout(ctx, systemdTimeout)
 	defer cancel()
 	is, err := d.systemd.IsStarting(ctx, unit, invocation, peer.PID)
 	if err != nil && ctx.Err() != nil {
-		d.log.write(notify.Warning("systemd did not say in time whether a wait is part of " + string(unit)))
+		d.log.warn("systemd did not say in time whether a wait is part of " + string(unit))
 	}
 	return is && err == nil
 }

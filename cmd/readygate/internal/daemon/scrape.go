@@ -35,7 +35,7 @@ func (d *daemon) serveMetrics() {
 		}
 		if text := fmt.Sprintf("cannot serve metrics on %s, and will keep trying; the gates work without: %v", d.opts.MetricsListen, err); text != told {
 			told = text
-			d.log.write(notify.Warning(text))
+			d.log.warn(text)
 		}
 		gate.Sleep(d.ctx, listenRetry)
 	}

@@ -7,10 +7,13 @@ import (
 	"sync"
 	"time"
 
-	"readygate/cmd/readygate/internal/setup"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
 	"readygate/gate"
 	"readygate/gate/api"
-	"readygate/units"
+	"readygate/gate/turns"
+	"readygate/probes"
+	"readygate/units/systemd"
 )
 
 // clientGrace is how long a client has to report its own failure before the daemon does.
@@ -19,64 +22,50 @@ const clientGrace = 5 * time.Second
 // Wait implements api.Service.
 func (d *daemon) Wait(ctx context.Context, peer api.Peer, req api.WaitRequest, send func(api.WaitMessage) error) error {
 	began := time.Now().Add(-req.Elapsed)
-	if err := d.requireConfig(req.Config); err != nil {
-		return err
-	}
-	// Both may have changed while the daemon was stopped, and both decide what may pass.
-	d.ReloadBypasses()
-	d.followHostname()
-	if err := d.engine.Knows(req.Gates); err != nil {
-		return err
-	}
 	notice := func(text string) { _ = send(api.WaitMessage{Notice: text}) } // a failure ends ctx
+	var noTurn string
 	if !d.speaksFor(ctx, peer, req.Unit, req.Invocation) {
-		if denied, _ := d.turns.queueFor(peer, req, notice); denied != nil { // the error is of --turn, which is root's
-			text := fmt.Sprintf("going on without a turn: this wait is not root's, and systemd does not confirm that it is the start of %s", req.Unit)
-			d.recorder.Record(gate.Event{Type: gate.FallbackTaken, Fallback: gate.NoTurn, Gates: req.Gates, UID: peer.UID, Message: text})
-			notice(text)
+		if len(d.host.TurnsOf(req)) > 0 {
+			noTurn = fmt.Sprintf("going on without a turn: this wait is not root's, and systemd does not confirm that it is the start of %s", req.Unit)
 		}
 		req.Unit, req.Invocation = "", ""
 	}
-	queue, err := d.turns.queueFor(peer, req, notice)
-	if err != nil {
-		return err
-	}
-	if req.Timeout == 0 {
-		req.Timeout = d.engine.Timeout(req.Gates)
-	}
-	first := api.WaitMessage{Timeout: req.Timeout}
-	if cfg, refused := d.currentConfig(); refused != nil {
-		first.Notice = "the daemon is using the last good config: " + flatten(refused)
-	} else if d.editedSince(cfg) {
-		first.Notice = "warning: the config " + api.AwaitsReload
-	}
-	if send(first) != nil {
-		return nil // the client gave up on us before we began, and goes on alone
-	}
+	listed := &api.Waiting{Gates: req.Gates, Unit: req.Unit, Since: began}
+	defer d.waits.remove(listed)
+	queue := func(gates []gate.Gate) gate.Queue { return d.turns.Queue(gates, req, peer.PID, notice) }
+	taken := false
+	return d.host.WaitInTurn(ctx, req, queue, func(message api.WaitMessage) {
+		switch result := message.Result; {
+		case result != nil && taken:
+			d.waits.remove(listed)
+			heard := result.Outcome != gate.Cancelled && send(message) == nil
+			if event := req.Event(*result, time.Since(began)); !req.Once {
+				event.UID, event.Wait.Spent = peer.UID, gate.JoinSpans(req.Spent, result.Spent)
+				d.recordWait(event, heard, peer)
+			}
+		case result == nil && send(message) == nil: // a client that gave up on us before we began goes on alone
+			if !taken && noTurn != "" {
+				d.recorder.Record(gate.Event{Type: gate.FallbackTaken, Fallback: gate.NoTurn, Gates: req.Gates, UID: peer.UID, Message: noTurn})
+				notice(noTurn)
+			}
+			taken = true
+			d.waits.note(listed, message)
+		}
+	})
+}
 
-	listed := d.waits.add(req, began)
-	request := gate.Request{
-		Gates: req.Gates, Timeout: max(req.Timeout-time.Since(began), min(setup.LeastLook, req.Timeout)),
-		StableFor: req.StableFor, Once: req.Once, Queue: queue,
-		Progress: func(span gate.Span) {
-			d.waits.note(listed, span.Cause)
-			_ = send(api.WaitMessage{Progress: &span}) // a failure ends ctx
-		},
-	}
-	result, err := d.engine.Wait(ctx, request)
-	d.waits.remove(listed)
+// etcdOf connects to the etcd in which a gate's turns are kept.
+func (d *daemon) etcdOf(ctx context.Context, name gate.Name) (*clientv3.Client, error) {
+	g, err := d.host.Engine.Gate(name)
 	if err != nil {
-		return nil // a reload has just taken the gate away; the client asks again and is told
+		return nil, err
 	}
-	heard := result.Outcome != gate.Cancelled && send(api.WaitMessage{Result: &result}) == nil
-	if req.Once {
-		return nil
+	for _, check := range g.Checks {
+		if etcd, ok := check.Probe.(*probes.Etcd); ok {
+			return etcd.Connect(ctx)
+		}
 	}
-	event := result.Event(request, time.Since(began))
-	event.ID, event.UID, event.Unit, event.Wait.Invocation = req.ID, peer.UID, req.Unit, req.Invocation
-	event.Wait.Spent, event.Wait.AskedTurn = gate.JoinSpans(req.Spent, event.Wait.Spent), req.Turn
-	d.recordWait(event, heard, peer)
-	return nil
+	return nil, fmt.Errorf("gate %q no longer has an etcd check", name)
 }
 
 // recordWait records a pass. A failure is the client's to report, since it may
@@ -87,15 +76,15 @@ func (d *daemon) recordWait(event gate.Event, heard bool, peer api.Peer) {
 		d.recorder.Record(event)
 	case event.Type == gate.WaitPassed || d.ctx.Err() != nil:
 	case event.Type == gate.WaitTimedOut && heard && event.Wait.Invocation != "":
-		d.recorder.Expect(event, clientGrace+units.CallTimeout, nil) // it first asks systemd for the dependents
+		d.recorder.Expect(event, clientGrace+systemd.CallTimeout, nil) // it first asks systemd for the dependents
 	case event.Type == gate.WaitTimedOut && heard:
 		d.recorder.Expect(event, clientGrace, nil)
 	default:
-		client := findProcess(peer.PID)
+		client := turns.FindProcess(peer.PID)
 		if event.Type == gate.WaitInterrupted {
 			event.Message = fmt.Sprintf("it was killed while waiting: %s", event.Message)
 		}
-		d.recorder.Expect(event, time.Second, client.alive)
+		d.recorder.Expect(event, time.Second, client.Alive)
 	}
 }
 
@@ -105,21 +94,16 @@ type waitList struct {
 	waits map[*api.Waiting]bool
 }
 
-func (l *waitList) add(req api.WaitRequest, began time.Time) *api.Waiting {
+// note lists a wait, with the news in message.
+func (l *waitList) note(w *api.Waiting, message api.WaitMessage) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.waits == nil {
 		l.waits = map[*api.Waiting]bool{}
 	}
-	w := &api.Waiting{Gates: req.Gates, Unit: req.Unit, Since: began}
-	l.waits[w] = true
-	return w
-}
-
-func (l *waitList) note(w *api.Waiting, cause string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	w.Cause = cause
+	if l.waits[w] = true; message.Progress != nil {
+		w.Cause = message.Progress.Cause
+	}
 }
 
 func (l *waitList) remove(w *api.Waiting) {

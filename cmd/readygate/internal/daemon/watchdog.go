@@ -19,7 +19,7 @@ func (d *daemon) feedWatchdog() {
 	interval := notify.WatchdogInterval()
 	for interval > 0 && gate.Sleep(d.ctx, interval/3) {
 		if err := d.Stalled(); err != nil {
-			d.log.write(notify.Warning("the engine is stalled: " + err.Error()))
+			d.log.warn("the engine is stalled: " + err.Error())
 		} else {
 			notify.Send(notify.Alive)
 		}
@@ -39,7 +39,7 @@ func (d *daemon) Stalled() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if time.Since(p.taken) > pulseLife {
-		p.err, p.taken = d.engine.Stalled(stallSlack), time.Now()
+		p.err, p.taken = d.host.Engine.Stalled(stallSlack), time.Now()
 	}
 	return p.err
 }

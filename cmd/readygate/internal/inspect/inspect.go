@@ -9,8 +9,8 @@ import (
 	"readygate/cmd/readygate/internal/inspect/propose"
 	"readygate/cmd/readygate/internal/inspect/survey"
 	"readygate/cmd/readygate/internal/inspect/traps"
-	"readygate/cmd/readygate/internal/setup"
 	"readygate/gate"
+	"readygate/gate/host"
 )
 
 type (
@@ -51,7 +51,7 @@ func Propose(root string) ([]byte, error) {
 	}
 	for {
 		text := proposal.YAML()
-		loaded, err := setup.Loader(root).Parse("the proposed config", text)
+		loaded, err := host.Loader(root).Parse("the proposed config", text)
 		if err != nil {
 			return nil, fmt.Errorf("cannot write a valid config from what the node says: %w", err)
 		}

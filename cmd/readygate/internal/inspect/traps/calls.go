@@ -8,19 +8,12 @@ import (
 	"strings"
 	"time"
 
+	"readygate/cmd/readygate/internal/cmdline"
 	"readygate/cmd/readygate/internal/inspect/shell"
-	"readygate/cmd/readygate/internal/setup"
 	"readygate/gate"
-	"readygate/gate/config"
+	"readygate/gate/host"
 	"readygate/gate/option"
-	"readygate/probes"
 )
-
-// ValuedFlags returns the flags of wait and exec that take a value, other than
-// the one-off checks. A test of package cli keeps the list true.
-func ValuedFlags() []string {
-	return []string{"config", "runtime-dir", "state-dir", "timeout", "stable-for", "name", "unit"}
-}
 
 // A Usage returns the error with which readygate would refuse args before it
 // does anything. If partial, words that are not known have been left out.
@@ -29,16 +22,16 @@ type Usage func(args []string, partial bool) error
 // A call is a run of readygate that someone wrote by hand.
 type call struct {
 	shell.Command
-	verb     string
-	gates    []*gate.Gate // the named ones, and one for its one-off checks
-	unknown  []gate.Name
-	timeout  time.Duration // 0 if it cannot be known
-	switches []string      // the flags that take no value
-	literal  []string      // the arguments, but for those that only running it would tell
+	verb    string
+	gates   []*gate.Gate // the named ones, and one for its one-off checks
+	unknown []gate.Name
+	timeout time.Duration // 0 if it cannot be known
+	flags   []string
+	literal []string // the arguments, but for those that only running it would tell
 }
 
 func (c *call) waits() bool          { return c.verb == "wait" || c.verb == "exec" }
-func (c *call) has(flag string) bool { return slices.Contains(c.switches, flag) }
+func (c *call) has(flag string) bool { return slices.Contains(c.flags, flag) }
 
 // String returns the call without its flags, whose values may be secrets.
 func (c *call) String() string {
@@ -60,46 +53,27 @@ func (f *finder) parseCall(command shell.Command) *call {
 		return nil
 	}
 	c := &call{Command: command}
-	kinds := probes.Kinds()
-	values := map[string]string{}
+	flags := cmdline.NewFlagSet("exec") // which has every flag of wait too
+	wait, paths := cmdline.DefineWait(flags), cmdline.DefinePaths(flags)
 	var operands []string
-	var oneOff []config.Flag
-	for args := command.Argv[1:]; len(args) > 0; args = args[1:] {
-		word := args[0]
-		if !strings.HasPrefix(word, "-") {
-			// After an unknown word, which may be a flag, this may be a value.
-			if isLiteral(word) && (len(operands) == 0 || isLiteral(command.Argv[len(command.Argv)-len(args)-1])) {
-				c.literal = append(c.literal, word)
-			}
-			operands = append(operands, strings.Split(args[0], ",")...)
-			continue
+	mayBeValue, timed := false, false // an unknown word may be a flag
+	for _, item := range cmdline.Split(flags, command.Argv[1:]) {
+		literal := isLiteral(strings.Join(item.Words, " "))
+		if literal && (item.Flag != "" || !mayBeValue || len(operands) == 0) {
+			c.literal = append(c.literal, item.Words...)
 		}
-		name, value, joined := strings.Cut(strings.TrimLeft(args[0], "-"), "=")
-		name = strings.ReplaceAll(name, "_", "-")
-		kind, isKind := kindOfFlag(name, kinds)
-		if !isKind && !slices.Contains(ValuedFlags(), name) {
-			if c.switches = append(c.switches, name); isLiteral(word) {
-				c.literal = append(c.literal, word)
-			}
-			continue
-		}
-		words := args[:1]
-		if !joined && len(args) > 1 {
-			words, args = args[:2], args[1:]
-			value = args[0]
-		}
-		if isLiteral(value) {
-			c.literal = append(c.literal, words...)
-		}
-		if values[name] = value; isKind && shell.Known(value) {
-			oneOff = append(oneOff, config.Flag{Kind: kind, Value: value})
+		mayBeValue, timed = !literal, timed || item.Flag == "timeout"
+		if item.Flag == "" {
+			operands = append(operands, strings.Split(item.Value, ",")...)
+		} else if c.flags = append(c.flags, item.Flag); shell.Known(item.Value) || item.Flag == "config" {
+			_ = flags.Set(item.Flag, item.Value) // checkUsage reports a bad one
 		}
 	}
 	if len(operands) == 0 {
 		return nil
 	}
 	c.verb = operands[0]
-	ours := f.isOurConfig(cmp.Or(values["config"], command.Env["READYGATE_CONFIG"], setup.Defaults().Config))
+	ours := f.isOurConfig(cmp.Or(paths.Config, command.Env["READYGATE_CONFIG"], host.Defaults().Config))
 	for _, name := range operands[1:] {
 		if g := f.byName[gate.Name(name)]; ours && g != nil {
 			c.gates, c.timeout = append(c.gates, g), max(c.timeout, g.Timeout)
@@ -110,11 +84,11 @@ func (f *finder) parseCall(command shell.Command) *call {
 	if len(c.gates) == len(operands)-1 {
 		c.timeout = cmp.Or(c.timeout, gate.DefaultTimeout)
 	}
-	if text, ok := values["timeout"]; ok {
-		c.timeout, _ = option.ParseTimeout(text) // the wait itself refuses a bad one
+	if timed {
+		c.timeout = wait.Request.Timeout
 	}
-	if len(oneOff) > 0 {
-		if g, err := setup.Loader(f.node.Root).OneOff(gate.Adhoc, oneOff); err == nil {
+	if len(wait.OneOffs) > 0 {
+		if g, err := host.Loader(f.node.Root).OneOff(gate.Adhoc, wait.OneOffs); err == nil {
 			c.gates = append(c.gates, &g)
 		}
 	}
@@ -146,19 +120,9 @@ func (f *finder) checkUsage(at gate.Position, who string, c *call) (refused bool
 	return true
 }
 
-// kindOfFlag returns the kind of a one-off check's flag.
-func kindOfFlag(name string, kinds []option.Kind) (gate.Kind, bool) {
-	for _, kind := range kinds {
-		if setup.OneOffFlag(kind.Name) == name {
-			return kind.Name, true
-		}
-	}
-	return "", false
-}
-
 // isOurConfig reports whether a call that reads path sees the gates under examination.
 func (f *finder) isOurConfig(path string) bool {
-	return path == setup.Defaults().Config || slices.ContainsFunc(f.gates, func(g gate.Gate) bool {
+	return path == host.Defaults().Config || slices.ContainsFunc(f.gates, func(g gate.Gate) bool {
 		return g.Source.File == path || g.Source.File == f.node.Root+path
 	})
 }

@@ -12,8 +12,8 @@ import (
 
 	"readygate/cmd/readygate/internal/inspect/cloudinit"
 	"readygate/cmd/readygate/internal/inspect/shell"
-	"readygate/cmd/readygate/internal/setup"
 	"readygate/gate"
+	"readygate/gate/host"
 	"readygate/units/unitfile"
 )
 
@@ -81,7 +81,7 @@ func (f *finder) firstBoot(file string, scripts []cloudinit.Script) firstBoot {
 		}
 		// A config that needs other files, or the node's own name, is checked on the node.
 		text, _ := written.Text()
-		if brought, err := setup.Loader(f.node.Root).Parse(written.Path, text); err == nil {
+		if brought, err := host.Loader(f.node.Root).Parse(written.Path, text); err == nil {
 			for i, g := range brought.Gates {
 				b.gates, b.byName[g.Name] = append(b.gates, g), &brought.Gates[i]
 			}

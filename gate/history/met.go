@@ -1,0 +1,89 @@
+package history
+
+import (
+	"context"
+	"slices"
+
+	"readygate/gate"
+)
+
+// meets is the one rule for when a timeout is made good: a wait passes that
+// proves all that the timeout wanted. Gates that open count as such a wait.
+func meets(pass, timeout gate.Event) bool {
+	for _, name := range timeout.ConfiguredGates() {
+		if !slices.Contains(pass.ConfiguredGates(), name) {
+			return false
+		}
+	}
+	p, t := pass.Wait, timeout.Wait
+	return (pass.UID == timeout.UID || pass.UID == 0) && // a user's word does not clear another's timeout
+		p.OtherConfig == t.OtherConfig &&
+		(t.OneOff == "" || p.OneOff == t.OneOff && p.Checks == t.Checks) &&
+		(!t.Queued || pass.Unit == timeout.Unit && (p.AskedTurn || !t.AskedTurn))
+}
+
+// MetByOpening reports whether a timeout is met once its gates are open. One
+// with checks of its own, or one that only lacked its turn, needs a wait that passes.
+func MetByOpening(timeout gate.Event) bool {
+	return meets(gate.Event{Gates: timeout.Gates, Wait: &gate.WaitRecord{}}, timeout)
+}
+
+// StillUnmet leaves out the timeouts that a wait would pass now.
+func StillUnmet(unmet []gate.Event, gates []gate.Status) []gate.Event {
+	now := gate.Event{Wait: &gate.WaitRecord{}}
+	for _, g := range gates {
+		failing := slices.ContainsFunc(g.Checks, func(c gate.CheckStatus) bool { return !c.Advisory && c.State != gate.Passing })
+		if g.State == gate.Bypassed || g.State == gate.Open && !failing {
+			now.Gates = append(now.Gates, g.Name)
+		}
+	}
+	return slices.DeleteFunc(append([]gate.Event{}, unmet...), func(timeout gate.Event) bool {
+		return timeout.Wait.StableFor == 0 && meets(now, timeout)
+	})
+}
+
+// metEvent returns the unstamped event that says that a timeout has been made good.
+func metEvent(timeout gate.Event, how string) gate.Event {
+	return gate.Event{
+		ID: "met-" + timeout.ID, Type: gate.TimeoutMet, Ref: timeout.ID,
+		Gates: timeout.Gates, Unit: timeout.Unit, UID: timeout.UID, Message: how,
+	}
+}
+
+// An AwaitOpen waits with no deadline, and fails only if ctx ends.
+type AwaitOpen func(context.Context, gate.Request) (gate.Result, error)
+
+// FollowTimeouts marks each timeout as met once its gates open, until ctx ends.
+// It knows only the record, so it does not matter which process saw the wait.
+func (r *Recorder) FollowTimeouts(ctx context.Context, awaitOpen AwaitOpen) {
+	following := map[gate.EventID]context.CancelFunc{}
+	for ledger := range r.Changes(ctx) {
+		before := following
+		following = map[gate.EventID]context.CancelFunc{}
+		for _, timeout := range ledger.Unmet {
+			if following[timeout.ID] = before[timeout.ID]; before[timeout.ID] == nil && MetByOpening(timeout) {
+				following[timeout.ID] = gate.Go(ctx, func(ctx context.Context) { r.followTimeout(ctx, timeout, awaitOpen) })
+			}
+			delete(before, timeout.ID)
+		}
+		for _, stop := range before {
+			if stop != nil {
+				stop()
+			}
+		}
+	}
+}
+
+func (r *Recorder) followTimeout(ctx context.Context, timeout gate.Event, awaitOpen AwaitOpen) {
+	request := gate.Request{Gates: timeout.Gates, Idle: true}
+	if Privileged(timeout.UID) { // a user's endless --stable-for must not keep the checks busy
+		request.StableFor = timeout.Wait.StableFor
+	}
+	switch passed, err := awaitOpen(ctx, request); {
+	case err != nil:
+	case len(passed.Bypassed) > 0:
+		r.Record(metEvent(timeout, "by the bypass of "+gate.DescribeGates(passed.Bypassed)))
+	default:
+		r.Record(metEvent(timeout, "it is open now"))
+	}
+}

@@ -1,0 +1,78 @@
+package host
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+
+	"readygate/gate/config"
+	"readygate/gate/disk"
+	"readygate/probes"
+)
+
+// Paths are the three places that every command knows. They are absolute.
+type Paths struct {
+	Config     string
+	RuntimeDir string
+	StateDir   string
+}
+
+// Defaults returns the paths of a packaged readygate.
+func Defaults() Paths {
+	return Paths{Config: "/etc/readygate/config.yaml", RuntimeDir: "/run/readygate", StateDir: "/var/lib/readygate"}
+}
+
+// Loader returns a config loader that knows every kind of check.
+func Loader(root string) config.Loader { return config.Loader{Kinds: probes.Kinds(), Root: root} }
+
+// errBlank is the error of a config with nothing in it, which is more often a
+// write cut short than a wish for no gates.
+var errBlank = errors.New(`is empty; for no gates, write "gates: {}"`)
+
+// IsAbsent reports whether an error of Load means that no one has written a config.
+func IsAbsent(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, errBlank) }
+
+// Load reads the config on disk.
+func (p Paths) Load() (*config.Config, error) { return LoadUnder("", p.Config) }
+
+// LoadUnder reads the config at path for the node whose files are under root.
+func LoadUnder(root, path string) (*config.Config, error) {
+	// Long enough for the largest config on a busy machine, yet an end to a dead disk.
+	cfg, err := disk.Within(5*disk.Timeout, path, func() (*config.Config, error) { return Loader(root).Load(path) })
+	if err == nil && !slices.ContainsFunc(cfg.Sources.Files, hasText) {
+		return nil, fmt.Errorf("%s %w", path, errBlank)
+	}
+	return cfg, err
+}
+
+func hasText(file config.File) bool { return len(bytes.TrimSpace(file.Text)) > 0 }
+
+// LoadOrLastGood reads the config on disk or, if that is refused, the daemon's
+// last good copy. With both a config and an error, it is the copy.
+func (p Paths) LoadOrLastGood() (*config.Config, error) {
+	cfg, refused := p.Load()
+	if refused == nil {
+		return cfg, nil
+	}
+	sources, err := disk.Within(disk.Timeout, p.StateDir, func() (config.Sources, error) { return disk.ReadJSON[config.Sources](p.lastGood()) })
+	if errors.Is(err, fs.ErrNotExist) || err == nil && sources.Path != p.Config {
+		return nil, refused
+	}
+	if err == nil {
+		cfg, err = Loader("").Restore(sources)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the last good config cannot be used either: %s\n%w", err.Error(), refused)
+	}
+	return cfg, refused
+}
+
+// keepLastGood stores the copy. Only its owner may read it, since a config can hold secrets.
+func (p Paths) keepLastGood(cfg *config.Config) error {
+	return disk.DoWithin(disk.Timeout, p.StateDir, func() error { return disk.WriteJSON(p.lastGood(), cfg.Sources, 0o600) })
+}
+
+func (p Paths) lastGood() string { return filepath.Join(p.StateDir, "last-good-config.json") }

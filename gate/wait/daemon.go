@@ -1,0 +1,117 @@
+package wait
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"readygate/gate"
+	"readygate/gate/api"
+	"readygate/gate/boot"
+)
+
+const (
+	// DaemonTimeout is how long a daemon may take to answer, or to restart.
+	DaemonTimeout = 3 * time.Second
+	// beatSlack is how late a heartbeat may be.
+	beatSlack = 2 * time.Second
+	// staleAfter is the age past which an answer no longer lets a wait pass.
+	staleAfter = 3 * time.Second
+	// leastSilence is allowed a daemon however near the deadline is.
+	leastSilence = 500 * time.Millisecond
+	redialPause  = 50 * time.Millisecond
+)
+
+// ErrSilent means that the daemon took the connection and then said nothing.
+var ErrSilent = errors.New("the daemon does not answer")
+
+// errStale means that a pass lay unread while this process was stopped.
+var errStale = errors.New("its answer is too old")
+
+// askDaemon has the daemon run the wait, and follows it through restarts. With nil, the wait has its result.
+func (w *Wait) askDaemon(ctx context.Context) error {
+	var lostAt time.Time
+	for {
+		heard, err := w.connect(ctx)
+		_, turnedDown := errors.AsType[*api.Error](err)
+		switch {
+		case err == nil:
+			w.recorded = w.result.Outcome == gate.Passed
+			return nil
+		case ctx.Err() != nil:
+			w.giveUp(gate.Cancelled)
+			return nil
+		case turnedDown, errors.Is(err, ErrSilent), errors.Is(err, api.ErrNoDaemon) && lostAt.IsZero():
+			return err
+		case heard || lostAt.IsZero():
+			lostAt = time.Now()
+		case time.Since(lostAt) > w.allowedSilence(lostAt, 0):
+			return err
+		}
+		gate.Sleep(ctx, redialPause)
+	}
+}
+
+// connect follows one connection. heard says that the daemon took the wait.
+func (w *Wait) connect(ctx context.Context) (heard bool, err error) {
+	req, messages, done := w.request(), make(chan api.WaitMessage), make(chan error, 1)
+	defer gate.Go(ctx, func(ctx context.Context) {
+		done <- w.Daemon.Wait(ctx, req, func(message api.WaitMessage) {
+			select {
+			case messages <- message:
+			case <-ctx.Done():
+			}
+		})
+	})()
+	alarm := time.NewTimer(leastSilence)
+	defer alarm.Stop()
+	last, promised := time.Now(), time.Duration(0)
+	for {
+		select {
+		case err := <-done:
+			return heard, cmp.Or(err, ctx.Err())
+		case message := <-messages:
+			// An age beyond the wait's own is that of another time namespace's clock.
+			age := boot.Uptime() - message.Uptime
+			if message.Result != nil && message.Result.Outcome == gate.Passed && age > staleAfter && age <= time.Since(w.began) {
+				return true, errStale
+			}
+			if w.hear(message); message.Result != nil {
+				return true, nil
+			}
+			last, promised, heard = time.Now(), message.Next, true
+		case <-alarm.C:
+			// A silence well past the alarm was this process's own, as after ^Z.
+			if time.Since(last) > w.allowedSilence(last, promised)+time.Second {
+				last = time.Now()
+			}
+			if w.Request.Timeout == 0 {
+				_ = w.learnTimeout() // the gates' own may be short
+			}
+			if time.Since(last) >= w.allowedSilence(last, promised) {
+				return heard, ErrSilent
+			}
+		}
+		alarm.Reset(w.allowedSilence(last, promised) - time.Since(last))
+	}
+}
+
+// daemonAnswers is quick enough for what this process has seen to stay fresh.
+func (w *Wait) daemonAnswers(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, 2*leastSilence)
+	defer cancel()
+	return w.Daemon.Answers(ctx)
+}
+
+// allowedSilence returns how long after last to give up on a daemon that promised
+// its next message within next, or 0 if it has promised none. Near the deadline
+// it is less, to leave time for running the checks here.
+func (w *Wait) allowedSilence(last time.Time, next time.Duration) time.Duration {
+	most := max(DaemonTimeout, next+beatSlack)
+	if w.Request.Timeout == 0 {
+		return most
+	}
+	left := w.Request.Timeout - last.Sub(w.began)
+	return min(most, max(left/2, max(min(left, next), 0)+leastSilence))
+}

@@ -1,0 +1,134 @@
+package wait
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"readygate/gate"
+	"readygate/gate/api"
+	"readygate/gate/boot"
+	"readygate/gate/disk"
+	"readygate/gate/history"
+	"readygate/gate/host"
+	"readygate/units/notify"
+)
+
+const (
+	// A failure may take a while to get on the record. Other events hold up a start.
+	failureTimeout = 3 * time.Second
+	routineTimeout = time.Second
+	// A daemon that has been silent may be back. If not, it reads the event when it is.
+	silentTimeout  = 250 * time.Millisecond
+	journalTimeout = 500 * time.Millisecond
+)
+
+// A Reporter puts a command's events on the record: through the daemon or,
+// failing that, straight onto the disk and into the journal.
+type Reporter struct {
+	Paths host.Paths
+	Say   func(string)
+	Quiet bool // announce, but record nothing
+	// DaemonSilent is set once the daemon has failed to answer.
+	DaemonSilent func() bool
+
+	announced []string
+	pending   sync.WaitGroup
+}
+
+// Announce tells of a fallback once, and records it without holding up the checks.
+func (r *Reporter) Announce(event gate.Event) {
+	if slices.Contains(r.announced, event.Message) {
+		return
+	}
+	r.announced = append(r.announced, event.Message)
+	if r.Say(event.Message); r.Quiet {
+		return
+	}
+	timeout := routineTimeout
+	if r.DaemonSilent() {
+		timeout = 0
+	}
+	r.pending.Go(func() { r.tell("fallback", r.record(event, timeout)) })
+}
+
+// Finish returns when all that was announced is recorded.
+func (r *Reporter) Finish() { r.pending.Wait() }
+
+// Record records an event, and says so if it cannot. what names the event there.
+func (r *Reporter) Record(what string, event gate.Event) {
+	r.Finish()
+	passed, timeout := event.Type == gate.WaitPassed, failureTimeout
+	// For a user without root, the daemon is the only way onto the record.
+	if r.DaemonSilent() && (os.Geteuid() == 0 || passed) {
+		timeout = silentTimeout
+	} else if passed {
+		timeout = routineTimeout
+	}
+	if err := r.record(event, timeout); !passed { // only a failure must not go unseen
+		r.tell(what, err)
+	}
+}
+
+func (r *Reporter) tell(what string, err error) {
+	if err != nil {
+		r.Say(gate.OneLine(fmt.Sprintf("cannot record this %s in the history: %v", what, err)))
+	}
+}
+
+// record returns an error unless the event is in the state directory.
+func (r *Reporter) record(event gate.Event, daemonTimeout time.Duration) error {
+	event = boot.Stamp(event)
+	event.UID = uint32(os.Geteuid())
+	if daemonTimeout > 0 {
+		ctx, cancel := context.WithTimeout(context.Background(), daemonTimeout)
+		defer cancel()
+		receipt, err := api.Client{RuntimeDir: r.Paths.RuntimeDir}.Record(ctx, event)
+		if err == nil && receipt.StoreError != "" {
+			return errors.New("the daemon has it, but: " + receipt.StoreError)
+		} else if err == nil {
+			return nil
+		}
+	}
+	if event.Type != gate.WaitPassed {
+		_ = disk.DoWithin(journalTimeout, "the journal", notify.EntryOf(event).Journal) // not every host has one
+	}
+	return disk.DoWithin(disk.Timeout, r.Paths.StateDir, func() error { return r.store(event) })
+}
+
+func (r *Reporter) store(event gate.Event) error {
+	if _, err := os.Stat(r.Paths.StateDir); err != nil && r.Paths.StateDir == host.Defaults().StateDir && inContainer() {
+		return fmt.Errorf("this is a container, with neither %s nor %s mounted from the host", r.Paths.RuntimeDir, r.Paths.StateDir)
+	}
+	store := history.NewStore(r.Paths.StateDir, r.Paths.RuntimeDir)
+	events := []gate.Event{event}
+	if event.Type == gate.WaitPassed {
+		reader := store.Reader()
+		reader.Boot, reader.SkipRoutine = event.Boot, true
+		earlier, _ := reader.Read() // the pass itself meets them too, for as long as it is kept
+		for _, met := range history.NewLedger(earlier).Apply(event) {
+			events = append(events, boot.Stamp(met))
+		}
+	}
+	var errs []error
+	for _, e := range events {
+		errs = append(errs, store.Append(e))
+	}
+	return errors.Join(errs...)
+}
+
+// inContainer reports whether a directory made here would vanish with the process.
+func inContainer() bool {
+	// Under containerd, a static pod that starts before the apiserver has only
+	// the last of these files: kubelet cannot know the service's address yet.
+	for _, marker := range []string{"/.dockerenv", "/run/.containerenv", "/dev/termination-log"} {
+		if _, err := os.Stat(marker); err == nil {
+			return true
+		}
+	}
+	return os.Getenv("KUBERNETES_SERVICE_HOST") != ""
+}
