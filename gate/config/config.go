@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"readygate/gate"
+	"readygate/gate/cluster"
 	"readygate/gate/option"
 )
 
@@ -28,7 +29,8 @@ const (
 // A Config is a set of gates that has passed every test that needs no I/O.
 type Config struct {
 	Path    string
-	Gates   []gate.Gate // in file order
+	Gates   []gate.Gate     // in file order
+	Cluster *cluster.Config // nil without the key
 	Sources Sources
 	// UsesHostname says that the gates are out of date once the host's name
 	// is no longer Sources.Hostname.
@@ -133,6 +135,7 @@ func (d *decoder) config(path string, files []File) (*Config, error) {
 	d.readSections(sections, keyGates, d.gates)
 	if parsed && len(d.drafts) <= maxGates {
 		d.link()
+		d.readSections(sections, keyCluster, d.clusterKey)
 	}
 	if err := d.err(); err != nil {
 		return nil, err
@@ -140,6 +143,7 @@ func (d *decoder) config(path string, files []File) (*Config, error) {
 
 	config := &Config{
 		Path:         path,
+		Cluster:      d.cluster,
 		UsesHostname: d.vars.hostname != "",
 		Sources:      Sources{Version: sourcesVersion, Path: path, Files: files, Variables: d.vars.used, Hostname: d.vars.hostname},
 	}

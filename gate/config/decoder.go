@@ -9,6 +9,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"readygate/gate"
+	"readygate/gate/cluster"
 	"readygate/gate/option"
 )
 
@@ -24,11 +25,12 @@ type decoder struct {
 	subject string // of the errors that follow
 	errs    collector
 
-	weight weight
-	drafts []*draft
-	byName map[gate.Name]*draft
-	checks int
-	listed int // members of lists
+	weight  weight
+	drafts  []*draft
+	byName  map[gate.Name]*draft
+	cluster *cluster.Config
+	checks  int
+	listed  int // members of lists
 	// opaque holds the text given to those options of the present check whose
 	// decoded value may not show it.
 	opaque []string

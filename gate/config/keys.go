@@ -11,6 +11,7 @@ import (
 )
 
 const (
+	keyCluster  = "cluster"
 	keyEnvFiles = "env_files"
 	keyGates    = "gates"
 )
@@ -25,8 +26,9 @@ type (
 
 // FileKeys are the keys at the top of a file.
 type FileKeys struct {
-	Gates    GateMap  `key:"gates" doc:"The gates, by name."`
-	EnvFiles []string `key:"env_files" doc:"Files of NAME=value lines that define the variables for ${NAME}. One with a leading \"-\" may be missing."`
+	Gates    GateMap     `key:"gates" doc:"The gates, by name."`
+	Cluster  ClusterKeys `key:"cluster" doc:"How guard and status --cluster find the other masters."`
+	EnvFiles []string    `key:"env_files" doc:"Files of NAME=value lines that define the variables for ${NAME}. One with a leading \"-\" may be missing."`
 }
 
 // GateKeys are the keys of a gate.

@@ -73,6 +73,7 @@ func generate() ([]byte, error) {
 		"mode":     anyOf(is("integer"), matching(`^(0[oO])?[0-7]+$`), ref("variable")),
 		"checks":   oneOrMany(ref("check"), "checks"),
 		"gate":     object("/definitions/gate", fieldsOf[config.GateKeys]()),
+		"cluster":  object("/definitions/cluster", fieldsOf[config.ClusterKeys]()),
 		"turn":     object("/definitions/turn", fieldsOf[config.TurnKeys]()),
 	}
 
@@ -157,6 +158,8 @@ func value(field option.Field) *schema {
 		return anyOf(&schema{Type: "object", PropertyNames: name, AdditionalProperties: ref("gate")}, is("null"))
 	case config.CheckList:
 		return anyOf(ref("checks"), is("null"))
+	case config.ClusterKeys:
+		return anyOf(ref("cluster"), is("null"))
 	case config.TurnKeys:
 		return anyOf(ref("turn"), ref("text"))
 	case config.WaitTimeout:
