@@ -1,3 +1,4 @@
+// Package cluster describes the control plane as a whole.
 package cluster
 
 import "readygate/gate"
