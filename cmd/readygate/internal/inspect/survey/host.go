@@ -56,6 +56,11 @@ func (n *Node) readHost() {
 			}
 		}
 	}
+	for _, installation := range n.Installations {
+		for _, address := range installation.Addresses {
+			stated = append(stated, probes.NormalHost(address))
+		}
+	}
 	h.own = slices.DeleteFunc(slices.Concat(stated, []string{h.Name}, h.own), func(host string) bool { return host == "" || host == "0.0.0.0" || host == "::" })
 	n.Host = h
 }

@@ -38,6 +38,7 @@ type Node struct {
 	Gaps     []Gap
 
 	VirtualAddresses []VirtualAddress
+	Installations    []*Installation
 
 	names  []gate.Unit // of Units, sorted
 	tree   *unitfile.Tree
@@ -78,6 +79,7 @@ func Read(root string, named ...gate.Unit) (*Node, error) {
 			n.Services = append(n.Services, service)
 		}
 	}
+	n.readInstallations()
 	n.readPods()
 	n.readUnitAddresses()
 	n.readHost()

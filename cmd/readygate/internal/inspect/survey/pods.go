@@ -1,10 +1,7 @@
 package survey
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
-	"io/fs"
 	"path"
 	"slices"
 	"strconv"
@@ -17,17 +14,13 @@ import (
 	"readygate/gate/textfile"
 )
 
-const (
-	defaultPodPath       = "/etc/kubernetes/manifests"
-	defaultKubeletConfig = "/var/lib/kubelet/config.yaml"
-)
-
 // A Pod is a static pod.
 type Pod struct {
 	Name     string
 	Source   gate.Position
 	Ports    []int           // on the host
 	Commands []shell.Command // of all its containers
+	Volumes  []string        // the paths of the host that it mounts
 }
 
 func (p *Pod) String() string { return "the static pod " + p.Name }
@@ -50,11 +43,8 @@ type container struct {
 	Image         string
 	Command, Args []string
 	WorkingDir    string `yaml:"workingDir"`
-	Env           []struct {
-		Name  string
-		Value *string
-	}
-	Ports []struct {
+	Env           []variable
+	Ports         []struct {
 		ContainerPort int `yaml:"containerPort"`
 		HostPort      int `yaml:"hostPort"`
 	}
@@ -66,6 +56,11 @@ type container struct {
 		MountPath string `yaml:"mountPath"`
 		SubPath   string `yaml:"subPath"`
 	} `yaml:"volumeMounts"`
+}
+
+type variable struct {
+	Name  string
+	Value *string
 }
 
 func (n *Node) readPods() {
@@ -99,37 +94,6 @@ func (n *Node) readPods() {
 	}
 }
 
-// readKubeletConfig sets PodPath and CRI. A flag wins over the config file.
-func (n *Node) readKubeletConfig() {
-	file := defaultKubeletConfig
-	for _, kubelet := range n.All(Kubelet) {
-		n.PodPath, n.CRI = cmp.Or(n.PodPath, kubelet.Path("pod-manifest-path")), cmp.Or(n.CRI, criOf(kubelet.Flags))
-		file = cmp.Or(kubelet.Path("config"), file)
-	}
-	var config struct {
-		StaticPodPath string `yaml:"staticPodPath"`
-		CRI           string `yaml:"containerRuntimeEndpoint"`
-	}
-	text, err := n.ReadFile(file)
-	if err == nil {
-		err = yaml.Unmarshal(text, &config)
-	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) && n.PodPath == "" {
-		n.Gaps = append(n.Gaps, Gap{At: gate.Position{File: file}, Err: err})
-	}
-	n.PodPath = cmp.Or(n.PodPath, shell.Join(path.Dir(file), cmp.Or(config.StaticPodPath, defaultPodPath)))
-	n.CRI = cmp.Or(n.CRI, config.CRI)
-}
-
-// criOf returns the endpoint that kubelet's flags give. Up to 1.23, which also
-// ended --network-plugin, kubelet used Docker unless told otherwise.
-func criOf(flags Flags) string {
-	if kind := flags.Get("container-runtime"); kind == "docker" || kind == "" && flags.Get("network-plugin") != "" {
-		return "/run/dockershim.sock"
-	}
-	return flags.Get("container-runtime-endpoint")
-}
-
 func (n *Node) addPod(file string, text []byte) error {
 	var m manifest
 	if err := yaml.Unmarshal(text, &m); err != nil {
@@ -140,6 +104,11 @@ func (n *Node) addPod(file string, text []byte) error {
 	}
 	pod := &Pod{Name: m.Metadata.Name, Source: gate.Position{File: file}}
 	n.Pods = append(n.Pods, pod)
+	for _, volume := range m.Spec.Volumes {
+		if path.IsAbs(volume.HostPath.Path) {
+			pod.Volumes = append(pod.Volumes, path.Clean(volume.HostPath.Path))
+		}
+	}
 	for _, c := range slices.Concat(m.Spec.InitContainers, m.Spec.Containers) {
 		for _, port := range c.Ports {
 			if m.Spec.HostNetwork {

@@ -31,6 +31,8 @@ type Service struct {
 	Unit   *unitfile.Unit // either this
 	Pod    *Pod           // or this
 	Source gate.Position
+	// Container is set if Unit runs the program in one.
+	Container *Container
 	// Flags holds what the command line says and, for etcd, what its
 	// environment or its config file says.
 	Flags Flags
@@ -107,6 +109,9 @@ func (n *Node) unitService(u *unitfile.Unit) *Service {
 				return s
 			}
 		}
+	}
+	if s := n.containerService(u); s != nil {
+		return s
 	}
 	if role := Role(strings.TrimSuffix(string(u.Name), ".service")); slices.Contains(roles(), role) {
 		return &Service{Role: role, Unit: u, Source: gate.Position{File: u.Path}, Opaque: true}

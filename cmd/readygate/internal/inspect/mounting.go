@@ -1,0 +1,35 @@
+package inspect
+
+import (
+	"path"
+	"slices"
+
+	"readygate/cmd/readygate/internal/inspect/shell"
+	"readygate/cmd/readygate/internal/inspect/survey"
+	"readygate/gate/textfile"
+)
+
+// ManifestsMounting returns the manifests under root whose static pods could
+// not start without binary: they mount it, or mount its directory and run it.
+func ManifestsMounting(root, binary string) ([]string, error) {
+	node, err := survey.Read(root)
+	if err != nil {
+		return nil, err
+	}
+	resolve := func(name string) string {
+		if resolved, err := textfile.Resolve(node.Root, name); err == nil {
+			return resolved
+		}
+		return name
+	}
+	var manifests []string
+	for _, pod := range node.Pods {
+		runs := slices.ContainsFunc(pod.Commands, func(c shell.Command) bool { return c.Program() == path.Base(binary) })
+		if slices.ContainsFunc(pod.Volumes, func(volume string) bool {
+			return resolve(volume) == resolve(binary) || runs && survey.Within(resolve(binary), resolve(volume))
+		}) {
+			manifests = append(manifests, pod.Source.File)
+		}
+	}
+	return manifests, nil
+}
