@@ -91,6 +91,9 @@ type Loader struct {
 	Kinds []option.Kind
 	// Root, if set, is the directory under which env_files and /etc/hostname are read.
 	Root string
+	// For a node that is yet to be made: what reads an env file, and the name for an image that has none.
+	ReadEnvFile func(path string) ([]byte, error)
+	Hostname    string
 }
 
 // Load reads the file at path and those in conf.d beside it. The error is
@@ -106,6 +109,11 @@ func (l Loader) Load(path string) (*Config, error) {
 // Parse reads one file's text. It does read that file's env_files.
 func (l Loader) Parse(name string, text []byte) (*Config, error) {
 	return l.newDecoder().config(name, []File{{Name: name, Text: text}})
+}
+
+// ParseFiles is Load for files that are not on disk.
+func (l Loader) ParseFiles(path string, files []File) (*Config, error) {
+	return l.newDecoder().config(path, files)
 }
 
 // Restore makes a config again from its sources alone, for the host's present name.

@@ -11,6 +11,7 @@ import (
 	"readygate/gate"
 	"readygate/gate/cluster"
 	"readygate/gate/option"
+	"readygate/gate/textfile"
 )
 
 // A decoder holds the state of one load. Its methods report what they find
@@ -43,6 +44,10 @@ type knownKind struct {
 
 func (l Loader) newDecoder() *decoder {
 	d := &decoder{kinds: map[string]knownKind{}, byName: map[gate.Name]*draft{}, vars: variables{root: l.Root, defined: map[string]assignment{}}}
+	d.vars.readFile, d.vars.standIn = l.ReadEnvFile, l.Hostname
+	if l.ReadEnvFile == nil {
+		d.vars.readFile = func(path string) ([]byte, error) { return textfile.Read(l.Root, path) }
+	}
 	for _, kind := range l.Kinds {
 		d.kinds[fold(string(kind.Name))] = knownKind{kind, kind.Fields()}
 		d.kindNames = append(d.kindNames, string(kind.Name))

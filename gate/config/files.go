@@ -42,6 +42,14 @@ func readFiles(path string) ([]File, error) {
 	return files, nil
 }
 
+// IsConfDFile reports whether a file of that name in conf.d is read. Editors and
+// package managers mark their leftovers with a leading dot or "#", or with a
+// further ending such as "~", ".dpkg-old" or ".rpmnew".
+func IsConfDFile(name string) bool {
+	ext := strings.ToLower(filepath.Ext(name))
+	return (ext == ".yaml" || ext == ".yml") && !strings.ContainsAny(name[:1], ".#~")
+}
+
 func confDFiles(dir string) ([]string, error) {
 	entries, err := os.ReadDir(dir)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -52,12 +60,8 @@ func confDFiles(dir string) ([]string, error) {
 	}
 	var names []string
 	for _, entry := range entries {
-		// Editors and package managers mark their leftovers with a leading dot
-		// or "#", or with a further ending such as "~", ".dpkg-old" or ".rpmnew".
-		name := entry.Name()
-		ext := strings.ToLower(filepath.Ext(name))
-		if (ext == ".yaml" || ext == ".yml") && !strings.ContainsAny(name[:1], ".#~") {
-			names = append(names, filepath.Join(dir, name))
+		if IsConfDFile(entry.Name()) {
+			names = append(names, filepath.Join(dir, entry.Name()))
 		}
 	}
 	if len(names) > maxFiles {

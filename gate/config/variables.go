@@ -28,6 +28,8 @@ var errReported = errors.New("already reported")
 // among them, so that the daemon and every command see the same config.
 type variables struct {
 	root       string
+	readFile   func(path string) ([]byte, error)
+	standIn    string // for a hostname that is not known
 	defined    map[string]assignment
 	files      int
 	restored   bool // defined comes from a copy, and no env file is read
@@ -86,7 +88,7 @@ func (d *decoder) envFiles(n *yaml.Node) {
 
 func (v *variables) read(path string) error {
 	shown := filepath.Join(v.root, path)
-	raw, err := textfile.Read(v.root, path)
+	raw, err := v.readFile(path)
 	if err != nil {
 		return err
 	}
@@ -209,7 +211,7 @@ func (v *variables) host() (string, error) {
 		return v.hostname, nil
 	}
 	name, err := textfile.Hostname(v.root)
-	if err != nil {
+	if name = cmp.Or(name, v.standIn); name == "" {
 		return "", fmt.Errorf("${%s} is not known: %w", hostnameVariable, err)
 	}
 	v.hostname = name
