@@ -1,8 +1,11 @@
 package gate
 
 import (
+	"cmp"
 	"slices"
+	"strings"
 	"time"
+	"unicode"
 )
 
 // MaxSpans bounds what one wait records, however often its checks flap.
@@ -23,7 +26,10 @@ func (t *Timesheet) Note(span Span, now time.Time) bool {
 		return false
 	}
 	span.Took = 0
-	same := func(s Span) bool { return s.Phase == span.Phase && s.Gate == span.Gate && s.Check == span.Check }
+	wording := withoutFigures(span.Cause)
+	same := func(s Span) bool {
+		return s.Phase == span.Phase && s.Gate == span.Gate && s.Check == span.Check && withoutFigures(s.Cause) == wording
+	}
 	if last := len(t.spans) - 1; last >= 0 {
 		if same(t.spans[last]) {
 			news := t.spans[last].Cause != span.Cause
@@ -34,17 +40,30 @@ func (t *Timesheet) Note(span Span, now time.Time) bool {
 		t.since = now
 	}
 	if len(t.spans) == MaxSpans {
-		// Fold an earlier stretch of the same thing into this one; failing that, the two oldest into one.
+		// Fold an earlier stretch of the same thing into this one; failing that, the shortest into its neighbour.
 		if i := slices.IndexFunc(t.spans, same); i >= 0 {
 			span.Took = t.spans[i].Took
 			t.spans = slices.Delete(t.spans, i, i+1)
 		} else {
-			t.spans[1].Took += t.spans[0].Took
-			t.spans = slices.Delete(t.spans, 0, 1)
+			i = slices.Index(t.spans, slices.MinFunc(t.spans[:MaxSpans-1], func(a, b Span) int { return cmp.Compare(a.Took, b.Took) }))
+			t.spans[i+1].Took += t.spans[i].Took
+			t.spans = slices.Delete(t.spans, i, i+1)
 		}
 	}
 	t.spans = append(t.spans, span)
 	return true
+}
+
+// withoutFigures drops each number and its unit, as in "1m5s", so that a cause
+// whose figures tick stays one cause.
+func withoutFigures(cause string) string {
+	inFigure := false
+	return strings.Map(func(r rune) rune {
+		if inFigure = unicode.IsDigit(r) || inFigure && (r == '.' || unicode.IsLetter(r)); inFigure {
+			return -1
+		}
+		return r
+	}, cause)
 }
 
 // JoinSpans returns the spans of a wait that went on in another process, within MaxSpans.
