@@ -127,8 +127,9 @@ func (e *Engine) SetBypassed(names []Name) {
 
 // recompute works out every state and plan again after the gates or bypasses changed.
 func (e *Engine) recompute() {
+	known := summary{}
 	for _, g := range needsFirst(e.listed, nil) {
-		e.update(g)
+		e.update(g, known)
 	}
 	for _, p := range e.plans {
 		e.compile(p)

@@ -14,11 +14,12 @@ type plan struct {
 	ignoreBypass  bool
 	skipStartOnly bool // see the named gates as needs would: without their start_only checks
 
-	steps    []step // deepest first
-	windows  []window
+	gates    []*gateState // needs first, without the bypassed
+	steps    []step       // deepest first
 	advisory []*runner
 	missing  Name // a gate that a reload took away
 	bypassed []Name
+	skip     map[Name]bool // every gate that counts as bypassed
 
 	waiters map[*waiter]bool
 	eager   int  // waiters that want the quick pace
@@ -32,13 +33,6 @@ type step struct {
 	gate   Name
 	check  CheckID
 	runner *runner
-}
-
-// A window is a stable_for and the checks that must hold through it.
-type window struct {
-	gate   Name
-	length time.Duration
-	steps  []step
 }
 
 func (e *Engine) planFor(req Request) *plan {
@@ -60,52 +54,55 @@ func (e *Engine) compile(p *plan) {
 	p.detach()
 	e.fill(p)
 	for _, s := range p.steps {
-		s.runner.plans[p] = false
+		s.runner.plans[p] = p.stableFor > 0
 	}
-	for _, w := range p.windows {
-		for _, s := range w.steps {
+	covered := map[*gateState]bool{} // by the stable_for of a gate that needs it
+	for _, g := range slices.Backward(p.gates) {
+		if g.StableFor == 0 && !covered[g] {
+			continue
+		}
+		for _, s := range g.appendSteps(nil, g.StableFor > 0 && p.withStartOnly(g)) {
 			s.runner.plans[p] = true
+		}
+		for _, need := range g.needs {
+			covered[need] = true
 		}
 	}
 	p.reschedule()
 }
 
 func (e *Engine) fill(p *plan) {
-	p.steps, p.windows, p.advisory, p.missing, p.bypassed = nil, nil, nil, "", nil
-	skip := e.bypassed
-	if p.ignoreBypass {
-		skip = nil
+	p.gates, p.steps, p.advisory, p.missing, p.bypassed = nil, nil, nil, "", nil
+	if !p.ignoreBypass {
+		p.skip = e.bypassed
 	}
 	var roots []*gateState
 	for _, name := range p.names {
 		switch g := e.gates[name]; {
 		case g != nil:
 			roots = append(roots, g)
-		case skip[name]:
+		case p.skip[name]:
 			p.bypassed = append(p.bypassed, name)
 		default:
 			p.missing = name
 		}
 	}
-	for _, g := range needsFirst(roots, skip) {
-		if skip[g.Name] {
+	for _, g := range needsFirst(roots, p.skip) {
+		if p.skip[g.Name] {
 			p.bypassed = append(p.bypassed, g.Name)
 			continue
 		}
-		named := !p.skipStartOnly && slices.Contains(p.names, g.Name)
-		p.steps = g.appendSteps(p.steps, named)
+		p.gates, p.steps = append(p.gates, g), g.appendSteps(p.steps, p.withStartOnly(g))
 		for i, check := range g.Checks {
 			if check.Advisory {
 				p.advisory = append(p.advisory, g.runners[i])
 			}
 		}
-		if g.StableFor > 0 {
-			p.windows = append(p.windows, g.window(skip, named))
-		}
 	}
-	if p.stableFor > 0 {
-		p.windows = append(p.windows, window{gate: p.names[0], length: p.stableFor, steps: p.steps})
-	}
+}
+
+func (p *plan) withStartOnly(g *gateState) bool {
+	return !p.skipStartOnly && slices.Contains(p.names, g.Name)
 }
 
 func (p *plan) detach() {
@@ -164,15 +161,4 @@ func (g *gateState) appendSteps(steps []step, withStartOnly bool) []step {
 		}
 	}
 	return steps
-}
-
-// window returns g's stable_for, which covers the gates that it needs too.
-func (g *gateState) window(bypassed map[Name]bool, withStartOnly bool) window {
-	w := window{gate: g.Name, length: g.StableFor}
-	for _, part := range needsFirst([]*gateState{g}, bypassed) {
-		if !bypassed[part.Name] {
-			w.steps = part.appendSteps(w.steps, withStartOnly && part == g)
-		}
-	}
-	return w
 }

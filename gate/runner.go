@@ -275,13 +275,13 @@ func (r *runner) publish(s sample) {
 	news := !s.passed() && (s.final || s.failure != previous.failure)
 	for _, g := range r.gates {
 		if news || g.blocker == r {
-			r.engine.updateWithDependents(g)
+			r.engine.updateWithDependents(g, summary{})
 		}
 	}
 	for g := range r.settlingGates {
 		// Only the sample that the window lacks, or a break, can change it.
 		if g.lacking == r || r.history.from.Equal(s.ended) {
-			defer r.engine.updateWithDependents(g) // not in the loop, which it would change
+			defer r.engine.updateWithDependents(g, summary{}) // not in the loop, which it would change
 		}
 	}
 	for w := range r.blocked {

@@ -39,22 +39,22 @@ func (g *gateState) inherit(old *gateState) {
 	}
 }
 
-func (e *Engine) updateWithDependents(g *gateState) {
-	if e.update(g) {
+func (e *Engine) updateWithDependents(g *gateState, known summary) {
+	if e.update(g, known) {
 		for _, dependent := range g.neededBy {
-			e.updateWithDependents(dependent)
+			e.updateWithDependents(dependent, known)
 		}
 	}
 }
 
 // update works out g's standing from its checks and needs, and reports whether that changed.
-func (e *Engine) update(g *gateState) bool {
+func (e *Engine) update(g *gateState, known summary) bool {
 	now := time.Now()
 	oldCause, wasUnsure := g.cause, g.unsure
 	g.cause, g.unsure, g.blocker = e.closedCause(g, now)
 	var sampled []step
-	if g.cause == "" && !g.open && g.StableFor > 0 {
-		if v := g.window(e.bypassed, false).judge(time.Time{}, now); v.finding != passing {
+	if g.cause == "" && !g.open {
+		if v := known.judge(g, e.bypassed, false, time.Time{}, now); v.finding != passing {
 			g.cause, g.lacking, sampled = v.span(now).Cause, v.step.runner, v.window.steps
 		}
 	}
@@ -105,10 +105,11 @@ func (g *gateState) sample(steps []step) {
 		delete(s.runner.settlingGates, g)
 	}
 	for _, s := range steps {
-		s.runner.settlingGates[g] = true
-		if !g.settling {
+		// Waking them all for each gate of a chain would starve the checks of their samples.
+		if _, dense := s.runner.demand(); !dense && !g.settling {
 			s.runner.reschedule()
 		}
+		s.runner.settlingGates[g] = true
 	}
 	g.sampled, g.settling = steps, len(steps) > 0
 }

@@ -2,8 +2,12 @@ package gate_test
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"readygate/gate"
 )
@@ -100,6 +104,55 @@ func TestATimesheetStaysBoundedAndLosesNoTime(t *testing.T) {
 	if len(spans) > gate.MaxSpans || total != 1000*second || spans[len(spans)-1].Check != flaps[999].Check {
 		t.Errorf("%d spans over %s, ending in %+v", len(spans), total, spans[len(spans)-1])
 	}
+}
+
+func TestEachCauseHasItsOwnTime(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		apiserver := failing("apiserver")
+		apiserver.set(errors.New("connection refused"))
+		r.load(gateOf("g", apiserver))
+		wait := r.wait(40*second, "g")
+		pass(30*second - time.Millisecond)
+		for _, age := range []string{"900ms", "1.5s", "1m5s"} {
+			apiserver.set(errors.New("answers 500, since " + age + " ago"))
+			pass(2 * second)
+		}
+		want := []gate.Span{
+			{Phase: gate.PhaseCheck, Gate: "g", Check: "apiserver", Cause: "connection refused", Took: 30 * second},
+			{Phase: gate.PhaseCheck, Gate: "g", Check: "apiserver", Cause: "answers 500, since 1m5s ago", Took: 10 * second},
+		}
+		if got := wait.ends(gate.TimedOut, 40*second, "500").Spent; !slices.Equal(got, want) {
+			t.Errorf("spent %+v, want %+v", got, want)
+		}
+	})
+}
+
+func TestAWindowCoversTheFarEndOfAChain(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		var chain []gate.Gate
+		deepest := passing("deepest")
+		for i := range 10 {
+			g := gateOf(gate.Name(fmt.Sprint(i)), deepest)
+			if i > 0 {
+				g = gateOf(g.Name, passing(fmt.Sprint(i)))
+				g.Needs = []gate.Name{chain[i-1].Name}
+			}
+			g.StableFor = time.Duration(i+1) * second
+			chain = append(chain, g)
+		}
+		r.load(chain...)
+		wait := r.wait(12*second, "9")
+		pass(6 * second)
+		deepest.fail()
+		pass(second / 2)
+		deepest.set(nil)
+		// The gates with a stable_for of up to 5s have had time since the break.
+		for i, g := range wait.ends(gate.TimedOut, 12*second, `gate "5" pass, but not yet for 6s without a break; the last break: deepest is wrong`).Gates {
+			if closed := i >= 5; g.Settling != closed || strings.Contains(g.Cause, `gate "5"`) != closed {
+				t.Errorf("gate %d is %+v", i, g)
+			}
+		}
+	})
 }
 
 func TestCloseEndsARunInFlightBeforeItReturns(t *testing.T) {

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -98,12 +99,19 @@ func (w *waiter) describeWait(now time.Time) []Status {
 	}
 	statuses := []Status{}
 	passed := w.plan.judge(w.fresh, w.began, now).finding == passing
+	known, passedOn := summary{}, map[*gateState]verdict{}
 	for _, g := range needsFirst(roots, e.bypassed) {
 		status := e.describe(g, w.fresh, now)
 		if status.State != Bypassed {
 			status.State, status.Cause, status.Settling = Open, "", false
-			if !passed {
-				w.judgeGate(g, &status, now)
+		}
+		if status.State != Bypassed && !passed {
+			v := w.judgeGate(g, false, known, passedOn, now)
+			if passedOn[g] = v; slices.Contains(w.plan.names, g.Name) {
+				v = w.judgeGate(g, true, known, passedOn, now)
+			}
+			if v.finding != passing {
+				status.State, status.Cause, status.Settling = Closed, v.span(now).Cause, v.finding == settling
 			}
 		}
 		statuses = append(statuses, status)
@@ -111,15 +119,24 @@ func (w *waiter) describeWait(now time.Time) []Status {
 	return statuses
 }
 
-func (w *waiter) judgeGate(g *gateState, status *Status, now time.Time) {
-	alone := &plan{names: []Name{g.Name}, skipStartOnly: true}
-	if slices.Contains(w.plan.names, g.Name) {
-		alone.skipStartOnly, alone.stableFor = false, w.plan.stableFor
+// judgeGate judges g alone, given the verdicts of the gates that it needs.
+// Of equally bad verdicts it returns the deepest.
+func (w *waiter) judgeGate(g *gateState, named bool, known summary, passedOn map[*gateState]verdict, now time.Time) verdict {
+	var verdicts []verdict
+	for _, need := range g.needs {
+		if v, ok := passedOn[need]; ok {
+			verdicts = append(verdicts, v)
+		}
 	}
-	w.engine.fill(alone)
-	if v := alone.judge(w.fresh, w.began, now); v.finding != passing {
-		status.State, status.Cause, status.Settling = Closed, v.span(now).Cause, v.finding == settling
+	own := (&plan{steps: g.appendSteps(nil, named)}).judge(w.fresh, w.began, now)
+	stable := known.window(g, w.engine.bypassed, named)
+	if named {
+		stable.length = max(stable.length, w.plan.stableFor)
 	}
+	if stable.length > 0 {
+		verdicts = append(verdicts, stable.judge(w.began, now))
+	}
+	return slices.MinFunc(append(verdicts, own), func(a, b verdict) int { return cmp.Compare(a.finding, b.finding) })
 }
 
 // Expiries returns when each certificate that a check has read ends, by path.

@@ -5,13 +5,13 @@ import (
 	"time"
 )
 
-// A finding is what the evidence says of a plan.
+// A finding is what the evidence says of a plan. The worst comes first.
 type finding int
 
 const (
-	pending  finding = iota // a check has yet to answer
+	aborted  finding = iota // a check fails for good
 	failing                 // a check fails
-	aborted                 // a check fails for good
+	pending                 // a check has yet to answer
 	settling                // all pass, but not yet for stable_for
 	passing
 )
@@ -70,36 +70,12 @@ func (p *plan) judge(fresh tick, since, now time.Time) verdict {
 		v.finding, v.step = pending, unanswered
 		return v
 	}
-	for _, w := range p.windows {
-		if unsettled := w.judge(since, now); unsettled.finding != passing {
-			return unsettled
-		}
+	if unsettled := p.judgeWindows(since, now); unsettled.finding != passing {
+		return unsettled
 	}
 	for _, s := range p.steps {
 		if r := s.runner; r.last.tick <= v.mark || r.expired(now) {
 			v.finding, v.step, v.rerun = pending, s, append(v.rerun, r)
-		}
-	}
-	return v
-}
-
-// judge says whether the window's checks, which all pass, have done so for its length.
-func (w window) judge(since, now time.Time) verdict {
-	v := verdict{finding: passing, window: w, from: since}
-	for i, s := range w.steps {
-		h := s.runner.history
-		v.from = later(v.from, h.from)
-		if h.reason != "" && !h.broke.Before(since) && (v.broken == nil || h.broke.After(v.broken.runner.history.broke)) {
-			v.broken = &w.steps[i]
-		}
-	}
-	end := v.from.Add(w.length)
-	for _, s := range w.steps {
-		if ended := s.runner.last.ended; ended.Before(end) || now.Sub(ended) > maxSampleGap {
-			v.finding, v.step = settling, s
-			if !now.Before(end) {
-				v.rerun = append(v.rerun, s.runner)
-			}
 		}
 	}
 	return v

@@ -42,6 +42,7 @@ func benchmarks() []benchmark {
 		{"file-open", []need{wait4x}, fileOpen},
 		{"size", nil, binarySize},
 		{"scale-checks", nil, scaleChecks},
+		{"scale-chain", nil, scaleChain},
 		{"scale-waiters", []need{root}, scaleWaiters},
 		{"whole-node", []need{root, nodes, apiserver}, wholeNode},
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -68,6 +69,40 @@ func scaleChecks(b *bench) {
 			}
 		}
 		b.reportCurves("checks", arrive, open, memory)
+	}
+}
+
+// scaleChain waits for the last of a chain of gates, each of which has a stable_for.
+func scaleChain(b *bench) {
+	for _, way := range []string{withDaemon, noDaemon} {
+		whole := newCurve("the whole command, with stable_for: 1s, "+way, score.Milliseconds)
+		memory := newCurve("peak RSS of the process that checks, "+way, score.MiB)
+		for range pick(b, 3, 1) {
+			for _, size := range sizes(b) {
+				b.round(func() {
+					dir, config := fixture.Dir(b), "gates:\n"
+					for i := range size {
+						path, needs := filepath.Join(dir, fmt.Sprint(i)), ""
+						fixture.Must(b, create(path))
+						if i > 0 {
+							needs = fmt.Sprint("g", i-1)
+						}
+						config += fmt.Sprintf("  g%d: {stable_for: 1s, checks: [file: %s], needs: [%s]}\n", i, path, needs)
+					}
+					s := newSite(b, config+fmt.Sprintf("  closed: {checks: [file: %s/none], needs: g%d}\n", dir, size-1))
+					run := s.command
+					var checker *child
+					if way == withDaemon {
+						run, checker = s.client, s.serve(b)
+					}
+					whole.add(size, score.Millis(timeWhole(b, run("wait", fmt.Sprint("g", size-1)))))
+					wait := startMany(b, 1, run("wait", "closed"))[0]
+					time.Sleep(2 * time.Second) // for every window to have passed
+					memory.add(size, usage.Peak(b, cmp.Or(checker, wait).procDir()))
+				})
+			}
+		}
+		b.reportCurves("chained gates", whole, memory)
 	}
 }
 
