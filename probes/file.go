@@ -13,6 +13,7 @@ import (
 	"readygate/gate/option"
 	"readygate/probes/internal/account"
 	"readygate/probes/internal/glob"
+	"readygate/probes/internal/repair"
 )
 
 // File passes when a path, or every match of a glob, is as asked.
@@ -33,6 +34,7 @@ type File struct {
 	Repair       bool         `key:"repair" doc:"Let the daemon set the wanted owner, group and mode."`
 
 	scanned map[string]scanResult // of large files, by path
+	claim   repair.Claim
 }
 
 // Validate implements option.Spec.
@@ -128,6 +130,12 @@ func (f *File) Pace() gate.Pace {
 	return gate.Pace{}
 }
 
+// Close leaves the files to other checks' repairs.
+func (f *File) Close() error {
+	f.claim.Drop()
+	return nil
+}
+
 // Check implements gate.Probe.
 func (f *File) Check(ctx context.Context) error { return f.CheckAndRepair(ctx, nil) }
 
@@ -187,7 +195,7 @@ func existing(ctx context.Context, pattern string) ([]string, error) {
 }
 
 func (f *File) checkAll(ctx context.Context, paths []string, report func(string)) error {
-	run := fileRun{File: f, report: report, scanned: map[string]scanResult{}}
+	run := fileRun{File: f, report: report, paths: paths, scanned: map[string]scanResult{}}
 	defer func() { f.scanned = run.scanned }()
 	var first error
 	failed := 0

@@ -10,7 +10,6 @@ import (
 	"readygate/gate"
 	"readygate/probes/internal/access"
 	"readygate/probes/internal/account"
-	"readygate/probes/internal/repair"
 	"readygate/probes/internal/safefile"
 )
 
@@ -18,6 +17,7 @@ import (
 type fileRun struct {
 	*File
 	report  func(string) // nil if this run may not repair
+	paths   []string
 	scanned map[string]scanResult
 
 	// Accounts are looked up once, and only when a file exists.
@@ -34,6 +34,9 @@ func (r *fileRun) check(ctx context.Context, path string) error {
 	}
 	if !r.looked {
 		r.looked, r.lookupErr = true, r.lookUpAccounts(ctx)
+		if r.lookupErr == nil && r.Repair && r.report != nil {
+			r.claim.Set(r.paths, r.wanted)
+		}
 	}
 	found := safefile.PermissionsOf(info)
 	if r.lookupErr != nil {
@@ -42,7 +45,7 @@ func (r *fileRun) check(ctx context.Context, path string) error {
 	if found != r.wanted(found) && r.Repair && r.report != nil {
 		gate.Doing(ctx, "repairing "+path)
 		report := func(change string) { r.report(gate.OneLine(change)) }
-		if err := repair.Apply(path, r.wanted, report); err != nil {
+		if err := r.claim.Apply(path, report); err != nil {
 			return fmt.Errorf("%w; %w", r.checkPermissions(path, found), err)
 		}
 		if info, err = r.stat(ctx, path); err != nil {

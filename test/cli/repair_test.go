@@ -27,6 +27,19 @@ func TestRepair(t *testing.T) {
 			equal(t, "the key", ownership(h, "key"), "54321:54321 600")
 			contains(t, "the record", fmt.Sprint(h.recorded(2, "repaired")), "DIR/key from 0644 to 0600", "DIR/key from root:root to 54321:54321")
 		},
+		"checks that disagree do not both pass, until a reload ends one": func(t *testing.T) {
+			const strict = "file: {path: DIR/key, mode: 600, repair: true}"
+			h := newHost(t, "gates: {keys: {checks: [file: {path: DIR/k*, mode: 644, repair: true}, "+strict+"]}}")
+			h.touch("key")
+			h.serve()
+			h.run("wait", "keys", "--timeout=2s").exits(124).endsSaying("repair refused: another check repairs it to root:root with mode 06")
+			if repairs := h.events("repaired"); len(repairs) > 1 {
+				t.Errorf("the checks fought: %+v", repairs)
+			}
+			h.reload("gates: {keys: {checks: [" + strict + "]}}")
+			h.run("wait", "keys").exits(0)
+			equal(t, "the key", ownership(h, "key"), "0:0 600")
+		},
 		"never by a wait": func(t *testing.T) {
 			h := newHost(t, config)
 			h.touch("key")

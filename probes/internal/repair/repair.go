@@ -17,15 +17,18 @@ import (
 	"readygate/probes/internal/safefile"
 )
 
-// Apply gives the file at an absolute path the permissions that want makes of
-// its present ones, and reports each change.
-func Apply(path string, want func(safefile.Permissions) safefile.Permissions, report func(change string)) error {
+// Apply gives one of the claim's files the wanted permissions, and reports each change.
+func (c *Claim) Apply(path string, report func(change string)) error {
 	f, info, err := open(path)
 	if err != nil {
 		return fmt.Errorf("repair refused: %w", err)
 	}
 	defer f.Close()
-	if err := change(f, safefile.PermissionsOf(info), want(safefile.PermissionsOf(info)), report); err != nil {
+	found := safefile.PermissionsOf(info)
+	if err := c.conflict(path, found); err != nil {
+		return fmt.Errorf("repair refused: %w", err)
+	}
+	if err := change(f, found, c.want(found), report); err != nil {
 		return fmt.Errorf("repair failed: %w", err)
 	}
 	return nil
