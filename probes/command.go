@@ -7,11 +7,9 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -32,8 +30,9 @@ type Command struct {
 	Run  option.Command `key:"run" doc:"The command, as a list of arguments or as a string for /bin/sh -c."`
 	User string         `key:"user" doc:"The user, or user:group, to run it as."`
 
-	mu    sync.Mutex // guards group
-	group int        // the process group of the run in flight, or 0
+	oneOff bool
+	mu     sync.Mutex // guards group
+	group  int        // the process group of the run in flight, or 0
 }
 
 // Validate implements option.Spec.
@@ -140,38 +139,6 @@ func (c *Command) withoutText(err error) error {
 		return fmt.Errorf("%w (changing to user %s needs root)", err, c.User)
 	}
 	return err
-}
-
-func (c *Command) prepare(ctx context.Context) (*exec.Cmd, error) {
-	argv := c.argv()
-	cmd := exec.Command(argv[0], argv[1:]...)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: unix.SIGKILL}
-	cmd.Env = slices.DeleteFunc(os.Environ(), meantForThisService)
-	if c.User == "" {
-		return cmd, nil
-	}
-	u, err := account.Credentials(ctx, c.User)
-	if err != nil {
-		return nil, err
-	}
-	if u.GID == account.NoGroup {
-		return nil, fmt.Errorf("user %[1]s has no account to take a group from: write %[1]s:GROUP", u.Name)
-	}
-	cmd.Env = append(cmd.Env, "HOME="+u.Home, "USER="+u.Name, "LOGNAME="+u.Name)
-	if os.Geteuid() == 0 || u.UID != os.Geteuid() || u.GID != os.Getegid() {
-		credential := &syscall.Credential{Uid: uint32(u.UID), Gid: uint32(u.GID)}
-		for _, gid := range u.Groups {
-			credential.Groups = append(credential.Groups, uint32(gid))
-		}
-		cmd.SysProcAttr.Credential = credential
-	}
-	return cmd, nil
-}
-
-// meantForThisService spots the variables with which a child could speak to systemd in our name.
-func meantForThisService(variable string) bool {
-	return slices.ContainsFunc([]string{"NOTIFY_SOCKET=", "LISTEN_", "WATCHDOG_", "INVOCATION_ID=", "JOURNAL_STREAM="},
-		func(prefix string) bool { return strings.HasPrefix(variable, prefix) })
 }
 
 // run runs cmd until it exits or ctx ends, and then kills what is left of its process group.

@@ -28,8 +28,11 @@ func TestCommand(t *testing.T) {
 		{"touch f", "command: [@/f]", "cannot run f: permission denied"},
 		{"", "command: ['curl -u a:secret']", "cannot run command: executable file not found in $PATH (in a list, each argument is an item of its own)"},
 		{"", "command: {run: 'true', user: no-such-user}", "cannot run true: user no-such-user does not exist"},
-		{"", "command: echo ${KEPT} $NOTIFY_SOCKET $LISTEN_FDS $WATCHDOG_USEC $INVOCATION_ID; exit 1", "echo exited 1: set"},
+		{"", "command: echo ${KEPT} $NOTIFY_SOCKET $LISTEN_FDS $WATCHDOG_USEC $INVOCATION_ID $(pwd) $PATH; exit 1", "echo exited 1: / " + commandPath},
 	})
+	oneOff := localProbe(t, "command: echo ${KEPT} $NOTIFY_SOCKET $LISTEN_FDS $WATCHDOG_USEC $INVOCATION_ID; exit 1").(*Command)
+	oneOff.SetOneOff()
+	probetest.Want(t, oneOff.Check(t.Context()), "echo exited 1: set")
 }
 
 func TestCommandOutputIsBounded(t *testing.T) {

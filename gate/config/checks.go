@@ -131,6 +131,9 @@ func (d *decoder) check(kind knownKind, head entry, beside []entry) (draftCheck,
 		d.invalid(err, head.line, lines)
 		return draftCheck{}, false
 	}
+	if flag, ok := spec.(option.OneOffer); ok && d.oneOff {
+		flag.SetOneOff()
+	}
 	if implied, ok := spec.(option.StartOnlier); ok && implied.StartOnly() {
 		if line, given := keyLines["start_only"]; given && !keys.StartOnly {
 			d.failAt(line, "start_only cannot be false here: the started service itself makes this check fail")

@@ -40,6 +40,11 @@ type StartOnlier interface {
 	StartOnly() bool
 }
 
+// A OneOffer is a Spec that behaves otherwise when it comes from a flag.
+type OneOffer interface {
+	SetOneOff()
+}
+
 // A Kind is a kind of check.
 type Kind struct {
 	Name gate.Kind

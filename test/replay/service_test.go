@@ -4,6 +4,7 @@ package replay
 
 import (
 	"os"
+	"strings"
 	"testing"
 
 	"readygate/test/fixture"
@@ -30,6 +31,9 @@ gates:
       - hostname: master-0
   clock:
     checks: [clock: {synchronized: true}]
+  unused: {checks: [command: '! ls -l /proc/*/fd | grep -q /srv/db']}
+  su: {checks: [command: [su, -s, /bin/sh, -c, "true", etcd]]}
+  home: {checks: [command: 'test "$HOME $PWD $FROM_DEFAULTS $CALLERS" = "/root / yes "']}
   hangs:
     checks:
       - {command: {run: [sleep, "12345"], user: etcd}, timeout: 1s, interval: 1h}
@@ -39,6 +43,23 @@ gates:
 	n.InstallReadygate()
 	n.Boot()
 	n.AwaitActive(service)
+	docs, err := os.ReadFile("../../docs/sandbox.md")
+	fixture.Must(t, err)
+
+	t.Run("with no sandbox, a command sees what it does in a wait on its own", func(t *testing.T) {
+		n := n.In(t)
+		n.WriteFile(serveFlags, "FROM_DEFAULTS=yes\n", 0o644)
+		n.Must("systemd-run", "--property=StandardOutput=file:/srv/db", "--uid=nobody", "sleep", "infinity")
+		n.Eventually("sh", "-c", "ls -l /proc/*/fd | grep -q /srv/db")
+		for name, want := range map[string]int{"unused": 1, "su": 0, "home": 0} {
+			wantExit(t, n.Run("readygate", "wait", "--once", name), want)
+			alone := n.Run("env", "--chdir=/srv", "HOME=/srv", "CALLERS=1", "readygate", "wait", "--runtime-dir=/run/none", "--once", name)
+			wantExit(t, alone, want)
+		}
+	})
+	_, recipe, _ := strings.Cut(string(docs), "```sh\n")
+	recipe, _, _ = strings.Cut(recipe, "```")
+	n.Sh(recipe)
 
 	t.Run("the units are valid, and exposed as much as the docs say", func(t *testing.T) {
 		n := n.In(t)
@@ -47,8 +68,6 @@ gates:
 		}
 		const score = "4.5"
 		wantText(t, lastLine(n.Must("systemd-analyze", "security", service)), service+": "+score+" ")
-		docs, err := os.ReadFile("../../docs/sandbox.md")
-		fixture.Must(t, err)
 		wantText(t, string(docs), "**"+score+"**")
 	})
 	t.Run("the daemon shares PID 1's namespaces", func(t *testing.T) {
