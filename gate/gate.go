@@ -78,7 +78,7 @@ type Position struct {
 
 func (p Position) String() string {
 	if p.Line == 0 {
-		return p.File
+		return Printable(p.File)
 	}
-	return fmt.Sprintf("%s:%d", p.File, p.Line)
+	return fmt.Sprintf("%s:%d", Printable(p.File), p.Line)
 }

@@ -103,7 +103,12 @@ func (l Loader) Load(path string) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	return l.newDecoder().config(path, files)
+	d := l.newDecoder()
+	config, err := d.config(path, files)
+	if err != nil {
+		d.errs.public = !slices.ContainsFunc(files, func(f File) bool { return isPrivate(f.Name) }) && !slices.ContainsFunc(d.vars.paths, isPrivate)
+	}
+	return config, err
 }
 
 // Parse reads one file's text. It does read that file's env_files.

@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -30,6 +31,22 @@ func (e Error) Error() string {
 type Errors struct { //nolint:errname // a list of Error, as go/scanner has
 	List []Error
 	More int // how many were left out
+	// public is set if any user may read every file that the messages could quote.
+	public bool
+}
+
+// Public returns the text of a Loader's error for where any user can read it.
+// Messages quote values, so those about a private config give only the places.
+func Public(err error) string {
+	faults, ok := errors.AsType[*Errors](err)
+	if !ok || faults.public {
+		return err.Error()
+	}
+	var places []string
+	for _, fault := range faults.List {
+		places = append(places, fault.Position.String())
+	}
+	return strings.Join(slices.Compact(places), ", ") + ": not valid; the config is private, so run `readygate validate` as root to see why"
 }
 
 func (e *Errors) Error() string {
@@ -72,7 +89,7 @@ func (c *collector) add(err Error) {
 	}
 }
 
-// err returns the errors so far, if any, fit for anyone to read.
+// err returns the errors so far, if any.
 func (d *decoder) err() error {
 	c := &d.errs
 	if c.count == 0 {

@@ -69,3 +69,17 @@ func confDFiles(dir string) ([]string, error) {
 	}
 	return names, nil
 }
+
+// isPrivate reports whether the mode of a file, or of a directory above it, keeps other users out.
+func isPrivate(path string) bool {
+	path, err := filepath.EvalSymlinks(path)
+	if err == nil {
+		path, err = filepath.Abs(path)
+	}
+	for others := fs.FileMode(0o004); err == nil && path != "/"; path, others = filepath.Dir(path), 0o001 {
+		if info, err := os.Stat(path); err != nil || info.Mode()&others == 0 {
+			return true
+		}
+	}
+	return err != nil
+}

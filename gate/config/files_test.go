@@ -16,6 +16,7 @@ import (
 	"readygate/gate/option"
 	"readygate/gate/textfile"
 	"readygate/probes"
+	"readygate/test/fixture"
 )
 
 func must(t *testing.T, err error) {
@@ -210,6 +211,25 @@ func TestEnvFiles(t *testing.T) {
 			t.Errorf("%q gives %v", text, err)
 		} else if got := config.Sources.Variables["A"]; got != want {
 			t.Errorf("%q gives %q, want %q", text, got, want)
+		}
+	}
+}
+
+func TestOnlyPublicFilesAreQuotedInPublic(t *testing.T) {
+	for _, private := range []string{"", "etc", "etc/config.yaml", "etc/conf.d/a.yaml", "env"} {
+		dir := fixture.Dir(t)
+		main := write(t, dir, "etc/config.yaml", "gates: {g: {timeout: '${A}', checks: [file: /a]}}")
+		write(t, dir, "etc/conf.d/a.yaml", "env_files: "+write(t, dir, "env", "A=hunter2"))
+		want := main + ":1: not valid; the config is private, so run `readygate validate` as root to see why"
+		if private != "" {
+			must(t, os.Chmod(filepath.Join(dir, private), 0o750))
+		}
+		_, err := loader.Load(main)
+		if private == "" {
+			want = err.Error()
+		}
+		if got := Public(fmt.Errorf("%w", err)); got != want || !strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("with %q private, root sees %q and others %q", private, err, got)
 		}
 	}
 }

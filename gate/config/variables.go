@@ -32,9 +32,10 @@ type variables struct {
 	standIn    string // for a hostname that is not known
 	defined    map[string]assignment
 	files      int
-	restored   bool // defined comes from a copy, and no env file is read
-	incomplete bool // an env file could not be read
-	inSecret   bool // the value being expanded is a secret
+	paths      []string // of those that were read
+	restored   bool     // defined comes from a copy, and no env file is read
+	incomplete bool     // an env file could not be read
+	inSecret   bool     // the value being expanded is a secret
 
 	used     map[string]string
 	secrets  map[string]string // name by value
@@ -92,6 +93,7 @@ func (v *variables) read(path string) error {
 	if err != nil {
 		return err
 	}
+	v.paths = append(v.paths, shown)
 	text, err := cleanText(raw)
 	if err != nil {
 		return textfile.Named(shown, err)
