@@ -46,9 +46,9 @@ gates:
 	docs, err := os.ReadFile("../../docs/sandbox.md")
 	fixture.Must(t, err)
 
-	t.Run("with no sandbox, a command sees what it does in a wait on its own", func(t *testing.T) {
+	t.Run("as packaged, a command sees what it does in a wait on its own", func(t *testing.T) {
 		n := n.In(t)
-		n.WriteFile(serveFlags, "FROM_DEFAULTS=yes\n", 0o644)
+		n.WriteFile(prometheus.ServeFlags, "FROM_DEFAULTS=yes\n", 0o644)
 		n.Must("systemd-run", "--property=StandardOutput=file:/srv/db", "--uid=nobody", "sleep", "infinity")
 		n.Eventually("sh", "-c", "ls -l /proc/*/fd | grep -q /srv/db")
 		for name, want := range map[string]int{"unused": 1, "su": 0, "home": 0} {
