@@ -22,6 +22,7 @@ type Hints struct {
 	Paths     []string // absolute paths or globs, which need not exist
 	Mounts    bool     // the mount table
 	Addresses bool     // network addresses and links
+	Routes    bool
 	Hostname  bool
 	Clock     bool // a step of the wall clock
 	Units     []Unit
@@ -61,11 +62,11 @@ type Repairer interface {
 	CheckAndRepair(ctx context.Context, report func(change string)) error
 }
 
-// An Expirer is a probe that reads a certificate.
+// An Expirer is a probe that reads certificates.
 type Expirer interface {
-	// Expiry returns the end of the certificate that the last run read, if it
-	// read one. It may be called during a run.
-	Expiry() (path string, notAfter time.Time, ok bool)
+	// Expiries returns the ends of those that the last run read, by path. It
+	// may be called during a run.
+	Expiries() map[string]time.Time
 }
 
 type (

@@ -146,8 +146,10 @@ func (e *Engine) Expiries() map[string]time.Time {
 	expiries := map[string]time.Time{}
 	for _, r := range e.runners {
 		if expirer, ok := r.check.Probe.(Expirer); ok {
-			if path, notAfter, ok := expirer.Expiry(); ok {
-				expiries[path] = notAfter
+			for path, notAfter := range expirer.Expiries() {
+				if other, ok := expiries[path]; !ok || notAfter.Before(other) {
+					expiries[path] = notAfter
+				}
 			}
 		}
 	}

@@ -166,11 +166,7 @@ type assigned struct {
 
 // assignedAddresses asks netlink itself, since package net drops the flags.
 func assignedAddresses(links []net.Interface) ([]assigned, error) {
-	dump, err := syscall.NetlinkRIB(unix.RTM_GETADDR, unix.AF_UNSPEC)
-	if err != nil {
-		return nil, err
-	}
-	messages, err := syscall.ParseNetlinkMessage(dump)
+	messages, err := netlinkDump(unix.RTM_GETADDR)
 	if err != nil {
 		return nil, err
 	}

@@ -54,6 +54,10 @@ func (a *APIServer) Validate() (err error) {
 			return option.Errorf("paths", "paths takes bare paths, such as /livez; exclude leaves out sub-checks")
 		}
 	}
+	// /readyz asks etcd twice, under two names.
+	if slices.Contains(a.Exclude, "etcd") {
+		a.Exclude = append(a.Exclude, "etcd-readiness")
+	}
 	if err := a.validate(); err != nil || a.URL == "" {
 		return err
 	}
@@ -135,7 +139,7 @@ func (a *APIServer) loadCredentials(ctx context.Context) (server *remote.URL, to
 		if err := a.readKubeconfig(ctx); err != nil {
 			return nil, "", err
 		}
-		settings, tokenSource = a.kubeconfigSettings(), a.kubeconfigSource("token", a.parsed.Token)
+		settings, tokenSource = a.kubeconfigSettings(), sourceIn(a.Kubeconfig, "token", a.parsed.Token)
 		if server == nil {
 			if server, err = parseAPIServerURL(a.parsed.Server); err != nil {
 				return nil, "", fmt.Errorf("the kubeconfig's server %w", err)
@@ -165,20 +169,13 @@ func (a *APIServer) readKubeconfig(ctx context.Context) error {
 
 func (a *APIServer) kubeconfigSettings() remote.Settings {
 	return remote.Settings{
-		CA:         a.kubeconfigSource("certificate-authority-data", a.parsed.CA),
-		Cert:       a.kubeconfigSource("client-certificate-data", a.parsed.Cert),
-		Key:        a.kubeconfigSource("client-key-data", a.parsed.Key),
+		CA:         sourceIn(a.Kubeconfig, "certificate-authority-data", a.parsed.CA),
+		Cert:       sourceIn(a.Kubeconfig, "client-certificate-data", a.parsed.Cert),
+		Key:        sourceIn(a.Kubeconfig, "client-key-data", a.parsed.Key),
 		ServerName: cmp.Or(a.ServerName, a.parsed.ServerName),
 		// A kubeconfig cannot turn verification off: only the check can.
 		Insecure: a.InsecureSkipVerify,
 	}
-}
-
-func (a *APIServer) kubeconfigSource(field string, source kubeconfig.Source) remote.Source {
-	if source.Data != nil {
-		return remote.Source{Name: fmt.Sprintf("the %s of %s", field, a.Kubeconfig), Data: source.Data}
-	}
-	return remote.Source{Name: source.Path}
 }
 
 func (a *APIServer) ask(ctx context.Context, visit *remote.Visit, server *remote.URL, path string) error {
@@ -198,7 +195,11 @@ func (a *APIServer) ask(ctx context.Context, visit *remote.Visit, server *remote
 			return nil
 		}
 	case http.StatusUnauthorized:
-		return fmt.Errorf("%s, so its health is unknown: %s", answers, a.whyUnauthorized(response, visit.Header))
+		why := a.whyUnauthorized(response, visit.Header)
+		if path != "/readyz" && a.identity(visit.Header) == anonymousUser && a.admitsToReadyz(ctx, server) {
+			why += "; it lets anyone ask /readyz, so set paths: /readyz"
+		}
+		return fmt.Errorf("%s, so its health is unknown: %s", answers, why)
 	case http.StatusForbidden:
 		return fmt.Errorf("%s, so its health is unknown: %s may not get that path, or the server has not loaded its roles yet", answers, a.identity(visit.Header))
 	}
@@ -209,6 +210,16 @@ func (a *APIServer) ask(ctx context.Context, visit *remote.Visit, server *remote
 		return fmt.Errorf("%s answers %d, failing: %s", path, response.Status, failing)
 	}
 	return fmt.Errorf("%s, want 200%s", answers, statusAdvice(response))
+}
+
+// admitsToReadyz reports whether the server answers /readyz with no credentials, as some do for that path alone.
+func (a *APIServer) admitsToReadyz(ctx context.Context, server *remote.URL) bool {
+	visit := &remote.Visit{Header: http.Header{}, Credentials: a.credentials}
+	defer visit.Close()
+	u := *server
+	u.Path += "/readyz"
+	response, err := visit.Get(ctx, &u)
+	return err == nil && (response.Status == http.StatusOK || response.Status == http.StatusInternalServerError)
 }
 
 const anonymousUser = "an anonymous user"

@@ -98,12 +98,12 @@ func TestCertExpiryIsKnownWhileTheCheckFails(t *testing.T) {
 	leaf := fixture.NewCA(t, "root").Issue(t, fixture.CertSpec{})
 	probe := localProbe(t, "cert: {min_validity: 10y, path: "+leaf.CertFile+"}")
 	probetest.Want(t, probe.Check(t.Context()), "…expires in…")
-	if path, end, ok := probe.(gate.Expirer).Expiry(); !ok || path != leaf.CertFile || !end.Equal(leaf.X509.NotAfter) {
-		t.Errorf("got %s, %s, %t", path, end, ok)
+	if ends := probe.(gate.Expirer).Expiries(); len(ends) != 1 || !ends[leaf.CertFile].Equal(leaf.X509.NotAfter) {
+		t.Errorf("got %v", ends)
 	}
 	fixture.WriteFile(t, leaf.CertFile, "", 0o644)
 	probetest.Want(t, probe.Check(t.Context()), "…is empty")
-	if _, _, ok := probe.(gate.Expirer).Expiry(); ok {
+	if len(probe.(gate.Expirer).Expiries()) > 0 {
 		t.Error("an empty file has an expiry")
 	}
 }

@@ -1,6 +1,7 @@
 package probes
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,6 +29,7 @@ type Etcd struct {
 	PasswordFile option.Path     `key:"password_file" doc:"A file with that user's password."`
 	Write        bool            `key:"write" doc:"Whether a write must commit, the default, or only a linearizable read succeed."`
 	MaxLatency   option.Duration `key:"max_latency" doc:"The longest that the write, or else the read, may take."`
+	Prefix       string          `key:"prefix" doc:"What the probe's key and the locks begin with; by default /readygate/."`
 
 	urls        []*remote.URL
 	cluster     *etcdcheck.Cluster
@@ -49,6 +51,10 @@ func (e *Etcd) Validate() error {
 	case e.Username == "" && e.PasswordFile != "":
 		return option.Errorf("password_file", "password_file is given without username")
 	}
+	if e.Prefix != gate.OneLine(e.Prefix) {
+		return option.Errorf("prefix", "prefix is not one plain line, such as /registry/readygate/")
+	}
+	e.Prefix = strings.TrimSuffix(cmp.Or(e.Prefix, "/readygate"), "/") + "/"
 	if err := e.parseEndpoints(); err != nil {
 		return err
 	}
@@ -148,7 +154,7 @@ func (e *Etcd) Connect(ctx context.Context) (*clientv3.Client, error) {
 }
 
 func (e *Etcd) loadLogin(ctx context.Context, previous *remote.Credentials) (login etcdcheck.Login, err error) {
-	login.User = e.Username
+	login.User, login.Prefix = e.Username, e.Prefix
 	if e.urls[0].IsTLS() {
 		login.TLS, err = e.settings().Load(ctx, previous)
 	}

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"time"
 
@@ -25,14 +26,17 @@ type File struct {
 	Mode         *option.Mode `key:"mode" doc:"Its exact mode, in octal."`
 	MaxMode      *option.Mode `key:"max_mode" doc:"The permission bits that it may have at most, in octal."`
 	ReadableBy   string       `key:"readable_by" doc:"A user, or user:group, who must be able to read it."`
+	WritableBy   string       `key:"writable_by" doc:"A user, or user:group, who must be able to write it."`
 	NotEmpty     bool         `key:"not_empty" doc:"A file must hold a byte, and a directory an entry."`
 	Contains     string       `key:"contains" doc:"Text that it must contain."`
+	Matches      string       `key:"matches" doc:"A regular expression that its contents must match; ^ and $ match at each line."`
 	SHA256       string       `key:"sha256" doc:"Its SHA-256 digest, in hex."`
 	Type         string       `key:"type" doc:"What it must be." enum:"file,directory,socket,symlink,fifo,device"`
 	Absent       bool         `key:"absent" doc:"It must not exist."`
 	FailIfExists option.Path  `key:"fail_if_exists" doc:"A failure marker, or a glob of them, that ends a wait at once."`
 	Repair       bool         `key:"repair" doc:"Let the daemon set the wanted owner, group and mode."`
 
+	pattern *regexp.Regexp
 	scanned map[string]scanResult // of large files, by path
 	claim   repair.Claim
 }
@@ -52,6 +56,8 @@ func (f *File) Validate() error {
 		{"owner", unlessEmpty(f.Owner, account.Validate)},
 		{"group", unlessEmpty(f.Group, account.ValidateName)},
 		{"readable_by", unlessEmpty(f.ReadableBy, account.Validate)},
+		{"writable_by", unlessEmpty(f.WritableBy, account.Validate)},
+		{"matches", unlessEmpty(f.Matches, f.compile)},
 		{"sha256", unlessEmpty(f.SHA256, validateDigest)},
 	} {
 		if fault.err != nil {
@@ -86,10 +92,10 @@ func (f *File) validateCombination() error {
 		return option.Errorf("group", "owner %s already names the group", option.Quote(f.Owner))
 	case f.Mode != nil && f.MaxMode != nil && *f.Mode&^*f.MaxMode != 0:
 		return option.Errorf("mode", "mode %s can never be within max_mode %s", f.Mode, f.MaxMode)
-	case f.Absent && (permissions || f.readsContents() || f.NotEmpty || f.ReadableBy != "" || f.Type != "" || f.AtLeast > 1):
+	case f.Absent && (permissions || f.readsContents() || f.NotEmpty || f.ReadableBy+f.WritableBy != "" || f.Type != "" || f.AtLeast > 1):
 		return option.Errorf("absent", "absent cannot go with options that describe the file")
 	case f.readsContents() && f.Type != "" && f.Type != "file" && f.Type != "symlink":
-		return option.Errorf("type", "contains and sha256 need a regular file, not a %s", f.Type)
+		return option.Errorf("type", "contains, matches and sha256 need a regular file, not a %s", f.Type)
 	case f.Repair && !permissions:
 		return option.Errorf("repair", "repair needs something to set: owner, group, mode or max_mode")
 	case f.Repair && f.Type != "" && f.Type != "file" && f.Type != "directory":
@@ -100,11 +106,13 @@ func (f *File) validateCombination() error {
 	return nil
 }
 
+func (f *File) namesAccount() bool { return f.Owner+f.Group+f.ReadableBy+f.WritableBy != "" }
+
 func (f *File) scope() Scope {
 	if f.Absent {
 		return Scope{}
 	}
-	return Scope{Files: given(f.Path), ForService: f.ReadableBy != "" || f.Owner != "" || f.Group != "", Repairs: f.Repair}
+	return Scope{Files: given(f.Path), ForService: f.namesAccount(), Repairs: f.Repair}
 }
 
 // Hints implements gate.Hinter.
@@ -116,7 +124,7 @@ func (f *File) Hints() gate.Hints {
 	if f.NotEmpty && f.Type != "file" {
 		paths = append(paths, string(f.Path)+"/*", string(f.Path)+"/.*")
 	}
-	if f.Owner != "" || f.Group != "" || f.ReadableBy != "" {
+	if f.namesAccount() {
 		paths = append(paths, account.Files()...)
 	}
 	return gate.Hints{Paths: paths}

@@ -10,17 +10,22 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"regexp"
+	"strings"
 	"syscall"
 	"time"
 
 	"readygate/gate"
 	"readygate/gate/option"
+	"readygate/gate/textfile"
 	"readygate/probes/internal/safefile"
 )
 
 const (
 	// maxScanSize is the largest file that contains and sha256 read.
 	maxScanSize = 1 << 30
+	// maxMatchSize is the largest that matches reads, since nothing can interrupt a search.
+	maxMatchSize = 1 << 20
 	// A file above rescanSize, such as a binary, is read again only when it has changed.
 	rescanSize = 1 << 20
 	// timestampGrain is the coarsest step of a file system's timestamps. Within
@@ -39,7 +44,29 @@ type scanResult struct {
 	fault   error
 }
 
-func (f *File) readsContents() bool { return f.Contains != "" || f.SHA256 != "" }
+func (f *File) readsContents() bool { return f.Contains+f.Matches+f.SHA256 != "" }
+
+func (f *File) compile(expression string) (err error) {
+	if _, err := regexp.Compile(expression); err != nil { // so that the error quotes only what the user wrote
+		return fmt.Errorf("matches is not a valid regular expression: %s", strings.TrimPrefix(err.Error(), "error parsing regexp: "))
+	}
+	f.pattern, err = regexp.Compile("(?m)" + expression)
+	return err
+}
+
+func (f *File) checkMatches(ctx context.Context, path string) error {
+	if f.pattern == nil {
+		return nil
+	}
+	raw, err := safefile.Read(ctx, path, maxMatchSize)
+	if err != nil {
+		return err
+	}
+	if !f.pattern.MatchString(strings.ReplaceAll(textfile.Decode(raw), "\r\n", "\n")) {
+		return fmt.Errorf("%s (%s) does not match %s", path, safefile.Size(uint64(len(raw))), option.Quote(f.Matches))
+	}
+	return nil
+}
 
 func checkNotEmpty(ctx context.Context, path string, info fs.FileInfo) error {
 	switch {
@@ -72,7 +99,7 @@ func checkNotEmpty(ctx context.Context, path string, info fs.FileInfo) error {
 }
 
 func (r *fileRun) checkContents(ctx context.Context, path string) error {
-	if !r.readsContents() {
+	if r.Contains+r.SHA256 == "" {
 		return nil
 	}
 	file, info, err := safefile.Open(ctx, path)

@@ -21,10 +21,10 @@ type fileRun struct {
 	scanned map[string]scanResult
 
 	// Accounts are looked up once, and only when a file exists.
-	looked    bool
-	lookupErr error
-	uid, gid  int // -1 for any
-	reader    account.User
+	looked         bool
+	lookupErr      error
+	uid, gid       int // -1 for any
+	reader, writer account.User
 }
 
 func (r *fileRun) check(ctx context.Context, path string) error {
@@ -63,12 +63,20 @@ func (r *fileRun) check(ctx context.Context, path string) error {
 			return err
 		}
 	}
+	if r.WritableBy != "" {
+		if err := access.Writable(ctx, path, r.writer); err != nil {
+			return err
+		}
+	}
 	if r.NotEmpty {
 		if err := checkNotEmpty(ctx, path, info); err != nil {
 			return err
 		}
 	}
-	return r.checkContents(ctx, path)
+	if err := r.checkContents(ctx, path); err != nil {
+		return err
+	}
+	return r.checkMatches(ctx, path)
 }
 
 // stat follows symlinks, and checks the type.
@@ -128,6 +136,9 @@ func (r *fileRun) lookUpAccounts(ctx context.Context) (err error) {
 	}
 	if r.ReadableBy != "" {
 		r.reader, err = account.Credentials(ctx, r.ReadableBy)
+	}
+	if r.WritableBy != "" && err == nil {
+		r.writer, err = account.Credentials(ctx, r.WritableBy)
 	}
 	return err
 }

@@ -21,8 +21,9 @@ type Scope struct {
 	Kubeconfig string   // the one of Files that names more files
 	AsksServer bool     // the Kubeconfig names the endpoint
 
-	Unit  gate.Unit
-	Mount string
+	DataDir string // etcd's, which need not exist
+	Unit    gate.Unit
+	Mount   string
 }
 
 // ScopeOf returns what a check looks at, as far as its options say. It does no I/O.

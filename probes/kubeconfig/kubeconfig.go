@@ -30,6 +30,8 @@ type Config struct {
 	Token              Source
 	// Unsupported, if not nil, says why the user's credentials cannot be used.
 	Unsupported error
+	// Refused, if not nil, says why client-go would not load the kubeconfig.
+	Refused error
 }
 
 // A Source is a file, or data embedded in the kubeconfig, or neither.
@@ -50,6 +52,8 @@ func (c *Config) Files() []string {
 }
 
 type document struct {
+	APIVersion     string  `yaml:"apiVersion"`
+	Kind           string  `yaml:"kind"`
 	CurrentContext string  `yaml:"current-context"`
 	Contexts       []entry `yaml:"contexts"`
 	Clusters       []entry `yaml:"clusters"`
@@ -72,6 +76,7 @@ type cluster struct {
 	Insecure   bool   `yaml:"insecure-skip-tls-verify"`
 	CA         string `yaml:"certificate-authority"`
 	CAData     string `yaml:"certificate-authority-data"`
+	ProxyURL   string `yaml:"proxy-url"`
 }
 
 type user struct {
@@ -82,8 +87,18 @@ type user struct {
 	Token        string    `yaml:"token"`
 	TokenFile    string    `yaml:"tokenFile"`
 	Password     string    `yaml:"password"`
-	Exec         *struct{} `yaml:"exec"`
+	Username     string    `yaml:"username"`
+	As           string    `yaml:"as"`
+	AsUID        string    `yaml:"as-uid"`
+	AsGroups     []string  `yaml:"as-groups"`
+	Exec         *plugin   `yaml:"exec"`
 	AuthProvider *struct{} `yaml:"auth-provider"`
+}
+
+type plugin struct {
+	Command         string `yaml:"command"`
+	APIVersion      string `yaml:"apiVersion"`
+	InteractiveMode string `yaml:"interactiveMode"`
 }
 
 // Parse reads text, the content of the kubeconfig at path. It opens no file.
@@ -156,11 +171,17 @@ func (d *document) current(path string) (*Config, error) {
 		}
 	}
 	config, err := assemble(filepath.Dir(path), server.Cluster, client.User)
-	if kind := client.User.unsupported(); err == nil && kind != "" {
+	if err != nil {
+		return nil, err
+	}
+	if reason := d.refusal(server.Cluster, client.User); reason != nil {
+		config.Refused = fmt.Errorf("kubeconfig %s %w, so client-go refuses it", path, reason)
+	}
+	if kind := client.User.unsupported(); kind != "" {
 		config.Unsupported = fmt.Errorf("kubeconfig %s gives user %.64q %s credentials, which readygate does not use; want a client certificate or a token",
 			path, client.Name, kind)
 	}
-	return config, err
+	return config, nil
 }
 
 func find(entries []entry, what, name string) (entry, error) {
@@ -175,15 +196,15 @@ func find(entries []entry, what, name string) (entry, error) {
 	return entries[i], nil
 }
 
-// assemble prefers what client-go prefers: data to a file, but tokenFile to token.
+// assemble prefers data to a file, but tokenFile to token.
 func assemble(dir string, c cluster, u user) (*Config, error) {
 	var firstErr error
 	source := func(key, file, data string) Source {
 		if data == "" {
 			return Source{Path: resolve(dir, file)}
 		}
-		decoded, err := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(data), ""))
-		if err != nil || len(decoded) == 0 {
+		decoded, ok := decodeData(data)
+		if !ok || len(decoded) == 0 {
 			firstErr = cmp.Or(firstErr, fmt.Errorf("has a %s-data that is not base64", key))
 		}
 		return Source{Data: decoded}
@@ -205,6 +226,11 @@ func assemble(dir string, c cluster, u user) (*Config, error) {
 		return nil, errors.New("has only one of client-certificate and client-key, want both")
 	}
 	return config, nil
+}
+
+func decodeData(data string) ([]byte, bool) {
+	decoded, err := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(data), ""))
+	return decoded, err == nil
 }
 
 func resolve(dir, path string) string {

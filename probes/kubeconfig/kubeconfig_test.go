@@ -52,7 +52,11 @@ func TestParse(t *testing.T) {
 		},
 	} {
 		c.want.Server = "https://near:6443"
-		if got, err := kubeconfig.Parse(path, []byte(c.text)); err != nil || !reflect.DeepEqual(*got, c.want) {
+		got, err := kubeconfig.Parse(path, []byte(c.text))
+		if err == nil {
+			got.Refused = nil // the kubeconfig check's tests compare it with the scheduler
+		}
+		if err != nil || !reflect.DeepEqual(*got, c.want) {
 			t.Errorf("%s: got %+v, %v; want %+v", name, got, err, c.want)
 		}
 	}

@@ -18,7 +18,8 @@ type sourceKind struct {
 var (
 	mounts    = sourceKind{"the mount table", unix.POLLPRI, openMountTable, nil}
 	hostname  = sourceKind{"the hostname", unix.POLLPRI, openHostname, nil}
-	addresses = sourceKind{"network addresses", unix.POLLIN, openNetlink, drain}
+	addresses = sourceKind{"network addresses", unix.POLLIN, openAddresses, drain}
+	routes    = sourceKind{"network routes", unix.POLLIN, openRoutes, drain}
 	clock     = sourceKind{"the clock", unix.POLLIN, openClockTimer, drain}
 )
 
@@ -32,12 +33,17 @@ func openHostname() (int, error) {
 	return unix.Open("/proc/sys/kernel/hostname", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 }
 
-func openNetlink() (int, error) {
+func openAddresses() (int, error) {
+	return openNetlink(unix.RTMGRP_LINK | unix.RTMGRP_IPV4_IFADDR | unix.RTMGRP_IPV6_IFADDR)
+}
+
+func openRoutes() (int, error) { return openNetlink(unix.RTMGRP_IPV4_ROUTE | unix.RTMGRP_IPV6_ROUTE) }
+
+func openNetlink(groups uint32) (int, error) {
 	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, unix.NETLINK_ROUTE)
 	if err != nil {
 		return -1, err
 	}
-	const groups = unix.RTMGRP_LINK | unix.RTMGRP_IPV4_IFADDR | unix.RTMGRP_IPV6_IFADDR
 	if err := unix.Bind(fd, &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Groups: groups}); err != nil {
 		_ = unix.Close(fd)
 		return -1, err

@@ -66,7 +66,7 @@ func (h *Hub) Watch(hints gate.Hints, wake func()) (stop func()) {
 		return func() {}
 	}
 	for kind, wanted := range map[*sourceKind]bool{
-		&mounts: hints.Mounts, &addresses: hints.Addresses, &hostname: hints.Hostname, &clock: hints.Clock,
+		&mounts: hints.Mounts, &addresses: hints.Addresses, &routes: hints.Routes, &hostname: hints.Hostname, &clock: hints.Clock,
 	} {
 		if wanted {
 			h.source(kind).subscribers[s] = struct{}{}

@@ -1,5 +1,5 @@
-// Package access works out whether a user could read a path, by the kernel's
-// rules and without becoming that user.
+// Package access works out whether a user could read or write a path, by the
+// kernel's rules and without becoming that user.
 package access
 
 import (
@@ -22,6 +22,7 @@ import (
 
 const (
 	read   = 4
+	write  = 2
 	search = 1
 	// maxSymlinks is the kernel's own limit for one lookup.
 	maxSymlinks = 40
@@ -30,19 +31,39 @@ const (
 // Readable returns nil if u can open the absolute path for reading, or can list
 // and enter it if it is a directory.
 func Readable(ctx context.Context, path string, u account.User) error {
+	return check(ctx, path, u, read, "readable")
+}
+
+// Writable returns nil if u can open the absolute path for writing, or can make
+// files in it if it is a directory.
+func Writable(ctx context.Context, path string, u account.User) error {
+	if err := check(ctx, path, u, write, "writable"); err != nil {
+		return err
+	}
+	// Only the kernel knows of a read-only disk or an immutable file, and they stop every user.
+	switch err := unix.Access(path, unix.W_OK); {
+	case errors.Is(err, unix.EROFS):
+		return fmt.Errorf("%s is not writable by %s: its file system is read-only", path, u.Name)
+	case errors.Is(err, unix.EPERM):
+		return fmt.Errorf("%s is not writable by %s: it is immutable", path, u.Name)
+	}
+	return nil
+}
+
+func check(ctx context.Context, path string, u account.User, want uint16, able string) error {
 	gate.Doing(ctx, "looking up "+path)
-	reason, err := obstacle(path, u)
+	reason, err := obstacle(path, u, want)
 	if err != nil {
 		return safefile.Explain(path, err)
 	}
 	if reason != "" {
-		return fmt.Errorf("%s is not readable by %s: %s", path, u.Name, reason)
+		return fmt.Errorf("%s is not %s by %s: %s", path, able, u.Name, reason)
 	}
 	return nil
 }
 
 // obstacle resolves path one name at a time, and describes the first thing that stops u.
-func obstacle(path string, u account.User) (string, error) {
+func obstacle(path string, u account.User, want uint16) (string, error) {
 	at, rest := "/", strings.Split(path, "/")
 	for links := 0; len(rest) > 0; {
 		name := rest[0]
@@ -86,7 +107,7 @@ func obstacle(path string, u account.User) (string, error) {
 	switch {
 	case err != nil:
 		return "", err
-	case file.allows(u, read) && (!file.isDir || file.allows(u, search)):
+	case file.allows(u, want) && (!file.isDir || file.allows(u, search)):
 		return "", nil
 	case at != path:
 		return fmt.Sprintf("it leads to %s, which is %s", at, file), nil

@@ -179,7 +179,21 @@ func groupsFromElsewhere() bool {
 			continue
 		}
 		for source := range strings.FieldsSeq(sources) {
-			if !strings.ContainsAny(source, "[=]") && !slices.Contains([]string{"files", "compat", "systemd"}, source) {
+			if source == "systemd" && hasUserDB() || !strings.ContainsAny(source, "[=]") && !slices.Contains([]string{"files", "compat", "systemd"}, source) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// hasUserDB reports whether systemd, which most hosts list as a source, has any
+// accounts to give but those of DynamicUser=, which are in no other group.
+func hasUserDB() bool {
+	for _, dir := range []string{"/etc", "/run", "/run/host", "/usr/local/lib", "/usr/lib", "/run/systemd"} {
+		entries, _ := os.ReadDir(dir + "/userdb") // most of them do not exist
+		for _, entry := range entries {
+			if !slices.Contains([]string{"io.systemd.DynamicUser", "io.systemd.Multiplexer", "io.systemd.NameServiceSwitch", "io.systemd.DropIn", "io.systemd.Machine"}, entry.Name()) {
 				return true
 			}
 		}

@@ -15,8 +15,6 @@ import (
 )
 
 const (
-	// probeKey is the key that is read and would be written. It is never created.
-	probeKey = "/readygate/probe"
 	// steadyWithin is how close two runs must be for a new leader between them to count.
 	steadyWithin = 2 * time.Second
 	// headStart is how long the member that last worked is asked alone.
@@ -36,7 +34,11 @@ type Options struct {
 type Login struct {
 	TLS            *remote.Credentials // nil for plain HTTP
 	User, Password string
+	Prefix         string // of the keys that it may use
 }
+
+// probeKey is the key that is read and would be written. It is never created.
+func (l Login) probeKey() []byte { return []byte(l.Prefix + "probe") }
 
 // A Cluster keeps connections between checks. It is not for concurrent use.
 type Cluster struct {
@@ -61,6 +63,12 @@ func (c *Cluster) Check(ctx context.Context, login Login) error {
 	preferred, lastPass := c.preferred, c.lastPass
 	c.preferred, c.lastPass = -1, time.Time{}
 	chosen, read, err := c.survey(ctx, login, preferred)
+	if split, ok := errors.AsType[splitError](err); ok {
+		// An election between two members' answers looks the same, but only once.
+		if _, _, err = c.survey(ctx, login, preferred); err == nil {
+			err = fmt.Errorf("etcd %s: %w", split.a, errLeaderChanged)
+		}
+	}
 	if err != nil {
 		return err
 	}

@@ -29,7 +29,19 @@ var (
 	errLeaderChanged = errors.New("its leader has just changed, want a steady one")
 	errLearner       = errors.New("is a learner, which serves no clients until it is promoted")
 	errNoSpace       = errors.New("refuses writes: its database is full (alarm NOSPACE); compact, defragment and disarm the alarm")
+	errCorrupt       = errors.New("reports a member whose data differs from the others' (alarm CORRUPT); replace that member, then disarm the alarm")
 )
+
+// A splitError says that two members of one cluster id each have a quorum, under different leaders.
+type splitError struct {
+	a, b             *remote.URL
+	leaderA, leaderB uint64
+}
+
+func (s splitError) Error() string {
+	return fmt.Sprintf("etcd %s and %s have one cluster id but two leaders, %x and %x: the cluster is split, as after --force-new-cluster",
+		s.a, s.b, s.leaderA, s.leaderB)
+}
 
 // is compares messages, since etcd's versions give some errors different codes.
 func is(err error, known ...error) bool {
@@ -73,6 +85,8 @@ func (l Login) explain(err, hangs error) error {
 		return errLearner
 	case is(err, rpctypes.ErrNoSpace):
 		return errNoSpace
+	case is(err, rpctypes.ErrCorrupt):
+		return errCorrupt
 	case is(err, rpctypes.ErrAuthFailed):
 		return l.rejected()
 	case is(err, rpctypes.ErrPermissionDenied):
@@ -80,7 +94,8 @@ func (l Login) explain(err, hangs error) error {
 		if errors.Is(hangs, errWriteHangs) {
 			access = "write"
 		}
-		return fmt.Errorf("permission denied: %s may not %s %s", l.who(), access, probeKey)
+		return fmt.Errorf("permission denied: %s may not %s %s; grant that, or set prefix to keys that it may use, such as /registry/readygate/",
+			l.who(), access, l.probeKey())
 	case is(err, rpctypes.ErrUserEmpty):
 		return errors.New("has authentication on, and no username is given")
 	case fromEtcd(err):

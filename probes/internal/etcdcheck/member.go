@@ -3,6 +3,8 @@ package etcdcheck
 import (
 	"context"
 	"errors"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -32,6 +34,7 @@ type member struct {
 // A reading is the answer to a linearizable read.
 type reading struct {
 	cluster, term uint64
+	leader        uint64 // 0 unless it was asked for and told
 	took          time.Duration
 }
 
@@ -43,7 +46,7 @@ func (m *member) examine(ctx context.Context, login Login, step func(error)) (r 
 	}
 	read := func(ctx context.Context) error {
 		began := time.Now()
-		answer, err := pb.NewKVClient(m.conn).Range(ctx, &pb.RangeRequest{Key: []byte(probeKey), CountOnly: true})
+		answer, err := pb.NewKVClient(m.conn).Range(ctx, &pb.RangeRequest{Key: m.conn.login.probeKey(), CountOnly: true})
 		r = reading{cluster: answer.GetHeader().GetClusterId(), term: answer.GetHeader().GetRaftTerm(), took: time.Since(began)}
 		return err
 	}
@@ -65,6 +68,23 @@ func (m *member) examine(ctx context.Context, login Login, step func(error)) (r 
 		}
 		return r, login.explain(err, errReadHangs)
 	}
+}
+
+// askStatus returns the member's leader, and fails if it reports corruption,
+// which stops no read. A user who may not ask gets 0.
+func (m *member) askStatus(ctx context.Context) (leader uint64, err error) {
+	answer, err := pb.NewMaintenanceClient(m.conn).Status(m.outgoing(ctx), &pb.StatusRequest{})
+	switch {
+	case is(err, rpctypes.ErrPermissionDenied) || needsLogin(err):
+		return 0, nil
+	case err != nil:
+		return 0, m.conn.login.explain(err, errSilent)
+	case slices.ContainsFunc(answer.Errors, func(alarm string) bool { return strings.Contains(alarm, pb.AlarmType_CORRUPT.String()) }):
+		return 0, errCorrupt
+	case answer.Leader == 0:
+		return 0, errNoLeader
+	}
+	return answer.Leader, nil
 }
 
 // reach leaves the member with a connection on which it has just said that it has a leader.
@@ -128,7 +148,7 @@ func (m *member) outgoing(ctx context.Context) context.Context {
 
 // ping needs no quorum. Being refused for want of rights is as good an answer as any.
 func (m *member) ping(ctx context.Context) error {
-	_, err := pb.NewKVClient(m.conn).Range(m.outgoing(ctx), &pb.RangeRequest{Key: []byte(probeKey), CountOnly: true, Serializable: true})
+	_, err := pb.NewKVClient(m.conn).Range(m.outgoing(ctx), &pb.RangeRequest{Key: m.conn.login.probeKey(), CountOnly: true, Serializable: true})
 	if needsLogin(err) || is(err, rpctypes.ErrPermissionDenied) {
 		return nil
 	}
@@ -180,9 +200,9 @@ func (m *member) write(ctx context.Context) error {
 	err := m.whileLed(ctx, func(ctx context.Context) error {
 		_, err := pb.NewKVClient(m.conn).Txn(ctx, &pb.TxnRequest{
 			Compare: []*pb.Compare{{
-				Key: []byte(probeKey), Target: pb.Compare_VERSION, Result: pb.Compare_LESS, TargetUnion: &pb.Compare_Version{Version: 0},
+				Key: m.conn.login.probeKey(), Target: pb.Compare_VERSION, Result: pb.Compare_LESS, TargetUnion: &pb.Compare_Version{Version: 0},
 			}},
-			Success: []*pb.RequestOp{{Request: &pb.RequestOp_RequestPut{RequestPut: &pb.PutRequest{Key: []byte(probeKey)}}}},
+			Success: []*pb.RequestOp{{Request: &pb.RequestOp_RequestPut{RequestPut: &pb.PutRequest{Key: m.conn.login.probeKey()}}}},
 		})
 		return err
 	})

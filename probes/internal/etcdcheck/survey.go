@@ -110,6 +110,9 @@ func (s *survey) requireAll(ctx context.Context) (int, error) {
 		if read.cluster != s.readings[0].cluster {
 			return 0, fmt.Errorf("etcd %s and %s are members of different clusters, want one", s.members[0].url, s.members[i].url)
 		}
+		if first := s.readings[0].leader; first != 0 && read.leader != 0 && read.leader != first {
+			return 0, splitError{s.members[0].url, s.members[i].url, first, read.leader}
+		}
 	}
 	return 0, nil
 }
@@ -146,6 +149,9 @@ func (s *survey) look(ctx context.Context, i int) {
 		read, err := s.members[i].examine(ctx, s.login, step)
 		if err == nil && !s.options.Write {
 			err = s.inTime("a linearizable read", read.took)
+		}
+		if err == nil && (s.options.All || !s.options.Write) {
+			read.leader, err = s.members[i].askStatus(ctx)
 		}
 		if err == nil || first || !ended(ctx) {
 			s.note(ctx, i, err)

@@ -20,22 +20,26 @@ import (
 // MaxSize is the largest PEM file that is read. A system's whole CA bundle is a fifth of it.
 const MaxSize = 1 << 20
 
-// Certificates returns the certificates in a file: at least one, in order.
-func Certificates(ctx context.Context, path string) ([]*x509.Certificate, error) {
+// A Parser is one of the Parse functions.
+type Parser[T any] func(name string, data []byte) (T, error)
+
+// Load reads a file and parses it.
+func Load[T any](ctx context.Context, path string, parse Parser[T]) (none T, err error) {
 	data, err := safefile.Read(ctx, path, MaxSize)
 	if err != nil {
-		return nil, err
+		return none, err
 	}
-	return ParseCertificates(path, data)
+	return parse(path, data)
 }
 
-// Key returns the private key in a file.
-func Key(ctx context.Context, path string) (crypto.Signer, error) {
-	data, err := safefile.Read(ctx, path, MaxSize)
-	if err != nil {
-		return nil, err
+// Strict is parse for data that a Go program is to load. Such a program skips a block that follows a BOM.
+func Strict[T any](parse Parser[T]) Parser[T] {
+	return func(name string, data []byte) (none T, err error) {
+		if bytes.Contains(data, []byte(bom+beginLine)) {
+			return none, fmt.Errorf("%s has a byte order mark before a BEGIN line, which Go programs do not accept: save it without one", name)
+		}
+		return parse(name, data)
 	}
-	return ParseKey(path, data)
 }
 
 // ParseCertificates returns the certificates in data: at least one, in order.
@@ -84,6 +88,40 @@ func ParseKey(name string, data []byte) (crypto.Signer, error) {
 	return nil, fmt.Errorf("%s holds %s, want a private key", name, describe(blocks))
 }
 
+// ParsePublicKeys returns the public keys in data, at least one. Like
+// kube-apiserver, it takes them from certificates and private keys too.
+func ParsePublicKeys(name string, data []byte) ([]crypto.PublicKey, error) {
+	blocks, err := decode(name, data)
+	if err != nil {
+		return nil, err
+	}
+	var keys []crypto.PublicKey
+	for _, block := range blocks {
+		if key, err := x509.ParsePKIXPublicKey(block.Bytes); err == nil {
+			keys = append(keys, key)
+		} else if cert, err := x509.ParseCertificate(block.Bytes); err == nil {
+			keys = append(keys, cert.PublicKey)
+		} else if private := parseDERKey(block.Bytes); private != nil {
+			keys = append(keys, private.Public())
+		}
+	}
+	switch label := blocks[len(blocks)-1].Type; {
+	case len(keys) > 0:
+		return keys, nil
+	case label == "RSA PUBLIC KEY":
+		return nil, fmt.Errorf("%s is in PKCS#1, which Kubernetes does not read: convert it with openssl rsa -RSAPublicKey_in -pubout", name)
+	case label == "PUBLIC KEY" || label == "CERTIFICATE":
+		return nil, fmt.Errorf("%s is damaged: its key cannot be parsed", name)
+	}
+	return nil, fmt.Errorf("%s holds %s, want a public key", name, describe(blocks))
+}
+
+// Matches reports whether public is the other half of private.
+func Matches(private crypto.Signer, public crypto.PublicKey) bool {
+	own, ok := private.Public().(interface{ Equal(crypto.PublicKey) bool })
+	return ok && own.Equal(public)
+}
+
 // parseDERKey tries every encoding whatever the block's label, as crypto/tls does.
 func parseDERKey(der []byte) crypto.Signer {
 	if key, err := x509.ParsePKCS1PrivateKey(der); err == nil {
@@ -101,15 +139,14 @@ func parseDERKey(der []byte) crypto.Signer {
 
 // Pair joins a chain and its first certificate's key, or says that the key is another's.
 func Pair(certName string, chain []*x509.Certificate, keyName string, key crypto.Signer) (tls.Certificate, error) {
-	public, ok := key.Public().(interface{ Equal(crypto.PublicKey) bool })
 	pair := tls.Certificate{PrivateKey: key, Leaf: chain[0]}
 	for i, cert := range chain {
-		if i > 0 && ok && public.Equal(cert.PublicKey) && !public.Equal(chain[0].PublicKey) {
+		if i > 0 && Matches(key, cert.PublicKey) && !Matches(key, chain[0].PublicKey) {
 			return tls.Certificate{}, fmt.Errorf("%s is the key of certificate %d in %s, want that of the first", keyName, i+1, certName)
 		}
 		pair.Certificate = append(pair.Certificate, cert.Raw)
 	}
-	if !ok || !public.Equal(chain[0].PublicKey) {
+	if !Matches(key, chain[0].PublicKey) {
 		return tls.Certificate{}, fmt.Errorf("%s is another certificate's key: it does not match %s", keyName, certName)
 	}
 	return pair, nil

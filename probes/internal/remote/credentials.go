@@ -61,9 +61,10 @@ type Settings struct {
 
 // Credentials are Settings that have been read and parsed.
 type Credentials struct {
-	settings Settings
-	roots    *x509.CertPool   // nil means the system's
-	pair     *tls.Certificate // nil without a client certificate
+	settings    Settings
+	roots       *x509.CertPool      // nil means the system's
+	authorities []*x509.Certificate // those in roots
+	pair        *tls.Certificate    // nil without a client certificate
 }
 
 // Load reads the files. It returns previous, which may be nil, if nothing has changed since.
@@ -78,11 +79,10 @@ func (s Settings) Load(ctx context.Context, previous *Credentials) (_ *Credentia
 	}
 	c := &Credentials{settings: s}
 	if s.CA.Name != "" {
-		authorities, err := pemfile.ParseCertificates(s.CA.Name, s.CA.Data)
-		if err != nil {
+		if c.authorities, err = pemfile.ParseCertificates(s.CA.Name, s.CA.Data); err != nil {
 			return nil, err
 		}
-		c.roots = pemfile.Pool(authorities)
+		c.roots = pemfile.Pool(c.authorities)
 	}
 	if s.Cert.Name != "" {
 		if c.pair, err = parsePair(s.Cert, s.Key); err != nil {

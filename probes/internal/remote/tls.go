@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"readygate/probes/internal/pemfile"
 )
 
 const maxNamesShown = 8
@@ -84,8 +86,19 @@ func (c *Conn) Explain(err error) error {
 }
 
 func (c *Conn) explainServerCertificate(chain []*x509.Certificate, err error) error {
+	// crypto/x509 looks at the dates and names first, but those of a stranger's certificate are beside the point.
+	_, untrusted := chain[0].Verify(x509.VerifyOptions{
+		Roots: c.credentials.roots, Intermediates: pemfile.Pool(chain[1:]),
+		CurrentTime: nearestValid(chain[0]), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny},
+	})
+	if _, ok := errors.AsType[x509.UnknownAuthorityError](untrusted); ok {
+		return c.explainAuthority(chain)
+	}
 	if mismatch, ok := errors.AsType[x509.HostnameError](err); ok {
 		return fmt.Errorf("its certificate is for %s, want %s", namesOf(chain[0]), mismatch.Host)
+	}
+	if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.IncompatibleUsage {
+		return errors.New("its certificate is not for server authentication: it, or an issuer, lacks the extended key usage serverAuth")
 	}
 	if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
 		which := "its certificate"
@@ -94,11 +107,30 @@ func (c *Conn) explainServerCertificate(chain []*x509.Certificate, err error) er
 		}
 		return fmt.Errorf("%s %s", which, cmp.Or(outOfDate(invalid.Cert), "is out of date"))
 	}
-	if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
-		return fmt.Errorf("its certificate is signed by an unknown authority, %.64q, want one in %s",
-			chain[len(chain)-1].Issuer.CommonName, cmp.Or(c.credentials.settings.CA.Name, "the system's trust store, as no ca is given"))
-	}
 	return fmt.Errorf("its certificate is not accepted: %w", err)
+}
+
+func nearestValid(cert *x509.Certificate) time.Time {
+	switch now := time.Now(); {
+	case now.After(cert.NotAfter):
+		return cert.NotAfter
+	case now.Before(cert.NotBefore):
+		return cert.NotBefore
+	default:
+		return now
+	}
+}
+
+func (c *Conn) explainAuthority(chain []*x509.Certificate) error {
+	top, ca := chain[len(chain)-1], c.credentials.settings.CA.Name
+	switch fault := pemfile.NamesakeFault(top, c.credentials.authorities); {
+	case errors.Is(fault, pemfile.ErrOtherKey):
+		return fmt.Errorf("its certificate is signed by an unknown authority, %.64q: the one of that name in %s %w", top.Issuer.CommonName, ca, fault)
+	case fault != nil:
+		return fmt.Errorf("its certificate is not accepted: its issuer, %.64q, %w", top.Issuer.CommonName, fault)
+	}
+	return fmt.Errorf("its certificate is signed by an unknown authority, %.64q, want one in %s",
+		top.Issuer.CommonName, cmp.Or(ca, "the system's trust store, as no ca is given"))
 }
 
 // explainAlert looks at the client certificate itself, since servers differ in the alert that they send.
@@ -128,8 +160,12 @@ func (c *Conn) ClientFault() string {
 	if c.request != nil && c.request.SupportsCertificate(c.credentials.pair) != nil {
 		return fmt.Sprintf("%s is signed by %.64q, which the server does not trust", name, cert.Issuer.CommonName)
 	}
-	if uses := cert.ExtKeyUsage; len(uses) > 0 && !slices.Contains(uses, x509.ExtKeyUsageClientAuth) && !slices.Contains(uses, x509.ExtKeyUsageAny) {
+	if !pemfile.Allows(cert, x509.ExtKeyUsageClientAuth) {
 		return name + " is not for client authentication"
+	}
+	// A server lists its CAs by name alone, and every cluster's has the same.
+	if fault := pemfile.NamesakeFault(cert, c.credentials.authorities); fault != nil {
+		return fmt.Sprintf("%s is not from a CA in %s: the one with its issuer's name, %.64q, %v", name, c.credentials.settings.CA.Name, cert.Issuer.CommonName, fault)
 	}
 	return ""
 }
