@@ -20,6 +20,7 @@ func KindsIn(stateDir string) []option.Kind {
 		{Name: "http", Doc: "A GET is answered as asked.", New: func() option.Spec { return &HTTP{} }},
 		{Name: "tcp", Doc: "A TCP address accepts a connection, or is free.", New: func() option.Spec { return &TCP{} }},
 		{Name: "unix", Doc: "A unix socket accepts a connection, or is free.", New: func() option.Spec { return &Unix{} }},
+		{Name: "cri", Doc: "The container runtime says that it is ready.", New: func() option.Spec { return &CRI{} }},
 		{Name: "mount", Doc: "That very path is a mount point.", New: func() option.Spec { return &Mount{} }},
 		{Name: "address", Doc: "An IP address is assigned here and usable.", New: func() option.Spec { return &Address{} }},
 		{Name: "route", Doc: "The kernel has a route.", New: func() option.Spec { return &Route{} }},

@@ -51,14 +51,12 @@ func (*Unix) Pace() gate.Pace { return gate.Pace{Retry: serverRetry, CheapRetry:
 // Check implements gate.Probe.
 func (u *Unix) Check(ctx context.Context) error {
 	path := string(u.Path)
-	info, err := safefile.Stat(ctx, path)
+	info, err := statSocket(ctx, path)
 	switch {
 	case u.Free && errors.Is(err, fs.ErrNotExist):
 		return nil
 	case err != nil:
 		return err
-	case info.Mode()&fs.ModeSocket == 0:
-		return fmt.Errorf("%s is %s, want a socket", path, safefile.TypeOf(info.Mode()))
 	case u.Free:
 		return socketIsFree(path, info)
 	}
@@ -66,12 +64,24 @@ func (u *Unix) Check(ctx context.Context) error {
 	case err == nil:
 		return nil
 	case errors.Is(err, syscall.ECONNREFUSED):
-		return gate.Cheap(fmt.Errorf("%s: connection refused: the socket file is there, but nothing listens on it", path))
+		return nothingListens(path)
 	case errors.Is(err, syscall.EAGAIN):
 		return fmt.Errorf("%s: its server accepts no connections, and their queue is full", path)
 	default:
 		return fmt.Errorf("%s: cannot connect: %w", path, err)
 	}
+}
+
+func statSocket(ctx context.Context, path string) (fs.FileInfo, error) {
+	info, err := safefile.Stat(ctx, path)
+	if err == nil && info.Mode()&fs.ModeSocket == 0 {
+		return nil, fmt.Errorf("%s is %s, want a socket", path, safefile.TypeOf(info.Mode()))
+	}
+	return info, err
+}
+
+func nothingListens(socket string) error {
+	return gate.Cheap(fmt.Errorf("%s: connection refused: the socket file is there, but nothing listens on it", socket))
 }
 
 // socketIsFree connects only if the kernel lists no listener, since a
