@@ -2,6 +2,7 @@ package probes
 
 import (
 	"bytes"
+	"crypto/x509"
 	"slices"
 	"strings"
 	"testing"
@@ -29,6 +30,10 @@ func TestCert(t *testing.T) {
 	save("early", ca.Issue(t, fixture.CertSpec{NotBefore: now.Add(330 * time.Minute)}))
 	mid := save("mid", ca.Issue(t, fixture.CertSpec{CommonName: "mid", IsCA: true, NotAfter: now.Add(10*day + time.Hour)}))
 	save("lapsed", ca.Issue(t, fixture.CertSpec{CommonName: "mid", IsCA: true, Key: mid.Key, NotBefore: now.Add(-9 * day), NotAfter: now.Add(-3 * day)}))
+	servers := save("servers", ca.Issue(t, fixture.CertSpec{CommonName: "servers", IsCA: true, Usage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}}))
+	save("c", servers.Issue(t, fixture.CertSpec{CommonName: "c"}))
+	save("d", ca.Issue(t, fixture.CertSpec{Usage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}))
+	save("e", save("leaf", ca.Issue(t, fixture.CertSpec{CommonName: "leaf"})).Issue(t, fixture.CertSpec{}))
 	save("b", mid.Issue(t, fixture.CertSpec{CommonName: "b"}))
 
 	playLocal(t, dir, []localStep{
@@ -65,6 +70,16 @@ func TestCert(t *testing.T) {
 		{"cat a.crt ca.crt >x", "cert: {path: @/x, ca: @/namesake.crt}", "@/x is signed by another CA…"},
 		{"", "cert: {path: @/b.crt, ca: @/ca.crt}", `@/b.crt is signed by another CA: its issuer is "CN=mid"…`},
 		{"cat namesake.crt lapsed.crt ca.crt >x", "cert: {path: @/a.crt, ca: @/x}", ""},
+
+		{"", "cert: {path: @/e.crt, ca: @/leaf.crt}", `@/e.crt does not chain to @/leaf.crt: its issuer, "CN=leaf", is not marked as a CA that may sign certificates`},
+
+		{"", "cert: {path: @/a.crt, ca: @/ca.crt, usage: [server, Client]}", ""},
+		{"", "cert: {path: @/d.crt, usage: client}", ""},
+		{"", "cert: {path: @/d.crt, usage: 'client,server'}", "@/d.crt is not for use by a server: its extended key usage lacks serverAuth"},
+		{"cat c.crt servers.crt >x", "cert: {path: @/x, ca: @/ca.crt, usage: server}", ""},
+		{"", "cert: {path: @/x, ca: @/ca.crt, usage: client}", `the issuer "CN=servers" in @/x is not for use by a client…`},
+		{"", "cert: {path: @/c.crt, ca: @/servers.crt, usage: client}", `the CA "CN=servers" in @/servers.crt is not for use by a client…`},
+		{`printf '\357\273\277' | cat - a.crt >x`, "cert: {path: @/x, usage: server}", "@/x has a byte order mark before a BEGIN line…"},
 
 		{"", "cert: @/old.crt", "@/old.crt expired 3d ago, at … UTC"},
 		{"", "cert: @/early.crt", "@/early.crt is not yet valid: it starts at … UTC, so this clock may be at least 5h behind"},

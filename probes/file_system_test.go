@@ -57,6 +57,10 @@ func TestFileOwnerKnownOnlyToNSS(t *testing.T) {
 		{`mkdir /run/userdb; echo '{"userName":"remote","uid":4100,"gid":4100}' >/run/userdb/remote.user
 		  echo '{"groupName":"remote","gid":4100}' >/run/userdb/remote.group; chmod 600 f`,
 			"file: {path: @/f, owner: 'remote:remote', readable_by: remote}", ""},
+		{addKeeper + "; rm -r /run/userdb/*; echo svc:x:4003:4003::/:/bin/sh >>/etc/passwd; chown 0:pki f; chmod 640 f",
+			"file: {path: @/f, readable_by: svc}", "@/f is not readable by svc: it is owned by root:pki with mode 0640"},
+		{"mkdir -p /etc/userdb; echo {} >/etc/userdb/svc:pki.membership; setpriv --reuid svc --regid 4003 --init-groups cat f",
+			"file: {path: @/f, readable_by: svc}", ""},
 	})
 }
 

@@ -140,3 +140,14 @@ func TestFileThatIsLargeIsReadAgainWhenItChanges(t *testing.T) {
 	probetest.Sh(t, dir, "echo never 1<>f; touch -r times f")
 	probetest.Want(t, probe.Check(t.Context()), `…/f (2 MiB) does not contain "ready"`)
 }
+
+func TestFileMatches(t *testing.T) {
+	const ready = "file: {path: @/f, matches: '^state=(ready|done)$'}"
+	playLocal(t, fixture.Dir(t), []localStep{
+		{`printf 'a=SECRET\nstate=ready?\n' >f`, ready, `@/f (22 B) does not match "^state=(ready|done)$"`},
+		{`printf 'a=1\nstate=ready\n' >f`, ready, ""},
+		{"", `file: {path: @/f, matches: '\Astate'}`, "…does not match…"},
+		{`printf '\357\273\277state=done\r\n' >f`, ready, ""},
+		{"truncate -s 2M f", ready, "@/f is larger than 1 MiB, the limit"},
+	})
+}

@@ -2,6 +2,7 @@ package probes_test
 
 import (
 	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"io"
 	"log"
@@ -114,6 +115,14 @@ func TestHTTPS(t *testing.T) {
 	get(serve(fixture.CertSpec{NotAfter: time.Date(2020, 1, 2, 0, 0, 0, 0, time.UTC)}, tls.NoClientCert), trust).fails("its certificate expired at 2020-01-02T")
 	get(serve(fixture.CertSpec{NotBefore: time.Now().Add(time.Hour)}, tls.NoClientCert), trust).fails("is the clock right?")
 
+	get(serve(fixture.CertSpec{Usage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}, tls.NoClientCert), trust).fails("is not for server authentication")
+
+	// A stranger's certificate is named as one, whatever else is wrong with it.
+	namesake := fixture.NewCA(t, "ours")
+	get(named, "ca: "+other.CertFile).fails(`unknown authority, "ours", want one in`)
+	get(serve(fixture.CertSpec{NotAfter: time.Now().Add(-time.Minute)}, tls.NoClientCert), "ca: "+other.CertFile).fails("unknown authority")
+	get(named, "ca: "+namesake.CertFile).fails("the one of that name in " + namesake.CertFile + " has a different key")
+
 	mutual := serve(fixture.CertSpec{}, tls.RequireAndVerifyClientCert)
 	get(mutual, trust).fails("wants a client certificate, and none is given")
 	path := fixture.Dir(t) + "/client.pem"
@@ -122,6 +131,8 @@ func TestHTTPS(t *testing.T) {
 	install := func(c *fixture.Cert) { fixture.WriteFile(t, path, string(c.CertPEM)+string(c.KeyPEM), 0o600) }
 	install(other.Issue(t, fixture.CertSpec{}))
 	late.fails(`is signed by "theirs", which the server does not trust`)
+	install(namesake.Issue(t, fixture.CertSpec{}))
+	late.fails(`the one with its issuer's name, "ours", has a different key`)
 	install(ca.Issue(t, fixture.CertSpec{}))
 	late.passes()
 	fixture.WriteFile(t, path, "", 0o600)

@@ -4,6 +4,7 @@ package faults_test
 
 import (
 	"fmt"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -34,6 +35,9 @@ func TestAPIServer(t *testing.T) {
 	other := fixture.NewCA(t, "other-ca")
 	expired := server.CA.Issue(t, fixture.CertSpec{NotAfter: time.Date(2020, 1, 2, 0, 0, 0, 0, time.UTC)})
 	const unauthorized = "/healthz answers 401 Unauthorized, so its health is unknown: "
+	if result := direct("").wait(t, "--once"); strings.Contains(result.Stderr, "paths:") {
+		t.Errorf("it suggests a path that is closed too: %v", result)
+	}
 	subtests := map[string]func(*testing.T){}
 	for name, c := range map[string]struct {
 		check  check
@@ -69,6 +73,18 @@ func TestAPIServer(t *testing.T) {
 	awaitClosed(t, alive)
 	alive.fails(t, "/healthz answers 500, failing: etcd")
 	direct(showing(user) + ", paths: [/livez, /healthz], exclude: etcd").opens(t)
+	direct(showing(user) + ", exclude: [etcd, shutdown]").opens(t)
+}
+
+func TestAPIServerThatIsOpenOnlyOnReadyz(t *testing.T) {
+	t.Parallel()
+	config := fixture.WriteFile(t, fixture.Dir(t)+"/authentication.yaml", `apiVersion: apiserver.config.k8s.io/v1beta1
+kind: AuthenticationConfiguration
+anonymous: {enabled: true, conditions: [{path: /readyz}]}
+`, 0o644)
+	server := fixture.StartAPIServer(t, fixture.StartEtcd(t, fixture.EtcdOptions{}), "--authentication-config="+config)
+	newCheck("apiserver", "{url: %q, ca: %s, paths: /readyz}", server.URL, server.CA.CertFile).opens(t)
+	newCheck("apiserver", "{url: %q, ca: %s}", server.URL, server.CA.CertFile).fails(t, "/healthz answers 401", "so set paths: /readyz")
 }
 
 func awaitClosed(t *testing.T, c check) {

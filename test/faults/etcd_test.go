@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"readygate/test/fixture"
@@ -18,6 +19,7 @@ func TestEtcd(t *testing.T) {
 		"one member":     testOneMember,
 		"authentication": testAuthentication,
 		"quorum":         testQuorum,
+		"split":          testSplit,
 		"cold start":     testColdStart,
 	})
 }
@@ -83,12 +85,19 @@ func testOneMember(t *testing.T, version fixture.EtcdVersion) {
 	etcdCheck("write: false", member.URL).opens(t)
 	etcd.SetNoSpace(false)
 	etcdCheck("", member.URL).opens(t)
+
+	etcd.SetAlarm(pb.AlarmType_CORRUPT, true)
+	etcdCheck("", member.URL).fails(t, "(alarm CORRUPT)")
+	etcdCheck("write: false", member.URL).fails(t, "(alarm CORRUPT)")
+	etcd.SetAlarm(pb.AlarmType_CORRUPT, false)
+	etcdCheck("write: false", member.URL).opens(t)
 }
 
 func testAuthentication(t *testing.T, version fixture.EtcdVersion) {
 	etcd := fixture.StartEtcd(t, fixture.EtcdOptions{Version: version, Flags: []string{"--bcrypt-cost=4"}})
 	url := etcd.Members[0].URL
 	etcd.AddUser("gate", "SECRET", "/readygate/")
+	etcd.AddUser("apiserver", "SECRET", "/registry/")
 	etcd.AddUser("stranger", "SECRET", "")
 	etcd.AddUser("reader", "SECRET", "")
 	_, err := etcd.Client().RoleGrantPermission(t.Context(), "reader", "/readygate/probe", "", clientv3.PermissionType(clientv3.PermRead))
@@ -103,6 +112,9 @@ func testAuthentication(t *testing.T, version fixture.EtcdVersion) {
 	etcdCheck(as("gate", "SECRET-wrong"), url).fails(t, `the password is wrong, or there is no user "gate"`)
 	etcdCheck(as("stranger", "SECRET"), url).fails(t, `permission denied: user "stranger" may not read /readygate/probe`)
 	etcdCheck(as("reader", "SECRET"), url).fails(t, `permission denied: user "reader" may not write /readygate/probe`)
+	etcdCheck(as("apiserver", "SECRET"), url).fails(t, "may not read /readygate/probe", "set prefix", "such as /registry/readygate/")
+	etcdCheck(as("apiserver", "SECRET")+", require: all, prefix: /registry/readygate/", url).opens(t)
+	etcdCheck(as("gate", "SECRET")+", prefix: /registry/readygate", url).fails(t, "may not read /registry/readygate/probe")
 }
 
 func testQuorum(t *testing.T, version fixture.EtcdVersion) {
@@ -145,4 +157,16 @@ func testColdStart(t *testing.T, version fixture.EtcdVersion) {
 	if result := waiting.Wait(t); result.Code != 0 {
 		t.Errorf("want exit 0 once there is a quorum: %v", result)
 	}
+}
+
+func testSplit(t *testing.T, version fixture.EtcdVersion) {
+	etcd := fixture.StartEtcd(t, fixture.EtcdOptions{Version: version, Members: 3})
+	all, lone := etcdCheck("require: all", etcd.Endpoints()...), etcd.Members[0]
+	all.opens(t)
+	lone.Stop()
+	etcdCheck("require: all", etcd.Endpoints()[1:]...).opens(t)
+	// On another peer port, or it would tell the others that they are no longer members.
+	lone.Start("--force-new-cluster", "--listen-peer-urls", "http://"+fixture.FreeAddress(t))
+	etcdCheck("", lone.URL).opens(t)
+	all.fails(t, lone.URL+" and "+etcd.Members[1].URL+" have one cluster id but two leaders")
 }
