@@ -50,7 +50,7 @@ func TestAPIServerFollowsItsKubeconfig(t *testing.T) {
 	probe.fails(dir + "/pki/ca.crt does not exist")
 	fixture.WriteFile(t, dir+"/pki/ca.crt", ca.CertPEM, 0o644)
 	for token, want := range map[string]string{
-		"SECRET-1": "it rejects the token", "\n": "token is empty", "SECRET\nX: y": "more than one line", "\xff\xfeS\x00": "not UTF-8",
+		"SECRET-1": "it rejects the token", "\n": "token is empty", "SECRET\nX: y": "more than one line", "S\xff": "not UTF-8",
 	} {
 		fixture.WriteFile(t, dir+"/token", token, 0o600)
 		probe.fails(want)

@@ -13,6 +13,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"readygate/gate"
+	"readygate/gate/lock"
 	"readygate/gate/option"
 	"readygate/probes/internal/etcdcheck"
 	"readygate/probes/internal/remote"
@@ -152,6 +153,9 @@ func (e *Etcd) Connect(ctx context.Context) (*clientv3.Client, error) {
 	}
 	return client, nil
 }
+
+// Queue returns the queue of a lock, under the check's prefix.
+func (e *Etcd) Queue(name string) lock.Queue { return lock.Queue{Prefix: e.Prefix, Name: name} }
 
 func (e *Etcd) loadLogin(ctx context.Context, previous *remote.Credentials) (login etcdcheck.Login, err error) {
 	login.User, login.Prefix = e.Username, e.Prefix

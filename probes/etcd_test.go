@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	clientv3 "go.etcd.io/etcd/client/v3"
+
 	"readygate/gate/lock"
 	"readygate/probes"
 	"readygate/test/fixture"
@@ -17,6 +19,7 @@ import (
 func TestEtcd(t *testing.T) {
 	fixture.EachEtcd(t, map[string]func(*testing.T, fixture.EtcdVersion){
 		"three members": testEtcdCluster,
+		"prefix":        testEtcdPrefix,
 		"credentials":   testEtcdCredentials,
 	})
 }
@@ -58,7 +61,7 @@ func testEtcdCluster(t *testing.T, version fixture.EtcdVersion) {
 		all.timesOut(member.URL + ": accepts connections but does not answer")
 		client, err := some.Probe.(*probes.Etcd).Connect(t.Context())
 		fixture.Must(t, err)
-		ticket, err := lock.Join(t.Context(), client, "hung", lock.Holder{Node: "m"})
+		ticket, err := lock.Join(t.Context(), client, some.Probe.(*probes.Etcd).Queue("hung"), lock.Holder{Node: "m"})
 		fixture.Must(t, err)
 		ticket.Detach()
 		member.Resume()
@@ -150,4 +153,23 @@ func testEtcdCredentials(t *testing.T, version fixture.EtcdVersion) {
 	defer client.Close()
 	_, err = client.Put(t.Context(), "/readygate/locks/test", "")
 	fixture.Must(t, err)
+}
+
+func testEtcdPrefix(t *testing.T, version fixture.EtcdVersion) {
+	etcd := fixture.StartEtcd(t, fixture.EtcdOptions{Version: version, Flags: []string{"--bcrypt-cost=4"}})
+	etcd.AddUser("apiserver", "SECRET", "/registry/")
+	etcd.EnableAuth()
+	probe := newNetProbe(t, "etcd", "{endpoints: %q, username: apiserver, password_file: %s, prefix: /registry/readygate}",
+		etcd.Members[0].URL, fixture.WriteFile(t, fixture.Dir(t)+"/password", "SECRET", 0o600)).Probe.(*probes.Etcd)
+	client, err := probe.Connect(t.Context())
+	fixture.Must(t, err)
+	ticket, err := lock.Join(t.Context(), client, probe.Queue("l"), lock.Holder{Node: "m"})
+	fixture.Must(t, err)
+	defer ticket.Detach()
+	fixture.Must(t, ticket.Await(t.Context(), func(lock.Ahead) {}))
+	all, err := etcd.Client().Get(t.Context(), "/", clientv3.WithPrefix())
+	fixture.Must(t, err)
+	if len(all.Kvs) != 1 || !strings.HasPrefix(string(all.Kvs[0].Key), "/registry/readygate/locks/l/") {
+		t.Errorf("etcd holds %v, want one place under the prefix", all.Kvs)
+	}
 }

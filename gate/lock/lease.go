@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"readygate/gate"
@@ -37,14 +38,27 @@ func (t *Ticket) take(ctx context.Context, heldFor time.Duration) error {
 	return nil
 }
 
-// refresh returns the earliest that the lease can now end. That counts from
-// the attempt that was answered, not from the first, which an outage may precede.
+// refresh renews the lease, and returns the earliest that it can now end. It
+// asks for that, since a proxy may confirm a renewal that etcd has refused.
 func (t *Ticket) refresh(ctx context.Context) (time.Time, error) {
 	return ask(ctx, func(ctx context.Context) (time.Time, error) {
+		if _, err := t.client.KeepAliveOnce(ctx, t.lease); err != nil {
+			return time.Time{}, err
+		}
 		asked := time.Now()
-		_, err := t.client.KeepAliveOnce(ctx, t.lease)
-		return asked.Add(leaseTTL), err
+		lease, err := t.client.TimeToLive(ctx, t.lease)
+		if err != nil {
+			return time.Time{}, err
+		}
+		if lease.TTL < 0 {
+			return time.Time{}, rpctypes.ErrLeaseNotFound
+		}
+		return endOf(lease, asked), nil
 	})
+}
+
+func endOf(lease *clientv3.LeaseTimeToLiveResponse, asked time.Time) time.Time {
+	return asked.Add(time.Duration(min(lease.TTL, int64(leaseTTL/time.Second))) * time.Second)
 }
 
 func (t *Ticket) safeUntil(deadline time.Time) {
@@ -87,7 +101,7 @@ func (t *Ticket) leaseEnd(ctx context.Context) (time.Time, error) {
 	if err != nil || len(lease.Keys) == 0 {
 		return time.Time{}, err
 	}
-	return asked.Add(time.Duration(min(lease.TTL, int64(leaseTTL/time.Second))) * time.Second), nil
+	return endOf(lease, asked), nil
 }
 
 // stampWhileHeld tells those who wait how long the turn has lasted.

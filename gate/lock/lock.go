@@ -5,6 +5,7 @@
 //
 //	/readygate/locks/NAME/LEASE
 //
+// with the etcd check's prefix in place of /readygate/ if it has one,
 // where LEASE is its lease's id in hexadecimal, and the key that was created
 // first has the turn. Deleting a key, or revoking its lease, ends that turn.
 // The value only informs those who wait, who accept any value. Version 1 is
@@ -33,7 +34,6 @@ import (
 )
 
 const (
-	root           = "/readygate/locks/"
 	leaseTTL       = 15 * time.Second
 	releaseTimeout = 3 * time.Second
 	savedVersion   = 1
@@ -45,6 +45,14 @@ var (
 	// ErrFull says that etcd has raised NOSPACE.
 	ErrFull = errors.New("etcd is full (NOSPACE) and refuses the lock")
 )
+
+// A Queue is where the places of one lock are.
+type Queue struct {
+	Prefix string // the etcd check's, such as /readygate/
+	Name   string
+}
+
+func (q Queue) String() string { return q.Prefix + "locks/" + q.Name }
 
 // A Holder says who has a turn or wants one.
 type Holder struct {
@@ -88,33 +96,33 @@ type Ticket struct {
 
 // Join takes a place at the back of the queue. It owns client from now on,
 // and closes it if it fails.
-func Join(ctx context.Context, client *clientv3.Client, name string, who Holder) (*Ticket, error) {
+func Join(ctx context.Context, client *clientv3.Client, queue Queue, who Holder) (*Ticket, error) {
 	lease, err := ask(ctx, func(ctx context.Context) (*clientv3.LeaseGrantResponse, error) {
 		return client.Grant(ctx, int64(leaseTTL/time.Second))
 	})
 	if err != nil {
 		_ = client.Close()
-		return nil, fmt.Errorf("cannot join the queue %s: %w", root+name, err)
+		return nil, fmt.Errorf("cannot join the queue %s: %w", queue, err)
 	}
-	t := newTicket(client, name, who, lease.ID)
+	t := newTicket(client, queue, who, lease.ID)
 	if err = t.write(ctx, "=", time.Time{}); err == nil {
 		err = t.keep()
 	}
 	if err != nil {
 		// The key may have been written all the same, and would block others for a whole lease.
 		_ = t.release(hedgeAfter)
-		return nil, fmt.Errorf("cannot join the queue %s: %w", root+name, err)
+		return nil, fmt.Errorf("cannot join the queue %s: %w", queue, err)
 	}
 	return t, nil
 }
 
 // Resume takes up the place or turn of a detached ticket. It owns client from
 // now on, and closes it if it fails.
-func Resume(ctx context.Context, client *clientv3.Client, name string, who Holder, saved Saved) (*Ticket, error) {
-	t := newTicket(client, name, who, clientv3.LeaseID(saved.Lease))
+func Resume(ctx context.Context, client *clientv3.Client, queue Queue, who Holder, saved Saved) (*Ticket, error) {
+	t := newTicket(client, queue, who, clientv3.LeaseID(saved.Lease))
 	if err := t.resume(ctx, saved); err != nil {
 		t.finish(func() {})
-		return nil, fmt.Errorf("cannot resume in the queue %s: %w", root+name, err)
+		return nil, fmt.Errorf("cannot resume in the queue %s: %w", queue, err)
 	}
 	return t, nil
 }
@@ -138,9 +146,9 @@ func (t *Ticket) resume(ctx context.Context, saved Saved) error {
 	return t.keep()
 }
 
-func newTicket(client *clientv3.Client, name string, who Holder, lease clientv3.LeaseID) *Ticket {
+func newTicket(client *clientv3.Client, queue Queue, who Holder, lease clientv3.LeaseID) *Ticket {
 	t := &Ticket{
-		client: client, prefix: root + name + "/", who: who, lease: lease,
+		client: client, prefix: queue.String() + "/", who: who, lease: lease,
 		lost: make(chan struct{}), taken: make(chan struct{}, 1),
 	}
 	t.alive, t.end = context.WithCancel(context.Background())

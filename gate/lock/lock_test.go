@@ -40,6 +40,8 @@ func TestLock(t *testing.T) {
 	})
 }
 
+func queue(name string) lock.Queue { return lock.Queue{Prefix: "/readygate/", Name: name} }
+
 func holder(node string) lock.Holder { return lock.Holder{Node: node, Unit: "kube-apiserver.service"} }
 
 func patient(t *testing.T) context.Context {
@@ -50,7 +52,7 @@ func patient(t *testing.T) context.Context {
 
 func join(t *testing.T, etcd *fixture.Etcd, name, node string) *lock.Ticket {
 	t.Helper()
-	ticket, err := lock.Join(patient(t), etcd.Client(), name, holder(node))
+	ticket, err := lock.Join(patient(t), etcd.Client(), queue(name), holder(node))
 	fixture.Must(t, err)
 	t.Cleanup(ticket.Detach)
 	return ticket
@@ -126,7 +128,7 @@ func testHolderDies(t *testing.T, etcd *fixture.Etcd) {
 	first.Detach()
 	blocked(t, second, behind("m0", 0))
 	hold(t, second)
-	if _, err := lock.Resume(patient(t), etcd.Client(), "dies", holder("m0"), first.Saved()); !errors.Is(err, lock.ErrExpired) {
+	if _, err := lock.Resume(patient(t), etcd.Client(), queue("dies"), holder("m0"), first.Saved()); !errors.Is(err, lock.ErrExpired) {
 		t.Errorf("Resume = %v, want ErrExpired", err)
 	}
 }
@@ -150,7 +152,7 @@ func testResume(t *testing.T, etcd *fixture.Etcd) {
 		ticket.Detach()
 		var saved lock.Saved
 		fixture.Must(t, json.Unmarshal(text, &saved))
-		ticket, err = lock.Resume(patient(t), etcd.Client(), "resume", holder(node), saved)
+		ticket, err = lock.Resume(patient(t), etcd.Client(), queue("resume"), holder(node), saved)
 		fixture.Must(t, err)
 		t.Cleanup(ticket.Detach)
 		return ticket
@@ -220,7 +222,7 @@ func testFull(t *testing.T, version fixture.EtcdVersion) {
 	first, second := hold(t, join(t, etcd, "l", "m0")), join(t, etcd, "l", "m1")
 	etcd.SetNoSpace(true)
 	client := etcd.Client()
-	if _, err := lock.Join(patient(t), client, "l", holder("m2")); !errors.Is(err, lock.ErrFull) {
+	if _, err := lock.Join(patient(t), client, queue("l"), holder("m2")); !errors.Is(err, lock.ErrFull) {
 		t.Errorf("Join = %v, want ErrFull", err)
 	}
 	if client.Ctx().Err() == nil {
@@ -238,7 +240,7 @@ func testHungMember(t *testing.T, version fixture.EtcdVersion) {
 	}
 	// The holder's session must be on the member that hangs.
 	client := etcd.Client(victim)
-	first, err := lock.Join(patient(t), client, "l", holder("m0"))
+	first, err := lock.Join(patient(t), client, queue("l"), holder("m0"))
 	fixture.Must(t, err)
 	t.Cleanup(first.Detach)
 	hold(t, first)
@@ -249,4 +251,21 @@ func testHungMember(t *testing.T, version fixture.EtcdVersion) {
 	notLost(t, first)
 	fixture.Must(t, first.Release())
 	hold(t, second)
+}
+
+// With authentication on, etcd refuses the renewals that its gRPC proxy passes on.
+func TestATurnBehindTheProxyNeverOutlivesItsLease(t *testing.T) {
+	t.Parallel()
+	etcd := fixture.StartEtcd(t, fixture.EtcdOptions{Flags: []string{"--bcrypt-cost=4"}})
+	etcd.EnableAuth()
+	ticket, err := lock.Join(patient(t), etcd.Client(etcd.StartProxy()), queue("l"), holder("m0"))
+	fixture.Must(t, err)
+	defer ticket.Detach()
+	hold(t, ticket)
+	hold(t, join(t, etcd, "l", "m1"))
+	select {
+	case <-ticket.Lost():
+	default:
+		t.Error("two tickets have the turn")
+	}
 }
