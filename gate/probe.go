@@ -62,6 +62,12 @@ type Repairer interface {
 	CheckAndRepair(ctx context.Context, report func(change string)) error
 }
 
+// A Rememberer is a probe that keeps what it has seen across boots.
+type Rememberer interface {
+	// KeepStateIn is called before the first run, and maybe again with the same directory.
+	KeepStateIn(dir string)
+}
+
 // An Expirer is a probe that reads certificates.
 type Expirer interface {
 	// Expiries returns the ends of those that the last run read, by path. It

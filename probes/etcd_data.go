@@ -26,8 +26,7 @@ type EtcdData struct {
 	User string      `key:"user" doc:"The user, or user:group, that etcd runs as; by default root."`
 	Cert option.Path `key:"cert" doc:"The member's own certificate. Once there has been data under it, an empty directory fails."`
 
-	stateDir string
-	seen     *sighting.Store // nil without Cert
+	seen *sighting.Store // nil without Cert
 }
 
 // Validate implements option.Spec.
@@ -42,9 +41,16 @@ func (e *EtcdData) Validate() error {
 		return option.Errorf("user", "%w", err)
 	}
 	if e.Cert != "" {
-		e.seen = sighting.NewStore(e.stateDir, string(e.Path), string(e.Cert))
+		e.seen = sighting.NewStore(string(e.Path), string(e.Cert))
 	}
 	return nil
+}
+
+// KeepStateIn implements gate.Rememberer.
+func (e *EtcdData) KeepStateIn(dir string) {
+	if e.seen != nil {
+		e.seen.KeepIn(dir)
+	}
 }
 
 func (e *EtcdData) scope() Scope { return Scope{DataDir: string(e.Path), ForService: true} }
@@ -54,7 +60,7 @@ func (e *EtcdData) scope() Scope { return Scope{DataDir: string(e.Path), ForServ
 func (e *EtcdData) Hints() gate.Hints {
 	paths := []string{string(e.Path), e.in("member/wal"), e.in("member/snap")}
 	if e.seen != nil {
-		paths = append(paths, string(e.Cert), e.seen.Path)
+		paths = append(paths, string(e.Cert), e.seen.Path())
 	}
 	return readerHints(paths, e.User)
 }

@@ -12,8 +12,7 @@ const makeEtcdData = "mkdir -p data/member/snap data/member/wal; echo x >data/me
 // rememberingEtcdData returns a new probe, as each wait with no daemon has.
 func rememberingEtcdData(t *testing.T, dir, cert string) *EtcdData {
 	probe := localProbe(t, "etcd_data: {path: "+dir+"/data, cert: "+dir+"/"+cert+"}").(*EtcdData)
-	probe.stateDir = dir + "/state"
-	fixture.Must(t, probe.Validate())
+	probe.KeepStateIn(dir + "/state")
 	return probe
 }
 
@@ -69,10 +68,10 @@ d14WaPDsxgdGVfXxmBEDDQ==
 -----END CERTIFICATE-----
 `, 0o644)
 	probe := rememberingEtcdData(t, dir, "crt")
-	fixture.WriteFile(t, probe.seen.Path, `{"version":1,"path":"/d","cert":"/c","parts":["member/wal"],
+	fixture.WriteFile(t, probe.seen.Path(), `{"version":1,"path":"/d","cert":"/c","parts":["member/wal"],
 		"member":{"key":"982b7fbde63494732be5d184d69a35799453c05c1df240eddbd6fe47d6550494","issuer":"","file":"1@1.000000000"}}`, 0o644)
 	probetest.Want(t, probe.Check(t.Context()), "…has lost its data: mount…")
-	if got := localProbe(t, "etcd_data: {path: /var/lib/etcd, cert: /etc/kubernetes/pki/etcd/server.crt}").(*EtcdData).seen.Path; got != "etcd-data/68b30e9c8e28.json" {
+	if got := localProbe(t, "etcd_data: {path: /var/lib/etcd, cert: /etc/kubernetes/pki/etcd/server.crt}").(*EtcdData).seen.Path(); got != "etcd-data/68b30e9c8e28.json" {
 		t.Errorf("the record's name is now %s, so an upgrade would forget it", got)
 	}
 }

@@ -4,17 +4,14 @@ package probes
 
 import "readygate/gate/option"
 
-// Kinds returns every kind of check, to be read and not run.
-func Kinds() []option.Kind { return KindsIn("") }
-
-// KindsIn returns every kind of check. What one must remember, it keeps in stateDir.
-func KindsIn(stateDir string) []option.Kind {
+// Kinds returns every kind of check.
+func Kinds() []option.Kind {
 	return []option.Kind{
 		{Name: "file", Doc: "A path, or every match of a glob, is as asked.", New: func() option.Spec { return &File{AtLeast: 1} }},
 		{Name: "cert", Doc: "A certificate is whole, in date and fit for its use.", New: func() option.Spec { return &Cert{} }},
 		{Name: "keypair", Doc: "A private key belongs to a public key.", New: func() option.Spec { return &KeyPair{} }},
 		{Name: "kubeconfig", Doc: "A kubeconfig loads, and its certificates are good.", New: func() option.Spec { return &Kubeconfig{} }},
-		{Name: "etcd_data", Doc: "etcd can write its data, which has not vanished.", New: func() option.Spec { return &EtcdData{stateDir: stateDir} }},
+		{Name: "etcd_data", Doc: "etcd can write its data, which has not vanished.", New: func() option.Spec { return &EtcdData{} }},
 		{Name: "etcd", Doc: "A write to etcd commits.", New: func() option.Spec { return newEtcd() }},
 		{Name: "apiserver", Doc: "A kube-apiserver is healthy and ready.", New: func() option.Spec { return &APIServer{} }},
 		{Name: "http", Doc: "A GET is answered as asked.", New: func() option.Spec { return &HTTP{} }},

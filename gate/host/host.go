@@ -150,6 +150,7 @@ func (h *Host) use(cfg *config.Config, refused error) {
 		if h.opts.OneOff != nil {
 			gates = append(slices.Clip(gates), *h.opts.OneOff)
 		}
+		h.opts.Paths.lendStateDir(gates)
 		h.Engine.Load(gates)
 	}
 	h.config, h.refused = cfg, refused

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"readygate/gate"
 	"readygate/gate/config"
 	"readygate/gate/disk"
 	"readygate/probes"
@@ -68,6 +69,17 @@ func (p Paths) LoadOrLastGood() (*config.Config, error) {
 		return nil, fmt.Errorf("the last good config cannot be used either: %s\n%w", err.Error(), refused)
 	}
 	return cfg, refused
+}
+
+// lendStateDir tells the checks that remember something where to keep it.
+func (p Paths) lendStateDir(gates []gate.Gate) {
+	for _, g := range gates {
+		for _, check := range g.Checks {
+			if probe, ok := check.Probe.(gate.Rememberer); ok {
+				probe.KeepStateIn(p.StateDir)
+			}
+		}
+	}
 }
 
 // keepLastGood stores the copy. Only its owner may read it, since a config can hold secrets.

@@ -56,11 +56,17 @@ type claim struct {
 // A Node is what turns need of the daemon.
 type Node struct {
 	Dir       string // where claims are kept for the next daemon
-	Etcd      func(context.Context, gate.Name) (*clientv3.Client, error)
+	Etcd      func(gate.Name) (Etcd, error)
 	Starts    Starts
 	AwaitOpen history.AwaitOpen
 	Record    func(gate.Event)
 	Warn      func(string)
+}
+
+// Etcd is a gate's way to the cluster in which its turns are kept.
+type Etcd interface {
+	Connect(context.Context) (*clientv3.Client, error)
+	Queue(name string) lock.Queue
 }
 
 // Starts tells how far one start of a unit has come.
@@ -132,16 +138,20 @@ func (t *Turns) Held() []api.HeldTurn {
 func (t *Turns) connect(ctx context.Context, c *claim, resume bool) (*lock.Ticket, error) {
 	ctx, cancel := context.WithTimeout(ctx, claimTimeout)
 	defer cancel()
-	client, err := t.node.Etcd(ctx, c.Gate)
+	etcd, err := t.node.Etcd(c.Gate)
+	if err != nil {
+		return nil, err
+	}
+	client, err := etcd.Connect(ctx)
 	if err != nil {
 		return nil, err
 	}
 	node, _ := os.Hostname() // it only labels the holder
 	who := lock.Holder{Node: node, Unit: c.Unit}
 	if resume {
-		return lock.Resume(ctx, client, c.Lock, who, c.Lease)
+		return lock.Resume(ctx, client, etcd.Queue(c.Lock), who, c.Lease)
 	}
-	return lock.Join(ctx, client, c.Lock, who)
+	return lock.Join(ctx, client, etcd.Queue(c.Lock), who)
 }
 
 func (t *Turns) path(c *claim) string {

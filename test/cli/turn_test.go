@@ -253,3 +253,17 @@ func TestTurnsWhenEtcdFails(t *testing.T) {
 		},
 	})
 }
+
+func TestATurnIsKeptUnderTheChecksPrefix(t *testing.T) {
+	t.Parallel()
+	etcd := fixture.StartEtcd(t, fixture.EtcdOptions{})
+	newHost(t, fmt.Sprintf(`gates:
+  etcd: {checks: [etcd: {endpoints: %q, prefix: /registry/readygate}], holds: [kube-apiserver], one_at_a_time: {until: service}}
+  service: {needs: [etcd], checks: [file: DIR/ready]}
+`, etcd.Endpoints()[0])).serve().startService().awaitSaying("running")
+	keys, err := etcd.Client().Get(t.Context(), "/", clientv3.WithPrefix())
+	fixture.Must(t, err)
+	if len(keys.Kvs) != 1 || !strings.HasPrefix(string(keys.Kvs[0].Key), "/registry/readygate/locks/etcd/") {
+		t.Errorf("got the keys %v", keys.Kvs)
+	}
+}

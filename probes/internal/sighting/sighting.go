@@ -53,16 +53,24 @@ func (m member) is(other member) bool {
 
 // A Store keeps the record of one data directory and certificate. Several processes may share it.
 type Store struct {
-	Path string // the record's file
-
 	stateDir, dataDir, cert string
 	busy                    atomic.Bool // a call into the state directory has not returned
 }
 
-// NewStore does no I/O.
-func NewStore(stateDir, dataDir, cert string) *Store {
-	name := sha256.Sum256([]byte(dataDir + "\x00" + cert))
-	return &Store{Path: filepath.Join(stateDir, "etcd-data", fmt.Sprintf("%x.json", name[:6])), stateDir: stateDir, dataDir: dataDir, cert: cert}
+// NewStore returns a store that is of no use until KeepIn is called.
+func NewStore(dataDir, cert string) *Store { return &Store{dataDir: dataDir, cert: cert} }
+
+// KeepIn names the state directory. Only the first call counts, so later ones may come during a run.
+func (s *Store) KeepIn(stateDir string) {
+	if s.stateDir == "" {
+		s.stateDir = stateDir
+	}
+}
+
+// Path returns the record's file.
+func (s *Store) Path() string {
+	name := sha256.Sum256([]byte(s.dataDir + "\x00" + s.cert))
+	return filepath.Join(s.stateDir, "etcd-data", fmt.Sprintf("%x.json", name[:6]))
 }
 
 // Compare fails if the member has had a part of its data that is not among
@@ -71,7 +79,7 @@ func (s *Store) Compare(ctx context.Context, parts []string) error {
 	if s.stateDir == "" {
 		return fmt.Errorf("cannot tell whether %s has held data: there is no state directory", s.dataDir)
 	}
-	gate.Doing(ctx, "reading "+s.Path)
+	gate.Doing(ctx, "reading "+s.Path())
 	old, readErr := s.read()
 	if len(parts) == 0 && readErr != nil {
 		return fmt.Errorf("%s has no data, and whether it had any is unknown: %w; %s", s.dataDir, readErr, s.advice())
@@ -94,18 +102,18 @@ func (s *Store) Compare(ctx context.Context, parts []string) error {
 		return fmt.Errorf("%s has lost %s: mount its disk or restore a snapshot; %s", s.dataDir, what, s.advice())
 	case len(parts) > 0 && (now != old.Member || !slices.Equal(parts, old.Parts)):
 		// The data is there, so a full disk is no reason to hold etcd. The next run tries again.
-		_ = s.within(func() error { return disk.WriteJSON(s.Path, record{version, s.dataDir, s.cert, now, parts}, 0o644) })
+		_ = s.within(func() error { return disk.WriteJSON(s.Path(), record{version, s.dataDir, s.cert, now, parts}, 0o644) })
 	}
 	return nil
 }
 
-func (s *Store) advice() string { return "to start empty on purpose, run: rm " + s.Path }
+func (s *Store) advice() string { return "to start empty on purpose, run: rm " + s.Path() }
 
 // read returns an empty record if there is none.
 func (s *Store) read() (record, error) {
 	found := make(chan record, 1)
 	err := s.within(func() error {
-		r, err := disk.ReadJSON[record](s.Path)
+		r, err := disk.ReadJSON[record](s.Path())
 		found <- r
 		return err
 	})
@@ -116,7 +124,7 @@ func (s *Store) read() (record, error) {
 	}
 	r := <-found
 	if r.Version != version {
-		return record{}, fmt.Errorf("%s has the format %d, want %d", s.Path, r.Version, version)
+		return record{}, fmt.Errorf("%s has the format %d, want %d", s.Path(), r.Version, version)
 	}
 	return r, nil
 }

@@ -7,8 +7,6 @@ import (
 	"sync"
 	"time"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
-
 	"readygate/gate"
 	"readygate/gate/api"
 	"readygate/gate/turns"
@@ -54,15 +52,15 @@ func (d *daemon) Wait(ctx context.Context, peer api.Peer, req api.WaitRequest, s
 	})
 }
 
-// etcdOf connects to the etcd in which a gate's turns are kept.
-func (d *daemon) etcdOf(ctx context.Context, name gate.Name) (*clientv3.Client, error) {
+// etcdOf returns the etcd in which a gate's turns are kept.
+func (d *daemon) etcdOf(name gate.Name) (turns.Etcd, error) {
 	g, err := d.host.Engine.Gate(name)
 	if err != nil {
 		return nil, err
 	}
 	for _, check := range g.Checks {
 		if etcd, ok := check.Probe.(*probes.Etcd); ok {
-			return etcd.Connect(ctx)
+			return etcd, nil
 		}
 	}
 	return nil, fmt.Errorf("gate %q no longer has an etcd check", name)
