@@ -49,7 +49,7 @@ func etcdRecovery(how outage) func(*bench) {
 		etcd := fixture.NewEtcd(b, fixture.EtcdOptions{TLS: true})
 		member := etcd.Members[0]
 		etcd.Start()
-		down, revive := member.Stop, member.Start
+		down, revive := member.Stop, func() { member.Start() }
 		if how == hanging {
 			down, revive = member.Pause, member.Resume
 		}
