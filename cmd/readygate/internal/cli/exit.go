@@ -43,6 +43,7 @@ const exitCodeHelp = `0        open
 type exitError struct {
 	code    ExitCode
 	message string
+	cause   error // of a bad config
 }
 
 func (e *exitError) Error() string { return e.message }
@@ -52,7 +53,7 @@ func exitWith(code ExitCode) error { return &exitError{code: code} }
 func usagef(format string, args ...any) error { return cmdline.Errorf(format, args...) }
 
 // badConfig makes any failure to load a config, even a missing file, exit 2.
-func badConfig(err error) error { return usagef("%v", err) }
+func badConfig(err error) error { return &exitError{code: exitUsage, message: err.Error(), cause: err} }
 
 // exit prints err and returns its code.
 func (a *app) exit(err error) ExitCode {

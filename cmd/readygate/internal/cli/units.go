@@ -38,15 +38,16 @@ readygate units remove`,
 		define: func(flags *pflag.FlagSet) action {
 			root := defineRoot(flags)
 			dryRun := flags.Bool("dry-run", false, "show what would change")
+			asJSON := flags.Bool("json", false, "print the changes, the errors and the warnings as JSON")
 			binary := defineBinary(flags)
 			return func(a *app, args []string) error {
-				switch {
+				switch r := a.newReport(*asJSON); {
 				case len(args) != 1:
 					return usagef(`units wants "sync" or "remove"`)
 				case args[0] == "sync":
-					return a.syncUnits(*root, *binary, *dryRun)
+					return r.finish(r.syncUnits(*root, *binary, *dryRun))
 				case args[0] == "remove":
-					return a.changeUnits(nil, dropin.Options{Root: string(*root)}, *dryRun)
+					return r.finish(r.changeUnits(nil, dropin.Options{Root: string(*root)}, *dryRun))
 				}
 				return usagef("unknown command %s%s", option.Quote("units "+args[0]), suggest(args[0], operands, "choices"))
 			}
@@ -65,16 +66,19 @@ func defineBinary(flags *pflag.FlagSet) *string {
 	return &binary
 }
 
-func (a *app) syncUnits(root rootDir, binary string, dryRun bool) error {
-	cfg, err := a.loadUnder(root)
+func (r *report) syncUnits(root rootDir, binary string, dryRun bool) error {
+	cfg, err := r.loadUnder(root)
 	if err != nil {
 		return err
 	}
-	if _, err := a.reportTraps(cfg, inspect.Options{Root: string(root)}); err != nil {
-		a.exit(err)
+	findings, err := inspect.Traps(cfg.Gates, inspect.Options{Root: string(root), Usage: checkUsage})
+	if err != nil {
+		return badConfig(err)
+	}
+	if r.add(findings...) != nil {
 		return usagef("no drop-in was changed")
 	}
-	opts, err := a.dropinOptions(root, cfg, binary)
+	opts, err := r.dropinOptions(root, cfg, binary)
 	if err != nil {
 		return err
 	}
@@ -82,32 +86,32 @@ func (a *app) syncUnits(root rootDir, binary string, dryRun bool) error {
 		return usagef("%s belongs to go run and will be gone at the next boot; install readygate, or give --binary", opts.Binary)
 	}
 	if !root.has(opts.Binary) {
-		a.say("warning: %s%s does not exist yet; held units cannot start without it", root, opts.Binary)
+		r.warn("%s%s does not exist yet; held units cannot start without it", root, opts.Binary)
 	}
 	if _, inside := root.inside(cfg.Path); !inside {
-		a.say("warning: %s is outside %s; the drop-ins expect these gates in the node's own config", cfg.Path, root)
+		r.warn("%s is outside %s; the drop-ins expect these gates in the node's own config", cfg.Path, root)
 	}
 	// The daemon first, so that no unit asks it for a gate that it does not know.
 	if root == "" && !dryRun {
-		if err := a.reloadDaemon(); err != nil {
+		if err := r.reloadDaemon(); err != nil {
 			return err
 		}
 	}
-	return a.changeUnits(cfg.Gates, opts, dryRun)
+	return r.changeUnits(cfg.Gates, opts, dryRun)
 }
 
-func (a *app) reloadDaemon() error {
+func (r *report) reloadDaemon() error {
 	ctx, cancel := context.WithTimeout(context.Background(), 2*statusTimeout)
 	defer cancel()
-	err := a.daemon().Reload(ctx)
+	err := r.daemon().Reload(ctx)
 	switch {
 	case err == nil:
 	case api.HasCode(err, api.Forbidden):
 		return err
 	case errors.Is(err, api.ErrNoDaemon):
-		a.say("warning: %v; held units will check for themselves, with no turns and no late start", err)
+		r.warn("%v; held units will check for themselves, with no turns and no late start", err)
 	default:
-		a.say("warning: the daemon was not reloaded: %v", err)
+		r.warn("the daemon was not reloaded: %v", err)
 	}
 	return nil
 }
@@ -117,7 +121,7 @@ func cannotHold(err error) bool {
 	return errors.Is(err, dropin.ErrCannotHold) && !errors.Is(err, fs.ErrPermission)
 }
 
-func (a *app) changeUnits(gates []gate.Gate, opts dropin.Options, dryRun bool) error {
+func (r *report) changeUnits(gates []gate.Gate, opts dropin.Options, dryRun bool) error {
 	changes, err := dropin.Plan(gates, opts)
 	if cannotHold(err) {
 		return badConfig(err)
@@ -125,20 +129,22 @@ func (a *app) changeUnits(gates []gate.Gate, opts dropin.Options, dryRun bool) e
 		return err
 	}
 	if len(changes) == 0 {
-		fmt.Fprintln(a.stdout, "the drop-ins need no change")
+		fmt.Fprintln(r.stdout, "the drop-ins need no change")
 	}
 	if dryRun {
 		for _, change := range changes {
-			fmt.Fprintf(a.stdout, "would %s %s\n", change.Action, change.Path)
+			r.change(string(change.Action), change.Path, change.Unit)
+			fmt.Fprintf(r.stdout, "would %s %s\n", change.Action, change.Path)
 			for line := range strings.Lines(change.Content) {
-				fmt.Fprintf(a.stdout, "    %s", line)
+				fmt.Fprintf(r.stdout, "    %s", line)
 			}
 		}
 		return nil
 	}
 	if err = dropin.Apply(changes); err == nil {
 		for _, change := range changes {
-			fmt.Fprintf(a.stdout, "%sd %s\n", change.Action, change.Path)
+			r.change(string(change.Action), change.Path, change.Unit)
+			fmt.Fprintf(r.stdout, "%sd %s\n", change.Action, change.Path)
 		}
 	}
 	if opts.Root != "" {

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"bufio"
-	"bytes"
 	"fmt"
 	"io"
 	"os"
@@ -12,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"readygate/cmd/readygate/internal/inspect"
+	"readygate/cmd/readygate/internal/inspect/cloudinit"
 	"readygate/gate"
 	"readygate/gate/config"
 	"readygate/gate/option"
@@ -26,27 +26,30 @@ func validateCommand() command {
 check. Errors and deadlocks exit 2. Swallowed failures, units that defeat their
 wait, and drop-ins that have drifted from the config are warnings.
 
-A FILE that begins with "#cloud-config" or "#!" is cloud-init user-data, and is
-searched for waits whose failure would be lost. Another FILE is the config.`,
+A FILE that begins as cloud-init's user-data does, such as with "#cloud-config", is
+read as that, with the config that it writes. Another FILE is a config that is to
+replace the node's, so what a sync would change is no warning.`,
 		examples: `readygate validate
 readygate validate --root /mnt/image --cloud-init user-data`,
 		define: func(flags *pflag.FlagSet) action {
 			root := defineRoot(flags)
 			userData := flags.StringArray("cloud-init", nil, "also look at the waits in this user-data `FILE`")
 			strict := flags.Bool("strict", false, "exit 2 for warnings too")
+			asJSON := flags.Bool("json", false, "print the errors, the warnings and what a sync would change as JSON")
 			binary := defineBinary(flags)
 			return func(a *app, args []string) error {
+				v := validation{report: a.newReport(*asJSON), root: *root, userData: *userData, binary: *binary, strict: *strict, live: a.paths.Config}
 				if !flags.Changed("config") && slices.ContainsFunc(args, func(path string) bool { return !isUserData(path) }) {
 					a.configGiven = false // an argument comes before READYGATE_CONFIG
 				}
 				for _, path := range args {
 					if isUserData(path) {
-						*userData = append(*userData, path)
+						v.userData = append(v.userData, path)
 					} else if err := a.takeAsConfig(path); err != nil {
 						return err
 					}
 				}
-				return a.validate(*root, *userData, *binary, *strict)
+				return v.finish(v.run())
 			}
 		},
 	}
@@ -61,9 +64,8 @@ func isUserData(path string) bool {
 		return false
 	}
 	defer file.Close()
-	head, _ := io.ReadAll(io.LimitReader(file, 64)) // what cannot be read is reported as the config
-	head = bytes.TrimLeft(head, "\ufeff \r\n")
-	return bytes.HasPrefix(head, []byte("#cloud-config")) || bytes.HasPrefix(head, []byte("#!")) || bytes.HasPrefix(head, []byte("## template: jinja"))
+	head, _ := io.ReadAll(io.LimitReader(file, 4096)) // what cannot be read is reported as the config
+	return cloudinit.Recognizes(head)
 }
 
 func (a *app) takeAsConfig(path string) (err error) {
@@ -75,78 +77,77 @@ func (a *app) takeAsConfig(path string) (err error) {
 	return err
 }
 
-func (a *app) validate(root rootDir, userData []string, binary string, strict bool) error {
-	cfg, err := a.loadUnder(root)
-	if err != nil && len(userData) > 0 && !a.configGiven && !root.has(a.paths.Config) && !root.has(filepath.Dir(a.paths.Config)+"/conf.d") {
-		cfg, err = &config.Config{}, nil // user-data is often checked far from any node
+// A validation is one run of validate.
+type validation struct {
+	*report
+	root     rootDir
+	userData []string
+	binary   string
+	strict   bool
+	live     string // the config that the node runs on, of which paths.Config may be a copy
+}
+
+func (v validation) run() error {
+	base, err := v.loadUnder(v.root)
+	if err != nil && len(v.userData) > 0 && !v.configGiven && !v.root.has(v.paths.Config) && !v.root.has(filepath.Dir(v.paths.Config)+"/conf.d") {
+		base, err = &config.Config{}, nil // user-data is often checked far from any node
 	}
 	if err != nil {
 		return err
 	}
-	warnings, err := a.reportTraps(cfg, inspect.Options{Root: string(root), CloudInit: userData})
+	cfg, findings, err := inspect.Validate(base, v.userData, inspect.Options{Root: string(v.root), Usage: checkUsage})
+	refused := v.add(findings...)
 	if err != nil {
-		return err
+		return badConfig(err)
+	} else if refused != nil {
+		return refused
 	}
-	if cfg.Path != "" {
-		drifted, err := a.reportDrift(root, cfg, binary)
-		if err != nil {
+	if base.Path != "" {
+		if err := v.compareHolds(base); err != nil {
 			return err
 		}
-		warnings += drifted
 	}
-	if strict && warnings > 0 {
-		return usagef("%d warning(s), and --strict", warnings)
+	if v.strict && len(v.Warnings) > 0 {
+		return usagef("%d warning(s), and --strict", len(v.Warnings))
 	}
-	return writeSummary(a.stdout, cfg, warnings)
+	return writeSummary(v.stdout, cfg, len(v.Warnings))
 }
 
-// reportTraps prints the findings, and fails if one is an error.
-func (a *app) reportTraps(cfg *config.Config, opts inspect.Options) (warnings int, err error) {
-	opts.Usage = checkUsage
-	findings, err := inspect.Traps(cfg.Gates, opts)
-	if err != nil {
-		return 0, usagef("%v", err)
+// compareHolds notes what a sync would change. For the node's own config, that is a warning.
+func (v validation) compareHolds(cfg *config.Config) error {
+	installed := *cfg
+	isCopy := !sameFile(cfg.Path, v.live) && !sameFile(cfg.Path, string(v.root)+v.live)
+	if isCopy {
+		installed.Path = string(v.root) + v.live
 	}
-	// Errors last, where the eye falls.
-	for _, severity := range []inspect.Severity{inspect.Warning, inspect.Error} {
-		for _, f := range findings {
-			if f.Severity != severity {
-				continue
-			}
-			label := "warning"
-			if severity == inspect.Error {
-				label, err = "error", exitWith(exitUsage)
-			} else {
-				warnings++
-			}
-			a.say("%s: %s: %s", f.At, label, f.Message)
-			if f.Advice != "" {
-				fmt.Fprintf(a.stderr, "  way out: %s\n", f.Advice)
-			}
-		}
-	}
-	return warnings, err
-}
-
-func (a *app) reportDrift(root rootDir, cfg *config.Config, binary string) (warnings int, err error) {
-	opts, err := a.dropinOptions(root, cfg, binary)
+	opts, err := v.dropinOptions(v.root, &installed, v.binary)
 	var changes []dropin.Change
 	if err == nil {
 		changes, err = dropin.Plan(cfg.Gates, opts)
 	}
 	if cannotHold(err) {
-		return 0, badConfig(err)
+		return badConfig(err)
 	} else if err != nil {
-		a.say("warning: cannot compare the drop-ins with the config: %v", err)
-		return 1, nil
+		v.warn("cannot compare the drop-ins with the config: %v", err)
 	}
 	drift := map[dropin.Action]string{
 		dropin.Create: "is missing, so nothing holds", dropin.Update: "has drifted from the config for", dropin.Remove: "is stale: no gate holds",
 	}
-	for _, change := range changes {
-		a.say("%s: warning: the drop-in %s %s; run: readygate units sync", change.Path, drift[change.Action], change.Unit)
+	for _, c := range changes {
+		if v.change(string(c.Action), c.Path, c.Unit); !isCopy {
+			v.print(inspect.Finding{
+				Severity: inspect.Warning, At: gate.Position{File: c.Path},
+				Message: fmt.Sprintf("the drop-in %s %s; run: readygate units sync", drift[c.Action], c.Unit),
+			})
+		}
 	}
-	return len(changes), nil
+	return nil
+}
+
+func sameFile(a, b string) bool {
+	first, errA := os.Stat(a)
+	second, errB := os.Stat(b)
+	return a == b || errA == nil && errB == nil && os.SameFile(first, second)
 }
 
 // writeSummary shows how the config was understood.

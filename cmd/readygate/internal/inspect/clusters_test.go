@@ -69,7 +69,7 @@ func TestPossibleDeadlocks(t *testing.T) {
 			name: "an apiserver that knows the members by name", node: merge(byAddress(), tree{"kube-apiserver.service": service("ExecStart=/bin/kube-apiserver --etcd-servers=http://cp1:2379")}),
 			gates: holding("etcd", localAPIServer), from: "# 198", to: "198", want: "do not show cp1",
 		},
-		{name: "an image and the apiserver's port", node: image, gates: holding("kubelet", "{tcp: 6443}"), from: "6443", to: "5000", want: "as a static pod"},
+		{name: "an image and the apiserver's port", node: image, gates: holding("kubelet", "{tcp: 6443}"), from: "{tcp: 6443}", to: `{tcp: "registry:5000"}`, want: "as a static pod"},
 		{name: "an image and etcd's port", node: image, gates: holding("kubelet", `{http: "http://localhost:2379/health"}`), from: "localhost", to: "external", want: "as a static pod"},
 		{name: "an image and a kubeconfig yet to come", node: image, gates: holding("kubelet", adminAPIServer), from: "other.conf", to: "kubelet.conf", want: "if this node becomes a master"},
 		{name: "an image and a load balancer", node: image, gates: holding("kubelet", `{tcp: "lb:6443"}`), from: "other.conf", to: "kubelet.conf", want: "if this node becomes a master"},

@@ -20,23 +20,19 @@ type (
 	Severity = traps.Severity
 )
 
-// A deadlock is an Error; what only hides or delays a failure is a Warning.
+// A deadlock is an Error, and what only hides or delays a failure is a Warning.
+// A Note says what was not looked at.
 const (
 	Error   = traps.Error
 	Warning = traps.Warning
+	Note    = traps.Note
 )
 
 // Options say where Traps looks.
-type Options struct {
-	Root      string      // "" is this node
-	CloudInit []string    // user-data files, not under Root
-	Usage     traps.Usage // if nil, the flags of hand-written waits are not checked
-}
+type Options = traps.Options
 
 // Traps returns the traps that gates would set, errors first.
-func Traps(gates []gate.Gate, opts Options) ([]Finding, error) {
-	return traps.Find(gates, opts.Root, opts.CloudInit, opts.Usage)
-}
+func Traps(gates []gate.Gate, opts Options) ([]Finding, error) { return traps.Find(gates, opts) }
 
 // Propose returns a commented config for the node under root, or for this one
 // if root is "". The config loads, and its holds set no trap that is an Error.

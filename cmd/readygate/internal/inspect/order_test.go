@@ -63,7 +63,7 @@ func TestWrappedWaitsAreLostToo(t *testing.T) {
 		{name: "Jinja", gates: g, userData: "## template: jinja\n" + cloudConfig("readygate wait g {{ v1.gate }}", "{{ ds.x }}"), from: "gate }}", to: "gate }} || exit", want: "is lost"},
 		{
 			name: "a written unit", gates: g, from: "=-", to: "=+", want: `a.conf goes on after`,
-			userData: "write_files:\n- path: /etc/systemd/system/app.service.d/a.conf\n  content: |\n    [Service]\n    ExecStartPre=-readygate wait g\n",
+			userData: "#cloud-config\nwrite_files:\n- path: /etc/systemd/system/app.service.d/a.conf\n  content: |\n    [Service]\n    ExecStartPre=-readygate wait g\n",
 		},
 	}
 	for _, step := range []string{"cloud-init-per once w readygate wait g", "flock /run/l readygate wait g", `su -c "readygate wait g"`} {

@@ -45,7 +45,7 @@ func TestTheContainerRuntime(t *testing.T) {
 		held("perhaps a second instance", with(moved, "containerd"), "containerd", localAPIServer, "app"),
 		{
 			name: "before kubeadm has run", node: merge(app(), tree{"containerd.service": "[Service]"}), gates: holding("containerd", localAPIServer),
-			from: "[containerd]", to: "[app]", want: "hold containerd only",
+			from: "[containerd]", to: "[containerd], provided_by: app", want: "hold containerd only",
 		},
 	})
 }

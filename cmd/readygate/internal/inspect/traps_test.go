@@ -112,15 +112,15 @@ func TestDeadlocks(t *testing.T) {
 		},
 		{
 			name: "kubelet held for stacked etcd", node: podNode(), gates: holding("kubelet", `{etcd: "master-1:2379"}`),
-			from: "master-1:2379", to: "external:2379", want: "readygate exec",
+			from: "master-1:2379", to: "external:2379", want: "as pod/NAME",
 		},
 		{
 			name: "kubelet held for a pod in its staticPodPath",
-			node: merge(podNode(), tree{
+			node: merge(podNode(), app(), tree{
 				"/var/lib/kubelet/config.yaml": "staticPodPath: /pods",
 				"/pods/proxy.json":             `{"kind": "Pod", "metadata": {"name": "proxy"}, "spec": {"containers": [{"ports": [{"containerPort": 80, "hostPort": 8443}]}]}}`,
 			}),
-			gates: holding("kubelet", `{tcp: 8443}`), from: "staticPodPath: /pods", to: "staticPodPath: /none", want: "the static pod proxy",
+			gates: holding("kubelet", `{tcp: 8443}`), from: "[kubelet]", to: "[app]", want: "the static pod proxy",
 		},
 		{
 			name: "kubelet held for its own certificate", node: podNode(), gates: holding("kubelet", `{cert: /var/lib/kubelet/pki/kubelet-client-current.pem}`),
@@ -184,7 +184,7 @@ func TestDeadlocks(t *testing.T) {
 			gates: "g: {checks: [{file: /x}]}, h: {needs: [g]}", from: "--unit-active", to: "--unit", want: "checks app.service",
 		},
 		{
-			name: "a pod's entry point", node: merge(podNode(), pod("etcd", `containers: [{command: [readygate, exec, g, --, etcd]}]`)),
+			name: "a pod's entry point", node: merge(podNode(), tree{"/etc/kubernetes/manifests/etcd.manifest": "kind: Pod\nmetadata: {name: etcd}\nspec: {containers: [{command: [readygate, exec, g, --, etcd]}]}"}),
 			gates: "g: {checks: [" + localEtcd + "]}", from: localEtcd, to: "{file: /x}", want: `the static pod etcd waits for gate "g"`,
 		},
 	})
@@ -271,20 +271,20 @@ func TestUnitWarnings(t *testing.T) {
 			gates: holding("etcd", "{file: /x}"), from: "wants/app", to: "wants/other", want: "list app.service under",
 		},
 		{name: "held, but before the target", node: enabled("app.service", "[Unit]\nBefore=multi-user.target"), gates: held, from: "Before=multi-user", to: "Before=shutdown", want: "remove the ordering"},
-		{name: "PrivateNetwork", node: app("PrivateNetwork=yes"), gates: holding("app", "{tcp: 80}"), from: "{tcp: 80}", to: "{file: /x}", want: "network namespace"},
+		{name: "PrivateNetwork", node: app("PrivateNetwork=yes"), gates: holding("app", `{tcp: "db:80"}`), from: `{tcp: "db:80"}`, to: "{file: /x}", want: "network namespace"},
 		{name: "RootDirectory", node: app("RootDirectory=/srv", "RootDirectoryStartOnly=no"), gates: held, from: "Only=no", to: "Only=yes", want: "RootDirectory= of app.service"},
 		{name: "RootImage", node: app("RootImage=/a.raw"), gates: held, from: "RootImage=/a.raw", to: "RootImage=", want: "RootImage="},
 		{name: "DynamicUser", node: merge(app("DynamicUser=yes", "User=app"), tree{"/etc/passwd": "other:x:5:5::/:"}), gates: held, from: "other:", to: "app:", want: "static User="},
 		{name: "an earlier chown", node: app("ExecStartPre=/bin/chown app /pki/a.key"), gates: held, from: "=/bin/chown", to: "=-/bin/chown", want: "its chown uses /pki/a.key"},
 		{name: "an earlier touch", node: app("ExecStartPre=-/bin/touch /pki/a.key"), gates: held, from: "touch", to: "cp /src", want: "empty file"},
 		{name: "an earlier mkdir", node: app("ExecStartPre=/bin/mkdir -p /data/db"), gates: holding("app", "{mount: /data}"), from: "/data/db", to: "/data", want: "before the disk"},
-		{name: "an earlier client", node: app("ExecStartPre=/bin/etcdctl --endpoints=http://127.0.0.1:2379 get a"), gates: holding("app", localEtcd), from: "StartPre", to: "StartPost", want: "127.0.0.1:2379"},
+		{name: "an earlier client", node: merge(unitNode(), app("ExecStartPre=/bin/etcdctl --endpoints=http://127.0.0.1:2379 get a")), gates: holding("app", localEtcd), from: "StartPre", to: "StartPost", want: "127.0.0.1:2379"},
 		{name: "a condition", node: app("[Unit]", "ConditionPathExists=/pki/a.key"), gates: held, from: "=/pki/a.key", to: "=/bin/app", want: "never runs"},
 		{name: "a late EnvironmentFile", node: app("EnvironmentFile=/pki/a.key"), gates: held, from: "File=/", to: "File=-/", want: "EnvironmentFile=-/pki/a.key"},
 		{name: "a missing unit", node: unitNode(), gates: holding("kube-schedular", "{file: /x}"), from: "schedular", to: "scheduler", want: "did you mean kube-scheduler.service?"},
-		{name: "a static pod is no unit", node: podNode(), gates: holding("kube-apiserver", "{file: /x}"), from: "holds: [kube-apiserver]", to: "holds: [kubelet]", want: "it is a static pod here"},
+		{name: "a static pod is no unit", node: podNode(), gates: holding("kube-apiserver", "{file: /x}"), from: "holds: [kube-apiserver]", to: "holds: [kubelet]", want: "did you mean pod/kube-apiserver?"},
 		{name: "a masked unit", node: tree{"app.service": "-> /dev/null"}, gates: held, from: "-> /dev/null", to: "[Service]", want: "masked"},
-		{name: "kubelet before kubeadm has run", node: merge(app(), tree{"kubelet.service": "[Service]"}), gates: holding("kubelet", localAPIServer), from: "[kubelet]", to: "[app]", want: "as a static pod"},
+		{name: "kubelet before kubeadm has run", node: merge(app(), tree{"kubelet.service": "[Service]"}), gates: holding("kubelet", localAPIServer), from: "[kubelet]", to: "[kubelet], provided_by: app", want: "as a static pod"},
 		{name: "a broken manifest", node: merge(podNode(), tree{"/etc/kubernetes/manifests/a": "kind: [Pod"}), gates: holding("kubelet", "{file: /x}"), from: "[Pod", to: "Pod", want: "cannot look for deadlocks"},
 	})
 }
@@ -302,17 +302,10 @@ func TestUserDataWarnings(t *testing.T) {
 		{name: "once records nothing", gates: g, userData: runcmd("readygate wait g --once", "readygate status --unmet"), from: " --once", to: "", want: "lost"},
 		{name: "an exit of the inner shell", gates: g, userData: runcmd("[sh, -c, readygate wait g || exit]", "date"), from: "- date", to: "", want: "lost"},
 		{name: "bootcmd", gates: g, userData: "#cloud-config\nbootcmd: [readygate wait g, date]\nruncmd: [true]", from: "[true]", to: "[readygate status --unmet]", want: "bootcmd"},
-		{name: "bootcmd waits for a service", node: unitNode(), gates: "g: {checks: [" + localEtcd + "]}", userData: "bootcmd: [readygate wait g]", from: "bootcmd", to: "runcmd", want: "waits for bootcmd to end"},
+		{name: "bootcmd waits for a service", node: unitNode(), gates: "g: {checks: [" + localEtcd + "]}", userData: "#cloud-config\nbootcmd: [readygate wait g]", from: "bootcmd", to: "runcmd", want: "waits for bootcmd to end"},
 		{name: "a script", gates: g, userData: "#!/bin/bash\r\nreadygate wait g\r\ndate\r\n", from: "bash", to: "bash -e", want: "lost"},
 		{name: "an unknown gate", gates: g, userData: runcmd("readygate wait other"), from: "other", to: "g", want: "does not define"},
 	})
-}
-
-func TestUserDataWithoutAConfig(t *testing.T) {
-	file := fixture.WriteFile(t, filepath.Join(t.TempDir(), "user-data"), "runcmd: [readygate wait etcd]", 0o644)
-	if got, err := inspect.Traps(nil, inspect.Options{Root: t.TempDir(), CloudInit: []string{file}}); err != nil || len(got) > 0 {
-		t.Errorf("got %+v, %v; want nothing, since the node's gates are not known", got, err)
-	}
 }
 
 func TestAFindingIsWhereTheUserCanOpenIt(t *testing.T) {
@@ -345,23 +338,5 @@ func TestAStaleDropInIsNoHold(t *testing.T) {
 	fixture.Must(t, dropin.Apply(changes))
 	if got := findTraps(t, root, "gates: {"+holding("kube-apiserver", localEtcd)+"}"); len(changes) != 1 || len(got) > 0 {
 		t.Errorf("after %d drop-ins: got %+v, want nothing, so that units sync can mend it", len(changes), got)
-	}
-}
-
-func TestBadOptions(t *testing.T) {
-	dir := t.TempDir()
-	file := func(name, text string) []string {
-		return []string{fixture.WriteFile(t, filepath.Join(dir, name), text, 0o644)}
-	}
-	for want, opts := range map[string]inspect.Options{
-		"cannot read the root":    {Root: dir + "/none"},
-		"is not a directory":      {Root: file("plain", "")[0]},
-		"no such file":            {Root: dir, CloudInit: []string{dir + "/none"}},
-		"larger than 4 MiB":       {Root: dir, CloudInit: file("big", strings.Repeat("#", 5<<20))},
-		"neither a #! script nor": {Root: dir, CloudInit: file("text", "readygate wait g")},
-	} {
-		if _, err := inspect.Traps(nil, opts); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("got %v, want %q", err, want)
-		}
 	}
 }

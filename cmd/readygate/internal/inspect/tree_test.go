@@ -51,16 +51,21 @@ func (files tree) write(t testing.TB, root string) string {
 
 func load(t testing.TB, root, text string) []gate.Gate {
 	t.Helper()
+	return loadConfig(t, root, text).Gates
+}
+
+func loadConfig(t testing.TB, root, text string) *config.Config {
+	t.Helper()
 	loaded, err := config.Loader{Kinds: probes.Kinds(), Root: root}.Parse("config.yaml", []byte(text))
 	if err != nil {
 		t.Fatalf("%v\n%s", err, text)
 	}
-	return loaded.Gates
+	return loaded
 }
 
 func findTraps(t testing.TB, root, text string, userData ...string) []inspect.Finding {
 	t.Helper()
-	findings, err := inspect.Traps(load(t, root, text), inspect.Options{Root: root, CloudInit: userData})
+	_, findings, err := inspect.Validate(loadConfig(t, root, text), userData, inspect.Options{Root: root})
 	fixture.Must(t, err)
 	return findings
 }

@@ -1,26 +1,52 @@
 package cloudinit
 
 import (
+	"cmp"
 	"encoding/base64"
+	"fmt"
 	"io/fs"
 	"path"
-	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
-	"readygate/cmd/readygate/internal/inspect/shell"
+	"readygate/gate"
+	"readygate/gate/option"
+	"readygate/gate/textfile"
 )
 
-// A File is an entry of write_files.
-type File struct {
+// A file is an entry of write_files.
+type file struct {
 	Path     string
 	Encoding string
+	Append   bool
 	Content  yaml.Node
 }
 
-// Text returns what cloud-init writes.
-func (f File) Text() ([]byte, error) {
+func (r *reader) readFiles() error {
+	r.byPath = map[string][]file{}
+	for _, entry := range r.lists[writeFiles] {
+		var f file
+		if entry.Decode(&f) != nil {
+			if entry.Value == Placeholder {
+				continue
+			}
+			return fmt.Errorf("line %d: an entry of write_files must be a mapping with a path and a content", entry.Line)
+		}
+		f.Path, f.Encoding, f.Content = path.Join("/", f.Path), strings.ToLower(strings.TrimSpace(f.Encoding)), *resolve(&f.Content)
+		if r.byPath[f.Path] == nil {
+			r.Paths = append(r.Paths, f.Path)
+		}
+		if !f.Append {
+			r.byPath[f.Path] = nil
+		}
+		r.byPath[f.Path] = append(r.byPath[f.Path], f)
+	}
+	return nil
+}
+
+// text returns what cloud-init writes.
+func (f file) text() ([]byte, error) {
 	var text string
 	if f.Content.IsZero() {
 		return nil, nil
@@ -36,20 +62,29 @@ func (f File) Text() ([]byte, error) {
 	return data, err
 }
 
-// Line returns the line of the user-data that holds a line of the file.
-func (f File) Line(n int) int {
-	if f.Content.Style&yaml.LiteralStyle == 0 || f.Encoding != "" {
-		return f.Content.Line
+// ReadFile returns what write_files leaves at a path.
+func (u *UserData) ReadFile(name string) (text []byte, err error) {
+	if u.byPath[name] == nil {
+		return nil, fs.ErrNotExist
 	}
-	return f.Content.Line + n
+	for _, f := range u.byPath[name] {
+		more, err := f.text()
+		if err != nil {
+			return nil, fmt.Errorf("its content cannot be decoded as %s", option.Quote(cmp.Or(f.Encoding, "text")))
+		}
+		if text = append(text, more...); len(text) > textfile.MaxSize {
+			return nil, textfile.ErrTooLarge
+		}
+	}
+	return text, nil
 }
 
-// Reader returns one that follows commands into the files.
-func Reader(files []File) shell.Reader {
-	return shell.Reader{ReadFile: func(name string) ([]byte, error) {
-		if i := slices.IndexFunc(files, func(f File) bool { return path.Clean(f.Path) == name }); i >= 0 {
-			return files[i].Text()
-		}
-		return nil, fs.ErrNotExist
-	}}
+// Position returns where the user-data has a line of a written file.
+func (u *UserData) Position(name string, line int) gate.Position {
+	entries := u.byPath[name]
+	f := entries[0]
+	if len(entries) > 1 || f.Content.Style&yaml.LiteralStyle == 0 || f.Content.Line == 0 || strings.Contains(f.Encoding, "64") {
+		line = 0
+	}
+	return gate.Position{File: u.Path, Line: f.Content.Line + line}
 }

@@ -3,42 +3,37 @@ package cloudinit
 import (
 	"fmt"
 	"strings"
-
-	"readygate/cmd/readygate/internal/inspect/shell"
 )
 
-// placeholder stands for a Jinja expression. It is a plain word in both YAML and shell.
-const placeholder = "__jinja__"
+// Placeholder stands for a Jinja expression. It is a plain word in both YAML and shell.
+const Placeholder = "__jinja__"
 
-// parseTemplate reads a Jinja template without its data: every branch is
-// taken once, and the value of an expression is unknown.
-func parseTemplate(text string, outermost bool) ([]Script, error) {
-	text = blankJinja(text)
-	scripts, err := parseText(text, outermost)
-	if err != nil {
-		// An expression on a line of its own may stand for whole keys or steps.
-		lines := strings.Split(text, "\n")
-		for i, line := range lines {
-			if strings.TrimSpace(line) == placeholder {
-				lines[i] = ""
-			}
-		}
-		if scripts, err = parseText(strings.Join(lines, "\n"), outermost); err != nil {
-			return nil, fmt.Errorf("this Jinja template cannot be read without its data, so check the output of `cloud-init devel render`: %w", err)
+// mergeTemplate is mergeConfig for what blankTemplate has made.
+func (r *reader) mergeTemplate(p part) error {
+	if r.mergeConfig(p) == nil {
+		return nil
+	}
+	// An expression on a line of its own may stand for whole keys or steps.
+	lines := strings.Split(p.text, "\n")
+	for i, line := range lines {
+		if strings.TrimSpace(line) == Placeholder {
+			lines[i] = ""
 		}
 	}
-	for _, script := range scripts {
-		for _, c := range script.Commands {
-			for i, arg := range c.Argv {
-				c.Argv[i] = strings.ReplaceAll(arg, placeholder, shell.Unknown)
-			}
-		}
+	p.text = strings.Join(lines, "\n")
+	if err := r.mergeConfig(p); err != nil {
+		return fmt.Errorf("this Jinja template cannot be read without its data, so check the output of `cloud-init devel render`: %w", err)
 	}
-	return scripts, nil
+	return nil
 }
 
-// blankJinja takes the tags out of text, and keeps its lines where they are.
-func blankJinja(text string) string {
+// blankTemplate reads a Jinja template without its data: every branch is taken
+// once, and the value of an expression is unknown. Lines stay where they are.
+func blankTemplate(text string) string {
+	if kindOf(text) == template {
+		header, _, _ := strings.Cut(strings.TrimLeft(text, blank), "\n")
+		text = strings.Replace(text, header, "", 1)
+	}
 	var b strings.Builder
 	closers := map[byte]string{'{': "}}", '%': "%}", '#': "#}"}
 	for {
@@ -55,7 +50,7 @@ func blankJinja(text string) string {
 			continue
 		}
 		if b.WriteString(text[:i]); opener == '{' {
-			b.WriteString(placeholder)
+			b.WriteString(Placeholder)
 		}
 		b.WriteString(strings.Repeat("\n", strings.Count(tag, "\n")))
 		text = rest

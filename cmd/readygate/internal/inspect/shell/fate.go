@@ -82,11 +82,22 @@ func (s *scope) fallback(stmt *syntax.Stmt, o outcome, fresh bool, depth int) Fa
 
 // readsStatus reports whether stmt uses $? before a command of its own has changed it.
 func readsStatus(stmt *syntax.Stmt) bool {
+	first := func(stmts []*syntax.Stmt) bool { return len(stmts) > 0 && readsStatus(stmts[0]) }
 	switch cmd := stmt.Cmd.(type) {
+	case *syntax.FuncDecl:
+		return false
 	case *syntax.BinaryCmd:
 		return readsStatus(cmd.X)
 	case *syntax.IfClause:
-		return len(cmd.Cond) > 0 && readsStatus(cmd.Cond[0])
+		return first(cmd.Cond)
+	case *syntax.WhileClause:
+		return first(cmd.Cond)
+	case *syntax.Block:
+		return first(cmd.Stmts)
+	case *syntax.Subshell:
+		return first(cmd.Stmts)
+	case *syntax.ForClause:
+		return first(cmd.Do)
 	}
 	if call, ok := stmt.Cmd.(*syntax.CallExpr); ok && len(call.Args) > 0 {
 		switch call.Args[0].Lit() {

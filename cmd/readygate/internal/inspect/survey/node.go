@@ -72,7 +72,8 @@ func Read(root string, named ...gate.Unit) (*Node, error) {
 	if n.tree, err = unitfile.Open(n.Root); err != nil {
 		return nil, fmt.Errorf("cannot read the units: %w", err)
 	}
-	n.loadUnits(slices.Concat(n.tree.Names(), named, []gate.Unit{BootTarget}))
+	n.loadUnits(slices.Concat(n.tree.Names(), slices.DeleteFunc(slices.Clone(named), gate.Unit.IsPod), []gate.Unit{BootTarget}))
+	n.loadTemplates(named)
 	n.names = slices.Sorted(maps.Keys(n.Units))
 	for _, name := range n.UnitNames() {
 		if service := n.unitService(n.Units[name]); service != nil {
@@ -81,6 +82,7 @@ func Read(root string, named ...gate.Unit) (*Node, error) {
 	}
 	n.readInstallations()
 	n.readPods()
+	n.expectPods(named)
 	n.readUnitAddresses()
 	n.readHost()
 	return n, nil

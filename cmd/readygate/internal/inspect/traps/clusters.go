@@ -59,9 +59,15 @@ func (f *finder) isMember(etcd *survey.Service, to probes.Endpoint) bool {
 
 // isHeldBy reports whether a wait for g stands directly before s, or before the kubelet or runtime that runs it.
 func (f *finder) isHeldBy(s *survey.Service, g *gate.Gate) bool {
-	return slices.ContainsFunc(f.holds, func(h hold) bool {
-		return f.holdsService(h, s) && slices.ContainsFunc(h.gates, func(named *gate.Gate) bool { return slices.Contains(f.withNeeds(named), g) })
-	})
+	if f.waitedFor[s] == nil {
+		f.waitedFor[s] = map[*gate.Gate]bool{}
+		for _, h := range f.holds {
+			if f.holdsService(h, s) {
+				f.addNeeds(f.waitedFor[s], h.gates...)
+			}
+		}
+	}
+	return f.waitedFor[s][g]
 }
 
 func (f *finder) holdsService(h hold, s *survey.Service) bool {
@@ -72,13 +78,8 @@ func (f *finder) holdsService(h hold, s *survey.Service) bool {
 // another master or a load balancer of the cluster of s.
 func (f *finder) apiserverCluster(sub subject, to probes.Endpoint, s *survey.Service) (edge, bool) {
 	e := edge{phrase: fmt.Sprintf("checks %s, which on every master is %s", to, s)}
-	inUse := slices.ContainsFunc(f.ownKubeconfigs(), func(file string) bool {
-		config, err := f.node.Kubeconfig(file)
-		if err != nil {
-			return false
-		}
-		server, ok := probes.ParseEndpoint(config.Server, 443)
-		return ok && server.Port == to.Port && f.node.Host.Same(server.Host, to.Host)
+	inUse := slices.ContainsFunc(f.ownServers(), func(server probes.Endpoint) bool {
+		return server.Port == to.Port && f.node.Host.Same(server.Host, to.Host)
 	})
 	if to.Socket != "" || sub.speaks != survey.APIServer && (sub.speaks != "" || !inUse && !usesPort(s, to)) {
 		return e, false
@@ -115,16 +116,23 @@ func (f *finder) unseenAPIServers(sub subject) []edge {
 
 // ownKubeconfigs returns the kubeconfigs that are for this node's cluster, be they there yet or not.
 func (f *finder) ownKubeconfigs() []string {
-	var files []string
-	for _, name := range []string{"admin", "super-admin", "scheduler", "controller-manager", "kubelet", "bootstrap-kubelet"} {
-		files = append(files, "/etc/kubernetes/"+name+".conf")
-	}
+	files := kubeadmConfigs()
 	for _, s := range f.node.Services {
 		if file := f.node.KubeconfigOf(s); file != "" {
 			files = append(files, file)
 		}
 	}
 	return files
+}
+
+// readOwnServers returns the apiservers that the node's own kubeconfigs name.
+func (f *finder) readOwnServers() (servers []probes.Endpoint) {
+	for _, file := range f.ownKubeconfigs() {
+		if config, err := f.node.Kubeconfig(file); err == nil {
+			servers = append(servers, probes.ParseEndpoints([]string{config.Server}, 443)...)
+		}
+	}
+	return servers
 }
 
 // assigners returns what brings up host, if that is a virtual address.
@@ -134,11 +142,11 @@ func (f *finder) assigners(host string) []edge {
 		if host == "" || !f.node.Host.Same(host, vip.Host) {
 			continue
 		}
-		to, by := running(vip.Unit), string(vip.Unit)
+		by := vip.Unit
 		if vip.Pod != nil {
-			to, by = podVertex(vip.Pod), vip.Pod.String()
+			by = gate.PodUnit(vip.Pod.Name)
 		}
-		edges = append(edges, edge{to: to, reason: byCheck, phrase: fmt.Sprintf("checks %s, which is a virtual address of %s", host, by)})
+		edges = append(edges, edge{to: running(by), reason: byCheck, phrase: fmt.Sprintf("checks %s, which is a virtual address of %s", host, describe(by))})
 	}
 	return edges
 }

@@ -2,14 +2,11 @@ package traps
 
 import (
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 
 	"readygate/cmd/readygate/internal/inspect/survey"
 	"readygate/gate"
-	"readygate/probes"
-	"readygate/units/unitfile"
 )
 
 // A vertex is something that may or may not come to pass during a boot.
@@ -17,7 +14,6 @@ type vertex struct {
 	event   event
 	gate    *gate.Gate
 	unit    gate.Unit
-	pod     *survey.Pod
 	service *survey.Service
 }
 
@@ -35,14 +31,16 @@ func passes(g *gate.Gate) vertex       { return vertex{event: gatePasses, gate: 
 func opens(g *gate.Gate) vertex        { return vertex{event: gateOpens, gate: g} }
 func active(u gate.Unit) vertex        { return vertex{event: unitActive, unit: u} }
 func running(u gate.Unit) vertex       { return vertex{event: programRuns, unit: u} }
-func podVertex(p *survey.Pod) vertex   { return vertex{event: programRuns, pod: p} }
 func answers(s *survey.Service) vertex { return vertex{event: serviceAnswers, service: s} }
 
-func processOf(s *survey.Service) vertex {
-	if s.Pod != nil {
-		return podVertex(s.Pod)
+func processOf(s *survey.Service) vertex { return running(s.Name()) }
+
+// describe names a unit or a static pod in a sentence.
+func describe(u gate.Unit) string {
+	if pod, ok := u.Pod(); ok {
+		return "the static pod " + pod
 	}
-	return running(s.Unit.Name)
+	return string(u)
 }
 
 // An edge says that one vertex waits for another, and why.
@@ -52,23 +50,28 @@ type edge struct {
 	phrase string // continues "X, which ..."
 	at     gate.Position
 
-	doubt   string // why the node's files leave open whether this is so
-	premise string // the same, where it counts as so until they show otherwise
+	doubt    string // why the node's files leave open whether this is so
+	premise  string // the same, where it counts as so until they show otherwise
+	observed bool   // it is a hold with enforce: false
 }
 
-func isSure(e edge) bool { return e.doubt == "" }
+func isSure(e edge) bool     { return e.doubt == "" && !e.observed }
+func isCertain(e edge) bool  { return e.doubt == "" }
+func isEnforced(e edge) bool { return !e.observed }
+func isAny(edge) bool        { return true }
 
 type reason int
 
 const (
-	byNature  reason = iota
-	byHold           // a wait
-	byCheck          // a check of what another provides
-	byOwnFile        // a check of a file that its service makes
-	byOrder          // After= or Before=
-	byDefault        // systemd's default dependencies
-	byKubelet        // it runs the static pod
-	byRuntime        // it runs the containers
+	byNature   reason = iota
+	byHold            // a wait
+	byCheck           // a check of what another provides
+	byProvider        // provided_by
+	byOwnFile         // a check of a file that its service makes
+	byOrder           // After= or Before=
+	byDefault         // systemd's default dependencies
+	byKubelet         // it runs the static pod
+	byRuntime         // it runs the containers
 )
 
 // A graph maps each vertex to what it waits for.
@@ -76,34 +79,39 @@ type graph map[vertex][]edge
 
 func (g graph) add(from vertex, edges ...edge) { g[from] = append(g[from], edges...) }
 
-// stuck returns the vertices from which a cycle can be reached: those that
-// are left when all that waits for nothing has, in turn, come to pass.
-func (g graph) stuck() map[vertex]bool {
-	open, waiters := map[vertex]int{}, map[vertex][]vertex{}
-	for from, edges := range g {
-		open[from] = len(edges)
-		for _, e := range edges {
-			waiters[e.to] = append(waiters[e.to], from)
-		}
-	}
-	var done []vertex
-	for v := range waiters {
-		if open[v] == 0 {
-			done = append(done, v)
-		}
-	}
-	for ; len(done) > 0; done = done[1:] {
-		for _, v := range waiters[done[0]] {
-			if open[v]--; open[v] == 0 {
-				done = append(done, v)
+// components numbers the vertices that starts lead to, so that two have the
+// same number if each waits for the other. It is Tarjan's search, and linear.
+func (g graph) components(starts []vertex, follow func(edge) bool) map[vertex]int {
+	found, component := map[vertex]int{}, map[vertex]int{}
+	var stack []vertex
+	var visit func(v vertex) (earliest int)
+	visit = func(v vertex) int {
+		own, height := len(found)+1, len(stack)
+		found[v], stack = own, append(stack, v)
+		earliest := own
+		for _, e := range g[v] {
+			switch {
+			case !follow(e) || component[e.to] != 0:
+			case found[e.to] == 0:
+				earliest = min(earliest, visit(e.to))
+			default:
+				earliest = min(earliest, found[e.to])
 			}
 		}
+		if earliest == own {
+			for _, member := range stack[height:] {
+				component[member] = own
+			}
+			stack = stack[:height]
+		}
+		return earliest
 	}
-	stuck := map[vertex]bool{}
-	for v, n := range open {
-		stuck[v] = n > 0
+	for _, v := range starts {
+		if found[v] == 0 {
+			visit(v)
+		}
 	}
-	return stuck
+	return component
 }
 
 // A walk records how each vertex was first reached.
@@ -115,6 +123,7 @@ type walk struct {
 type step struct {
 	from vertex
 	edge edge
+	rank int // in order
 }
 
 // explore searches breadth first, so every route is a shortest one.
@@ -122,8 +131,9 @@ func (g graph) explore(start vertex, follow func(edge) bool) walk {
 	w := walk{order: []vertex{start}, steps: map[vertex]step{start: {}}}
 	for i := 0; i < len(w.order); i++ {
 		for _, e := range g[w.order[i]] {
-			if _, seen := w.steps[e.to]; !seen && (follow == nil || follow(e)) {
-				w.order, w.steps[e.to] = append(w.order, e.to), step{w.order[i], e}
+			if _, seen := w.steps[e.to]; !seen && follow(e) {
+				w.steps[e.to] = step{w.order[i], e, len(w.order)}
+				w.order = append(w.order, e.to)
 			}
 		}
 	}
@@ -132,12 +142,17 @@ func (g graph) explore(start vertex, follow func(edge) bool) walk {
 
 // route returns the way to the nearest of goals.
 func (w walk) route(goals ...vertex) (route, bool) {
-	i := slices.IndexFunc(w.order, func(v vertex) bool { return slices.Contains(goals, v) })
-	if i < 0 {
+	nearest := len(w.order)
+	for _, goal := range goals {
+		if s, reached := w.steps[goal]; reached {
+			nearest = min(nearest, s.rank)
+		}
+	}
+	if nearest == len(w.order) {
 		return nil, false
 	}
 	var r route
-	for v := w.order[i]; v != w.order[0]; v = w.steps[v].from {
+	for v := w.order[nearest]; v != w.order[0]; v = w.steps[v].from {
 		r = append(r, w.steps[v].edge)
 	}
 	slices.Reverse(r)
@@ -147,11 +162,15 @@ func (w walk) route(goals ...vertex) (route, bool) {
 type route []edge
 
 func (r route) String() string {
+	const eachEnd = 8 // of a route that is too long to read
 	var phrases []string
 	for _, e := range r {
 		if e.phrase != "" {
 			phrases = append(phrases, e.phrase)
 		}
+	}
+	if n := len(phrases); n > 3*eachEnd {
+		phrases = slices.Replace(phrases, eachEnd, n-eachEnd, fmt.Sprintf("leads through %d more steps to something", n-2*eachEnd))
 	}
 	return strings.Join(phrases, ", which ")
 }
@@ -162,149 +181,4 @@ func (r route) find(why reason) (edge, bool) {
 		return edge{}, false
 	}
 	return r[i], true
-}
-
-func (f *finder) buildGraph() {
-	for i := range f.gates {
-		f.addGate(&f.gates[i])
-	}
-	for _, h := range f.holds {
-		for _, g := range h.gates {
-			if g.Name == gate.Adhoc {
-				f.addGate(g)
-			}
-			for _, v := range h.blocks() {
-				f.graph.add(v, waitEdge(g, h.at))
-			}
-		}
-	}
-	f.addOrdering()
-	kubelet := f.node.Kubelet()
-	for _, pod := range f.node.Pods {
-		f.graph.add(podVertex(pod), edge{to: running(kubelet), reason: byKubelet, phrase: "is started by " + string(kubelet)})
-		f.graph.add(podVertex(pod), f.runtime...)
-	}
-	for _, s := range f.node.All(survey.Kubelet) {
-		f.graph.add(answers(s), f.runtime...) // it exits if it finds none
-	}
-	for _, s := range f.node.Services {
-		f.graph.add(answers(s), edge{to: processOf(s)})
-		if s.Role != survey.APIServer {
-			continue
-		}
-		stores := probes.ParseEndpoints(s.Flags.List("etcd-servers"), survey.EtcdPort)
-		for _, etcd := range f.node.All(survey.Etcd) {
-			e := edge{to: answers(etcd), phrase: "keeps its data in " + etcd.String()}
-			if slices.ContainsFunc(stores, func(to probes.Endpoint) bool { return f.isMember(etcd, to) }) || s.Opaque && !etcd.Opaque {
-				f.graph.add(answers(s), e)
-				continue
-			}
-			client := subject{trusts: f.node.Certificates(s.Path("etcd-cafile"))}
-			if i := slices.IndexFunc(stores, func(to probes.Endpoint) bool { return !f.isOtherEtcd(client, to, etcd) }); i >= 0 {
-				e.doubt = fmt.Sprintf("the initial-cluster of %s and /etc/hosts do not show %s to be another cluster", etcd, stores[i].Host)
-				f.graph.add(answers(s), e)
-			}
-		}
-	}
-}
-
-func waitEdge(g *gate.Gate, at gate.Position) edge {
-	phrase := fmt.Sprintf("waits for gate %q", g.Name)
-	if g.Name == gate.Adhoc {
-		phrase = "runs a one-off wait"
-	}
-	return edge{to: passes(g), reason: byHold, phrase: phrase, at: at}
-}
-
-func (f *finder) addGate(g *gate.Gate) {
-	f.graph.add(passes(g), edge{to: opens(g)})
-	for _, name := range g.Needs {
-		if need := f.byName[name]; need != nil {
-			f.graph.add(opens(g), edge{to: opens(need), phrase: fmt.Sprintf("needs gate %q", name)})
-		}
-	}
-	for _, check := range g.Checks {
-		if check.Advisory {
-			continue
-		}
-		from := opens(g)
-		if check.StartOnly {
-			from = passes(g)
-		}
-		for _, e := range f.providers(f.subjectOf(check), g) {
-			e.at = check.Source
-			f.graph.add(from, e)
-		}
-	}
-}
-
-// addOrdering adds what systemd makes a start wait for. Requires= alone makes
-// it wait for nothing, and After= only for a unit that is being started too.
-func (f *finder) addOrdering() {
-	waiting := map[gate.Unit]bool{}
-	for _, h := range f.holds {
-		if h.unit != nil {
-			waiting[h.unit.Name] = true
-		}
-	}
-	order := func(later, earlier gate.Unit, why reason, at gate.Position) {
-		if f.node.Enabled(earlier) || waiting[earlier] || earlier == survey.BootTarget || why == byDefault {
-			e := edge{to: active(earlier), reason: why, phrase: "is ordered after " + string(earlier), at: f.onHost(at)}
-			f.graph.add(active(later), e)
-			f.graph.add(running(later), e)
-		}
-	}
-	mounts := f.node.Mounts()
-	for _, name := range f.node.UnitNames() {
-		u := handWritten(f.node.Units[name])
-		if u.State != unitfile.Loaded && name != survey.BootTarget {
-			continue
-		}
-		for _, dep := range u.Dependencies("After") {
-			order(name, dep.Unit, byOrder, dep.Source)
-		}
-		for _, dep := range u.Dependencies("Before") {
-			order(dep.Unit, name, byOrder, dep.Source)
-		}
-		for _, dep := range f.defaultOrder(u) {
-			order(name, dep.Unit, byDefault, dep.Source)
-		}
-		for _, s := range u.All("Unit", "RequiresMountsFor") {
-			for _, m := range mounts {
-				if m.Unit != name && slices.ContainsFunc(u.Words(s), func(dir string) bool { return survey.Within(dir, m.Path) }) {
-					e := edge{to: active(m.Unit), reason: byOrder, phrase: "requires " + string(m.Unit), at: f.onHost(s.Source)}
-					f.graph.add(active(name), e)
-					f.graph.add(running(name), e)
-				}
-			}
-		}
-	}
-	for _, m := range mounts {
-		for _, text := range m.Options {
-			if key, value, _ := strings.Cut(text, "="); key == "x-systemd.after" || key == "x-systemd.requires" {
-				order(m.Unit, f.node.Canonical(gate.Unit(value)), byOrder, m.Source)
-			}
-		}
-	}
-}
-
-// defaultOrder returns the units that systemd itself orders u after.
-func (f *finder) defaultOrder(u *unitfile.Unit) []unitfile.Dependency {
-	hasDefaults := func(u *unitfile.Unit) bool {
-		return u != nil && handWritten(u).Bool("Unit", "DefaultDependencies", true)
-	}
-	switch suffix := path.Ext(string(u.Name)); {
-	case !hasDefaults(u):
-		return nil
-	case suffix == ".service":
-		return []unitfile.Dependency{{Unit: "sysinit.target"}, {Unit: "basic.target"}}
-	case suffix != ".target":
-		return nil
-	}
-	// The drop-in of a held unit takes it out of this order, and so does an After= of its own.
-	return slices.DeleteFunc(survey.Pulls(u), func(dep unitfile.Dependency) bool {
-		member := f.node.Units[dep.Unit]
-		return f.held[dep.Unit] || !hasDefaults(member) ||
-			slices.ContainsFunc(member.Dependencies("After"), func(after unitfile.Dependency) bool { return after.Unit == u.Name })
-	})
 }

@@ -3,22 +3,17 @@ package traps
 import (
 	"cmp"
 	"fmt"
-	"path"
 	"slices"
-	"strings"
-	"time"
 
-	"readygate/cmd/readygate/internal/inspect/survey"
 	"readygate/gate"
-	"readygate/gate/option"
 	"readygate/units/dropin"
 	"readygate/units/unitfile"
 )
 
 // A hold is a wait in the way of a unit's or a static pod's start.
 type hold struct {
-	unit  *unitfile.Unit // without the drop-in that readygate writes
-	pod   *survey.Pod    // in place of unit
+	name  gate.Unit
+	unit  *unitfile.Unit // without the drop-in that readygate writes; nil for a pod
 	gates []*gate.Gate
 	at    gate.Position
 	key   string // the setting that waits, such as ExecStartPre
@@ -28,56 +23,68 @@ type hold struct {
 	setting unitfile.Command
 }
 
-func (h hold) String() string {
-	if h.pod != nil {
-		return h.pod.String()
-	}
-	return string(h.unit.Name)
-}
+func (h hold) String() string { return describe(h.name) }
 
 // blocks returns what cannot happen before the wait ends.
 func (h hold) blocks() []vertex {
 	switch {
-	case h.pod != nil:
-		return []vertex{podVertex(h.pod)}
 	case h.key == "ExecStartPost":
-		return []vertex{active(h.unit.Name)}
-	case h.key == "ExecStart" && slices.Contains([]string{"simple", "exec", "idle"}, serviceType(h.unit)):
-		return []vertex{running(h.unit.Name)}
+		return []vertex{active(h.name)}
+	case h.unit == nil, h.key == "ExecStart" && slices.Contains([]string{"simple", "exec", "idle"}, serviceType(h.unit)):
+		return []vertex{running(h.name)}
 	}
-	return []vertex{active(h.unit.Name), running(h.unit.Name)}
+	return []vertex{active(h.name), running(h.name)}
+}
+
+// waitFor returns the edge of the wait for one of its gates. A wait that names
+// a gate is a real one, even if that gate's holds only observe.
+func (h hold) waitFor(g *gate.Gate) edge {
+	e := edge{to: passes(g), reason: byHold, phrase: fmt.Sprintf("waits for gate %q", g.Name), at: h.at}
+	if g.Name == gate.Adhoc {
+		e.phrase = "runs a one-off wait"
+	}
+	if h.call == nil {
+		e.at, e.observed = g.Source, g.Observe
+	}
+	return e
 }
 
 func serviceType(u *unitfile.Unit) string { return cmp.Or(u.Value("Service", "Type"), "simple") }
 
-func (f *finder) collectHolds() {
-	for i, g := range f.gates {
-		for _, name := range g.Holds {
-			name = f.node.Canonical(name)
-			f.held[name] = true
-			if u := f.node.Units[name]; u != nil {
-				f.holds = append(f.holds, hold{unit: handWritten(u), gates: []*gate.Gate{&f.gates[i]}, at: g.Source, key: "ExecStartPre"})
-			}
-		}
+func (f *finder) isHeld(name gate.Unit) bool { return len(f.holdersOf(name)) > 0 }
+
+// holdersOf returns the gates that hold a unit or a pod, under any of its names or through its template.
+func (f *finder) holdersOf(name gate.Unit) []*gate.Gate {
+	name = f.node.Canonical(name)
+	if template := unitfile.Template(name); template != name {
+		return slices.Concat(f.held[name], f.held[template])
 	}
+	return f.held[name]
+}
+
+func (f *finder) collectHolds() {
 	for _, name := range f.node.UnitNames() {
-		if f.node.Units[name].State != unitfile.Loaded {
-			continue
-		}
 		u := handWritten(f.node.Units[name])
+		if gates := f.holdersOf(name); len(gates) > 0 {
+			f.holds = append(f.holds, hold{name: name, unit: u, gates: gates, at: gates[0].Source, key: "ExecStartPre"})
+		}
 		for _, key := range []string{"ExecCondition", "ExecStartPre", "ExecStart", "ExecStartPost"} {
 			execs, _ := f.node.Execs(u, key) // what systemd cannot read, it does not run
 			for _, exec := range execs {
-				if c := f.parseCall(exec.Command); c != nil && c.waits() {
-					f.holds = append(f.holds, hold{unit: u, gates: c.gates, at: f.onHost(exec.Setting.Source), key: key, call: c, setting: exec.Setting})
+				if c := f.parseCall(exec.Command); c != nil && c.waits() && u.State == unitfile.Loaded {
+					f.holds = append(f.holds, hold{name: name, unit: u, gates: c.gates, at: f.onHost(exec.Setting.Source), key: key, call: c, setting: exec.Setting})
 				}
 			}
 		}
 	}
 	for _, pod := range f.node.Pods {
+		name := gate.PodUnit(pod.Name)
+		if gates := f.holdersOf(name); len(gates) > 0 {
+			f.holds = append(f.holds, hold{name: name, gates: gates, at: gates[0].Source})
+		}
 		for _, command := range pod.Commands {
 			if c := f.parseCall(command); c != nil && c.waits() {
-				f.holds = append(f.holds, hold{pod: pod, gates: c.gates, at: f.onHost(pod.Source), call: c})
+				f.holds = append(f.holds, hold{name: name, gates: c.gates, at: f.onHost(pod.Source), call: c})
 			}
 		}
 	}
@@ -85,95 +92,3 @@ func (f *finder) collectHolds() {
 
 // handWritten drops readygate's own drop-in: the config says what it will be.
 func handWritten(u *unitfile.Unit) *unitfile.Unit { return u.Without(dropin.IsOurs) }
-
-func (f *finder) checkHandWritten(h hold) {
-	if h.call == nil {
-		return
-	}
-	// A unit's variables may come from a file that is not there yet.
-	if !strings.ContainsAny(strings.Join(h.setting.Argv, " "), "$%") && f.checkUsage(h.at, h.String(), h.call) {
-		return
-	}
-	f.checkNames(h.at, h.String(), h.call)
-	f.checkLoss(h.String(), h)
-	if h.key == "ExecStart" && h.call.verb == "wait" && path.Base(h.setting.Argv[0]) == "readygate" {
-		f.checkFollowers(h)
-	}
-	if h.unit == nil || h.call.has("once") || f.canExtend(h) {
-		return
-	}
-	if limit := f.startTimeout(h.unit); limit != gate.Never && h.call.timeout >= limit {
-		lasts := "has no timeout"
-		if h.call.timeout != gate.Never {
-			lasts = "may last " + option.Duration(h.call.timeout).String()
-		}
-		f.warn(h.at, fmt.Sprintf("%s %s, but systemd ends the start of %s after %s", h.call, lasts, h, option.Duration(limit)),
-			"set NotifyAccess=exec (all, if a script runs the wait), so that the wait can extend the start timeout, or list the unit under the gate's holds")
-	}
-}
-
-// checkLoss reports a hand-written wait whose failure does not stop who.
-func (f *finder) checkLoss(who string, h hold) {
-	switch {
-	case h.setting.IgnoresFailure():
-		f.warn(h.at, fmt.Sprintf("%s goes on after %s fails, because of the \"-\" in %s=-", who, h.call, h.key), "remove the \"-\"")
-	case h.call.Fate.Lost():
-		f.warn(h.at, fmt.Sprintf("%s goes on after %s fails: %s", who, h.call, lossOf(h.call.Fate)), "run the wait by itself, or end it with `|| exit`")
-	case h.key == "ExecCondition":
-		f.warn(h.at, fmt.Sprintf("ExecCondition= swallows the failure of %s: %s is skipped, and `systemctl start` exits 0", h.call, who), "use ExecStartPre=, or list the unit under the gate's holds")
-	}
-}
-
-// checkFollowers looks at the services that are ordered after a unit which only waits.
-func (f *finder) checkFollowers(h hold) {
-	names := func(deps []unitfile.Dependency, unit gate.Unit) bool {
-		return slices.ContainsFunc(deps, func(dep unitfile.Dependency) bool { return dep.Unit == unit })
-	}
-	for _, name := range f.node.UnitNames() {
-		u := f.node.Units[name]
-		follows := names(u.Dependencies("After"), h.unit.Name) || names(h.unit.Dependencies("Before"), name)
-		switch {
-		case !follows || u.State != unitfile.Loaded || path.Ext(string(name)) != ".service":
-		case !slices.Contains(h.blocks(), active(h.unit.Name)):
-			f.warn(h.at, fmt.Sprintf("%s does not wait for %s: with Type=%s, %s counts as started when the wait begins", name, h.call, serviceType(h.unit), h),
-				fmt.Sprintf("set Type=oneshot, or list %s under the gate's holds", name))
-		case !names(u.Dependencies("Requires", "Requisite", "BindsTo"), h.unit.Name):
-			f.warn(h.at, fmt.Sprintf("%s starts after %s fails: it is ordered after %s, but does not require it", name, h.call, h),
-				fmt.Sprintf("add Requires=%s to it, or list it under the gate's holds", h))
-		}
-	}
-}
-
-// canExtend reports whether the start timeout leaves the wait alone.
-func (f *finder) canExtend(h hold) bool {
-	access, kind := h.unit.Value("Service", "NotifyAccess"), serviceType(h.unit)
-	if access == "exec" || access == "all" || f.held[h.unit.Name] {
-		return true
-	}
-	return h.key == "ExecStart" && (strings.HasPrefix(kind, "notify") || access == "main" && kind != "forking" ||
-		!slices.Contains(h.blocks(), active(h.unit.Name)))
-}
-
-func (f *finder) startTimeout(u *unitfile.Unit) time.Duration {
-	value := "90"
-	for _, file := range f.node.ManagerConfig() {
-		text, _ := f.node.ReadFile(file) // a node need not have it
-		for _, s := range unitfile.Parse(file, text) {
-			if s.Key == "DefaultTimeoutStartSec" && s.Value != "" {
-				value = s.Value
-			}
-		}
-	}
-	if serviceType(u) == "oneshot" {
-		value = "infinity"
-	}
-	for _, s := range u.Settings {
-		if s.Section == "Service" && (s.Key == "TimeoutStartSec" || s.Key == "TimeoutSec") && s.Value != "" {
-			value = s.Value
-		}
-	}
-	if limit, err := option.ParseDuration(value); err == nil && limit > 0 {
-		return limit
-	}
-	return gate.Never
-}

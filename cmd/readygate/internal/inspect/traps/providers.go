@@ -9,7 +9,6 @@ import (
 	"readygate/cmd/readygate/internal/inspect/survey"
 	"readygate/gate"
 	"readygate/probes"
-	"readygate/units/unitfile"
 )
 
 // providers returns what must happen on this node before a check of g can pass.
@@ -20,7 +19,7 @@ func (f *finder) providers(sub subject, g *gate.Gate) []edge {
 		edges = append(edges, edge{to: active(name), reason: byCheck, phrase: "checks " + string(name)})
 	}
 	if sub.Mount != "" {
-		for _, m := range f.node.Mounts() {
+		for _, m := range f.mounts {
 			if m.Path == sub.Mount {
 				edges = append(edges, edge{to: active(m.Unit), reason: byCheck, phrase: fmt.Sprintf("checks %s, which is mounted by %s", m.Path, m.Unit)})
 			}
@@ -42,9 +41,6 @@ func (f *finder) providers(sub subject, g *gate.Gate) []edge {
 // config, so what holds this node's member of a cluster holds the others too.
 func (f *finder) servers(sub subject, to probes.Endpoint, g *gate.Gate) []edge {
 	var edges []edge
-	add := func(v vertex, relation, server string) {
-		edges = append(edges, edge{to: v, reason: byCheck, phrase: fmt.Sprintf("checks %s, which %s %s", to, relation, server)})
-	}
 	for _, s := range f.node.Services {
 		v := answers(s)
 		if sub.PortOnly {
@@ -54,7 +50,7 @@ func (f *finder) servers(sub subject, to probes.Endpoint, g *gate.Gate) []edge {
 		var related bool
 		switch {
 		case f.listensAt(s, to):
-			add(v, "is served by", s.String())
+			e.phrase, related = fmt.Sprintf("checks %s, which is served by %s", to, s), true
 		case s.Role == survey.Etcd:
 			e, related = f.etcdCluster(sub, to, s, g)
 		case s.Role == survey.APIServer:
@@ -65,26 +61,20 @@ func (f *finder) servers(sub subject, to probes.Endpoint, g *gate.Gate) []edge {
 			edges = append(edges, e)
 		}
 	}
-	if len(edges) > 0 || !f.node.Host.IsLocal(to.Host) {
+	if len(edges) > 0 {
 		return edges
 	}
-	for _, pod := range f.node.Pods {
-		if to.Port != 0 && slices.Contains(pod.Ports, to.Port) {
-			add(podVertex(pod), "is served by", pod.String())
+	for _, l := range f.listenersAt(to) {
+		e := edge{to: l.owner, reason: byCheck, phrase: fmt.Sprintf("checks %s, which is served by %s", to, describe(l.owner.unit))}
+		switch {
+		case l.activated && sub.PortOnly:
+		case f.node.Host.Reaches(to, l.at):
+			edges = append(edges, e)
+		case l.clustered:
+			e.phrase = fmt.Sprintf("checks %s, which on every server is %s", to, l.owner.unit)
+			e.doubt = fmt.Sprintf("%s may be of this cluster, whose servers would all wait for each other after a power cut", to.Host)
+			edges = append(edges, e)
 		}
-	}
-	for _, name := range f.node.UnitNames() {
-		u := f.node.Units[name]
-		if f.socketListensAt(u, to) {
-			add(active(name), "is opened by", string(name))
-			if service := serviceOf(u); !sub.PortOnly {
-				add(running(f.node.Canonical(gate.Unit(service))), "is served by", service)
-			}
-			return edges
-		}
-	}
-	if owner := f.socketOwner(to.Socket); owner != "" {
-		add(running(owner), "is served by", string(owner))
 	}
 	return edges
 }
@@ -93,46 +83,11 @@ func (f *finder) listensAt(s *survey.Service, to probes.Endpoint) bool {
 	return slices.ContainsFunc(s.Listeners(), func(l probes.Endpoint) bool { return f.node.Host.Reaches(to, l) })
 }
 
-func (f *finder) socketListensAt(u *unitfile.Unit, to probes.Endpoint) bool {
-	return path.Ext(string(u.Name)) == ".socket" && slices.ContainsFunc(u.List("Socket", "ListenStream"), func(s unitfile.Setting) bool {
-		address := u.ExpandSpecifiers(s.Value)
-		if path.IsAbs(address) {
-			return survey.SameSocket(address, to.Socket)
-		}
-		listener, ok := probes.ParseEndpoint(address, 0)
-		return ok && f.node.Host.Reaches(to, listener)
-	})
-}
-
-// socketOwner returns the service that binds a unix socket, or "".
-func (f *finder) socketOwner(socket string) gate.Unit {
-	if socket == "" {
-		return ""
-	}
-	socket = survey.RunPath(socket)
-	if socket == "/var/lib/kubelet/device-plugins/kubelet.sock" || socket == "/var/lib/kubelet/pod-resources/kubelet.sock" {
-		return f.node.Kubelet()
-	}
-	for _, name := range f.node.UnitNames() {
-		u := f.node.Units[name]
-		// Such as /run/containerd/containerd.sock and /run/docker.sock.
-		prefix := u.ExpandSpecifiers("%N")
-		owns := socket == "/run/"+prefix+"/"+prefix+".sock" || socket == "/run/"+prefix+".sock"
-		for _, s := range u.List("Service", "RuntimeDirectory") {
-			owns = owns || slices.ContainsFunc(u.Words(s), func(dir string) bool { return survey.Within(socket, path.Join("/run", dir)) })
-		}
-		if owns && path.Ext(string(name)) == ".service" {
-			return name
-		}
-	}
-	return ""
-}
-
 // fileProviders returns the services without which a file does not come, or expires.
 func (f *finder) fileProviders(file string) []edge {
 	var edges []edge
-	add := func(v vertex, verb string, maker *survey.Service) {
-		edges = append(edges, edge{to: v, reason: byOwnFile, phrase: fmt.Sprintf("checks %s, which is %s by %s", file, verb, maker)})
+	add := func(v vertex, verb string) {
+		edges = append(edges, edge{to: v, reason: byOwnFile, phrase: fmt.Sprintf("checks %s, which is %s by %s", file, verb, describe(v.unit))})
 	}
 	for _, kubelet := range f.node.All(survey.Kubelet) {
 		dir := cmp.Or(kubelet.Path("cert-dir"), "/var/lib/kubelet/pki")
@@ -143,21 +98,26 @@ func (f *finder) fileProviders(file string) []edge {
 		})
 		switch {
 		case slices.ContainsFunc(made, func(own string) bool { return matches(file, own) }):
-			add(processOf(kubelet), "created and renewed only", kubelet)
+			add(processOf(kubelet), "created and renewed only")
 		case file == kubeconfig && (kubelet.Flags.Get("bootstrap-kubeconfig") != "" || kubelet.Opaque && !f.node.Exists(file)):
-			add(processOf(kubelet), "written on joining", kubelet)
+			add(processOf(kubelet), "written on joining")
 		}
 	}
 	for _, etcd := range f.node.All(survey.Etcd) {
 		if dir := etcd.DataDir(); dir != "" && survey.Within(file, dir+"/member") {
-			add(processOf(etcd), "created", etcd)
+			add(processOf(etcd), "created")
 		} else if dir := etcd.Path("wal-dir"); dir != "" && path.Dir(file) == dir && isWAL(path.Base(file)) {
-			add(processOf(etcd), "created", etcd)
+			add(processOf(etcd), "created")
 		}
 	}
 	for _, s := range f.node.All(survey.APIServer) {
 		if cert, generated := s.ServingCert(); generated && !s.Opaque && survey.RunPath(cert) == survey.RunPath(file) {
-			add(processOf(s), "created", s)
+			add(processOf(s), "created")
+		}
+	}
+	for _, installation := range f.node.Installations {
+		if slices.ContainsFunc(installation.Files, func(own string) bool { return overlaps(file, own) || survey.Within(file, own) }) {
+			add(running(installation.Unit.Name), "created and renewed")
 		}
 	}
 	return edges

@@ -1,7 +1,6 @@
 package traps
 
 import (
-	"cmp"
 	"fmt"
 	"path"
 	"slices"
@@ -9,7 +8,6 @@ import (
 
 	"readygate/cmd/readygate/internal/inspect/survey"
 	"readygate/gate"
-	"readygate/probes"
 	"readygate/units/unitfile"
 )
 
@@ -37,7 +35,7 @@ func (f *finder) runtimeEdges() []edge {
 		return f.guessRuntime()
 	}
 	socket := survey.RunPath(strings.TrimPrefix(f.node.CRI, "unix://"))
-	owner := cmp.Or(f.activatedBy(socket), f.socketOwner(socket))
+	owner := f.socketOwner(socket)
 	for _, r := range runtimes() {
 		switch {
 		case r.socket == socket:
@@ -120,20 +118,6 @@ func (f *finder) startMentions(name gate.Unit, socket string) bool {
 	return slices.ContainsFunc(execs, func(e survey.Exec) bool {
 		return slices.ContainsFunc(e.Argv, func(arg string) bool { return strings.HasSuffix(arg, socket) })
 	})
-}
-
-// activatedBy returns the service that a connection to socket starts, or "".
-func (f *finder) activatedBy(socket string) gate.Unit {
-	for _, name := range f.node.UnitNames() {
-		if u := f.node.Units[name]; f.socketListensAt(u, probes.Endpoint{Socket: socket}) {
-			return f.node.Canonical(gate.Unit(serviceOf(u)))
-		}
-	}
-	return ""
-}
-
-func serviceOf(socket *unitfile.Unit) string {
-	return cmp.Or(socket.Value("Socket", "Service"), strings.TrimSuffix(string(socket.Name), ".socket")+".service")
 }
 
 // stopsPods reports whether no static pod runs before h has ended.

@@ -11,14 +11,25 @@ import (
 )
 
 func (f *finder) findBadTurns() {
+	queues, takers := map[*gate.Gate][]hold{}, map[vertex][]taker{}
+	for _, h := range f.holds {
+		for _, g := range h.gates {
+			if g.Turn != nil && (h.call == nil || h.call.has("turn")) {
+				queues[g] = append(queues[g], h)
+				for _, v := range h.blocks() {
+					takers[v] = append(takers[v], taker{h, g.Turn.Lock})
+				}
+			}
+		}
+	}
 	for i, g := range f.gates {
 		if g.Turn == nil || f.byName[g.Turn.Until] == nil {
 			continue
 		}
-		t := turn{finder: f, gate: &f.gates[i], until: f.byName[g.Turn.Until]}
+		t := turn{finder: f, gate: &f.gates[i], until: f.byName[g.Turn.Until], queue: queues[&f.gates[i]]}
 		if !t.checkMembers() {
 			t.checkTarget()
-			t.checkEnd()
+			t.checkEnd(takers)
 		}
 	}
 }
@@ -27,27 +38,33 @@ func (f *finder) findBadTurns() {
 type turn struct {
 	*finder
 	gate, until *gate.Gate
+	queue       []hold // that take it
+}
+
+// A taker is a hold that queues for a lock.
+type taker struct {
+	hold
+	lock string
 }
 
 func (t turn) refuse(at gate.Position, message, advice string) {
-	t.report(Finding{Severity: Error, At: at, Message: message, Advice: advice, Gate: t.gate.Name})
-}
-
-// queuedHolds returns the holds that queue for g's lock.
-func (t turn) queuedHolds(g *gate.Gate) []hold {
-	return slices.DeleteFunc(slices.Clone(t.holds), func(h hold) bool {
-		return !slices.Contains(h.gates, g) || h.call != nil && !h.call.has("turn")
-	})
+	finding := Finding{Severity: Error, At: at, Message: message, Advice: advice, Gate: t.gate.Name}
+	if t.gate.Observe && !slices.ContainsFunc(t.queue, func(h hold) bool { return h.call != nil }) {
+		finding = finding.onceEnforced(t.gate)
+	}
+	t.report(finding)
 }
 
 // checkMembers reports whether etcd's members would start one at a time.
 func (t turn) checkMembers() (refused bool) {
-	for _, h := range t.queuedHolds(t.gate) {
+	for _, h := range t.queue {
 		for _, etcd := range t.node.All(survey.Etcd) {
 			if t.holdsService(h, etcd) {
-				t.refuse(t.gate.Turn.Source,
-					fmt.Sprintf("deadlock: etcd's members take turns to start: %s waits for a turn of gate %q, and the first member has no quorum until a second one starts", h, t.gate.Name),
-					"start all members together; use one_at_a_time on the gate that holds kube-apiserver")
+				message := fmt.Sprintf("deadlock: etcd's members take turns to start: %s waits for a turn of gate %q, and the first member has no quorum until a second one starts", h, t.gate.Name)
+				if etcd.Pod != nil {
+					message += "; nor can a learner that `kubeadm join` has added grant one"
+				}
+				t.refuse(t.gate.Turn.Source, message, "start all members together; use one_at_a_time on the gate that holds kube-apiserver")
 				refused = true
 			}
 		}
@@ -57,13 +74,14 @@ func (t turn) checkMembers() (refused bool) {
 
 // checkTarget looks at what until adds to the gate that the turn follows.
 func (t turn) checkTarget() {
-	before := t.withNeeds(t.gate)
+	before := map[*gate.Gate]bool{}
+	t.addNeeds(before, t.gate)
 	var etcds []gate.Check
 	onlyEtcd := true
-	for _, g := range t.withNeeds(t.until) {
+	for _, g := range t.addNeeds(before, t.until) {
 		for _, check := range g.Checks {
 			sub := t.subjectOf(check)
-			if slices.Contains(before, g) || check.Advisory || check.StartOnly {
+			if check.Advisory || check.StartOnly {
 				continue
 			}
 			if sub.speaks == survey.Etcd {
@@ -105,7 +123,7 @@ func (t turn) checkEndpoint(g *gate.Gate, check gate.Check, sub subject, to prob
 		return
 	}
 	for _, s := range apiservers {
-		if slices.ContainsFunc(t.queuedHolds(t.gate), func(h hold) bool { return slices.Contains(h.blocks(), processOf(s)) }) {
+		if slices.ContainsFunc(t.queue, func(h hold) bool { return slices.Contains(h.blocks(), processOf(s)) }) {
 			t.refuse(check.Source,
 				fmt.Sprintf("gate %q ends the turns of gate %q, but looks at %s while %s listens on %s: either the turn never ends, or a proxy lets another master answer", g.Name, t.gate.Name, to, s, s.Listeners()[0]),
 				"look at the apiserver's own address and port")
@@ -113,27 +131,26 @@ func (t turn) checkEndpoint(g *gate.Gate, check gate.Check, sub subject, to prob
 	}
 }
 
-func (t turn) checkEnd() {
-	for _, g := range t.withNeeds(t.until) {
+func (t turn) checkEnd(takers map[vertex][]taker) {
+	for _, g := range t.addNeeds(map[*gate.Gate]bool{}, t.until) {
 		if g.StableFor >= t.gate.Turn.MaxTurn && t.gate.Turn.MaxTurn > 0 {
 			t.refuse(t.gate.Turn.Source,
 				fmt.Sprintf("a turn of gate %q can never end in time: gate %q needs %s to be stable, and max_turn is %s", t.gate.Name, g.Name, option.Duration(g.StableFor), option.Duration(t.gate.Turn.MaxTurn)),
 				"raise max_turn, or lower stable_for")
 		}
 	}
-	own := t.queuedHolds(t.gate)
-	ending := t.graph.explore(opens(t.until), isSure)
-	for i, g := range t.gates {
-		if g.Turn == nil || g.Turn.Lock != t.gate.Turn.Lock {
-			continue
-		}
-		for _, queued := range t.queuedHolds(&t.gates[i]) {
-			way, needed := ending.route(queued.blocks()...)
-			holder := slices.IndexFunc(own, func(h hold) bool { return h.String() != queued.String() && !t.startsAfter(h, queued) })
-			if needed && holder >= 0 {
+	ending := t.graph.explore(opens(t.until), isCertain)
+	for _, v := range ending.order {
+		for _, queued := range takers[v] {
+			if queued.lock != t.gate.Turn.Lock {
+				continue
+			}
+			if i := slices.IndexFunc(t.queue, func(h hold) bool { return h.name != queued.name && !t.startsAfter(h, queued.hold) }); i >= 0 {
+				way, _ := ending.route(v)
 				t.refuse(t.gate.Turn.Source,
-					fmt.Sprintf("a turn can never end: %s keeps the turn until gate %q opens, which %s, which queues for the same lock %q", own[holder], t.until.Name, way, g.Turn.Lock),
+					fmt.Sprintf("a turn can never end: %s keeps the turn until gate %q opens, which %s, which queues for the same lock %q", t.queue[i], t.until.Name, way, queued.lock),
 					"let only one of the two units take turns, or give each a gate with its own lock and until")
+				return
 			}
 		}
 	}
@@ -141,6 +158,6 @@ func (t turn) checkEnd() {
 
 // startsAfter reports whether h cannot reach the queue before other has left it.
 func (t turn) startsAfter(h, other hold) bool {
-	_, found := t.graph.explore(h.blocks()[0], isSure).route(other.blocks()...)
+	_, found := t.graph.explore(h.blocks()[0], isCertain).route(other.blocks()...)
 	return found
 }

@@ -2,12 +2,12 @@ package traps
 
 import (
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 	"strings"
 	"sync"
 
-	"readygate/cmd/readygate/internal/inspect/survey"
 	"readygate/gate"
 	"readygate/gate/option"
 	"readygate/units/unitfile"
@@ -15,26 +15,14 @@ import (
 
 // checkHeldUnit looks for the settings of a unit that defeat its wait.
 func (f *finder) checkHeldUnit(h hold) {
-	if h.unit == nil {
+	if h.call == nil {
+		f.checkInstalled(h.name, h.gates[0], "holds")
+	}
+	if h.unit == nil || h.unit.State != unitfile.Loaded {
 		return
 	}
-	switch h.unit.State {
-	case unitfile.NotFound:
-		f.warn(h.at, fmt.Sprintf("gate %q holds %s, which is not installed", h.gates[0].Name, h), f.adviseOnMissing(h.unit.Name))
-		return
-	case unitfile.Masked:
-		f.warn(h.at, fmt.Sprintf("gate %q holds %s, which is masked and cannot start", h.gates[0].Name, h), fmt.Sprintf("run `systemctl unmask %s`, or take it out of holds", h))
-		return
-	}
-	// These follow every need, and most units have no setting to compare them with.
-	subjects := sync.OnceValue(func() (all []subject) {
-		for _, g := range h.gates {
-			for _, check := range f.checksOf(g) {
-				all = append(all, f.subjectOf(check))
-			}
-		}
-		return all
-	})
+	// Most units have no setting to compare these with.
+	subjects := sync.OnceValue(func() []subject { return f.subjectsOf(h.gates) })
 	f.checkSandbox(h, subjects)
 	if h.key == "ExecStartPre" {
 		f.checkEarlierLines(h, subjects)
@@ -42,21 +30,41 @@ func (f *finder) checkHeldUnit(h hold) {
 	}
 }
 
-func (f *finder) adviseOnMissing(name gate.Unit) string {
-	var installed []string
-	for _, other := range f.node.UnitNames() {
-		if f.node.Units[other].State == unitfile.Loaded && path.Ext(string(other)) == ".service" {
-			installed = append(installed, strings.TrimSuffix(string(other), ".service"))
+// checkInstalled reports a unit or a pod that a gate names and that cannot start.
+func (f *finder) checkInstalled(name gate.Unit, g *gate.Gate, verb string) {
+	say := func(fault, advice string) {
+		f.warn(g.Source, fmt.Sprintf("gate %q %s %s, which %s", g.Name, verb, name, fault), advice)
+	}
+	switch u := f.node.Units[name]; {
+	case u != nil && u.State == unitfile.Masked:
+		say("is masked and cannot start", fmt.Sprintf("run `systemctl unmask %s`, or take it out of the gate", name))
+	case f.bringsConfig: // which may yet install it
+	case u != nil && u.State == unitfile.NotFound:
+		say("is not installed", f.adviseOnMissing(name, "install it before the next boot"))
+	case name.IsPod() && !f.hasManifest[name] && (len(f.hasManifest) > 0 || f.services[name] == nil): // kubeadm has yet to write its own
+		say("has no manifest in "+f.node.PodPath, f.adviseOnMissing(name, "write its manifest"))
+	}
+}
+
+func (f *finder) adviseOnMissing(name gate.Unit, remedy string) string {
+	const mostSuggestions = 20 // each compares the name with every other
+	if f.suggestions++; f.suggestions > mostSuggestions {
+		return remedy + ", or correct the name"
+	}
+	short := func(u gate.Unit) string { return path.Base(strings.TrimSuffix(string(u), ".service")) }
+	installed := map[string]gate.Unit{}
+	for other := range f.hasManifest {
+		installed[short(other)] = other
+	}
+	for other, u := range f.node.Units {
+		if u.State == unitfile.Loaded && path.Ext(string(other)) == ".service" {
+			installed[short(other)] = other
 		}
 	}
-	short := strings.TrimSuffix(string(name), ".service")
-	if slices.ContainsFunc(f.node.Pods, func(p *survey.Pod) bool { return p.Name == short }) {
-		return "it is a static pod here, which only `readygate exec` in its manifest can hold"
+	if near, ok := option.Nearest(short(name), slices.Sorted(maps.Keys(installed))); ok {
+		return fmt.Sprintf("did you mean %s? If not, %s", installed[near], remedy)
 	}
-	if near, ok := option.Nearest(short, installed); ok {
-		return fmt.Sprintf("did you mean %s.service? If not, install it before the next boot", near)
-	}
-	return "install it before the next boot, or correct the name"
+	return remedy + ", or correct the name"
 }
 
 func (f *finder) checkSandbox(h hold, subjects func() []subject) {

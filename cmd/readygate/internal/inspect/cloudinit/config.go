@@ -1,0 +1,214 @@
+package cloudinit
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"readygate/cmd/readygate/internal/inspect/shell"
+	"readygate/gate/option"
+)
+
+// maxKeys bounds a mapping, since the YAML decoder compares each key with every other.
+const maxKeys = 1000
+
+const writeFiles = "write_files"
+
+// mergeConfig adds a #cloud-config's lists to those of the parts before it.
+func (r *reader) mergeConfig(p part) error {
+	root, err := r.parseYAML(p)
+	if err != nil || root == nil || root.Tag == "!!null" {
+		return err
+	}
+	var top map[string]yaml.Node
+	if root.Decode(&top) != nil {
+		return explainYAML(p.text, errors.New("want keys such as runcmd"))
+	}
+	how := top["merge_how"]
+	if how.IsZero() {
+		how = top["merge_type"]
+	}
+	rule := mergeRule(flatten(&how) + "+" + p.mergeHow)
+	merged := map[string][]*yaml.Node{}
+	for _, key := range []string{string(BootCmd), string(RunCmd), writeFiles} {
+		node, given := top[key]
+		list := resolve(&node)
+		if !given {
+			continue
+		} else if list.Kind != yaml.SequenceNode && list.Tag != "!!null" {
+			return fmt.Errorf("line %d: %s must be a list", node.Line, key)
+		}
+		merged[key] = r.mergeList(key, list, rule)
+	}
+	maps.Copy(r.lists, merged)
+	return nil
+}
+
+func (r *reader) mergeList(key string, list *yaml.Node, rule listRule) []*yaml.Node {
+	old := r.lists[key]
+	switch {
+	case len(old) == 0:
+		return list.Content
+	case rule == appends:
+		return slices.Concat(old, list.Content)
+	case rule == prepends:
+		return slices.Concat(list.Content, old)
+	case rule == yields:
+		r.note(list.Line, fmt.Sprintf("cloud-init drops this %s, and keeps that of an earlier part", key))
+		return old
+	case rule == overlays:
+		return slices.Concat(list.Content[:min(len(old), len(list.Content))], old[min(len(old), len(list.Content)):])
+	}
+	r.note(list.Line, fmt.Sprintf("this %s replaces that of an earlier part, since no merge_how says to append", key))
+	return list.Content
+}
+
+// A listRule is what a later part's list does to an earlier one of the same key.
+type listRule int
+
+const (
+	replaces listRule = iota
+	appends
+	prepends
+	overlays // item by item, and no further than the earlier one goes
+	yields
+)
+
+// mergeRule says what a merge_how such as "list(append)+dict(recurse_array)" does to two lists of one key.
+func mergeRule(how string) listRule {
+	options := map[string][]string{}
+	var merger string
+	for _, word := range strings.FieldsFunc(strings.ToLower(how), func(c rune) bool { return strings.ContainsRune("(),+ ", c) }) {
+		if word == "dict" || word == "list" || word == "str" {
+			merger = word
+		}
+		options[merger] = append(options[merger], strings.ReplaceAll(word, "-", "_"))
+	}
+	has := func(merger, option string) bool { return slices.Contains(options[merger], option) }
+	switch {
+	case len(options) == 0 || has("dict", "replace"):
+		return replaces
+	case !has("dict", "recurse_array") && !has("dict", "recurse_list"):
+		return yields
+	case has("list", "append"):
+		return appends
+	case has("list", "prepend"):
+		return prepends
+	case has("list", "no_replace") || options["list"] == nil:
+		return yields
+	}
+	return overlays
+}
+
+// flatten spells a merge_how that is a list of {name, settings} as its words.
+func flatten(node *yaml.Node) string {
+	var mergers []struct {
+		Name     string
+		Settings []string
+	}
+	words := []string{node.Value}
+	if node.Kind == yaml.SequenceNode && node.Decode(&mergers) == nil {
+		for _, m := range mergers {
+			words = append(append(words, m.Name), m.Settings...)
+		}
+	}
+	return strings.Join(words, " ")
+}
+
+func resolve(node *yaml.Node) *yaml.Node { return cmp.Or(node.Alias, node) }
+
+// parseYAML returns a part's document, with the lines of the whole user-data, or nil if it is empty.
+func (r *reader) parseYAML(p part) (*yaml.Node, error) {
+	var document yaml.Node
+	if err := yaml.Unmarshal([]byte(p.text), &document); err != nil {
+		return nil, explainYAML(p.text, err)
+	}
+	if len(document.Content) == 0 {
+		return nil, nil
+	}
+	return document.Content[0], r.settle(document.Content[0], p)
+}
+
+// settle corrects the lines and, as Python's YAML does, keeps only the last of equal keys.
+func (r *reader) settle(node *yaml.Node, p part) error {
+	node.Line = p.lineOf(node.Line)
+	for _, child := range node.Content {
+		if err := r.settle(child, p); err != nil {
+			return err
+		}
+	}
+	if node.Kind != yaml.MappingNode {
+		return nil
+	}
+	if keys := len(node.Content) / 2; keys > maxKeys {
+		return fmt.Errorf("line %d: a mapping has %d keys, want at most %d", node.Line, keys, maxKeys)
+	}
+	var kept []*yaml.Node
+	place := map[string]int{}
+	for pair := range slices.Chunk(node.Content, 2) {
+		if i, seen := place[pair[0].Value]; seen {
+			kept[i+1] = pair[1]
+			r.note(pair[0].Line, fmt.Sprintf("the key %s is given twice, and cloud-init uses only the last", option.Quote(pair[0].Value)))
+		} else {
+			place[pair[0].Value], kept = len(kept), append(kept, pair...)
+		}
+	}
+	node.Content = kept
+	return nil
+}
+
+func explainYAML(text string, err error) error {
+	fault := strings.Join(strings.Fields(err.Error()), " ")
+	if !strings.HasPrefix(strings.ToLower(strings.TrimSpace(text)), "#cloud-config") {
+		return fmt.Errorf("it is neither a #! script nor a #cloud-config: %s", fault)
+	}
+	if strings.Contains(fault, "mapping values are not allowed") {
+		fault += `; quote a step or a value that holds ": "`
+	}
+	return fmt.Errorf("it is a #cloud-config with a YAML error: %s", strings.TrimPrefix(fault, "yaml: "))
+}
+
+// join makes one script of steps, as cloud-init does: a string goes in as it
+// is, and a list is quoted.
+func (r *reader) join(stage Stage) ([]shell.Command, error) {
+	var text strings.Builder
+	var lines []int // the file's line for each of the script's
+	for _, step := range r.lists[string(stage)] {
+		first := step.Line
+		step = resolve(step)
+		source := step.Value
+		if step.Kind != yaml.ScalarNode {
+			if step.Kind == yaml.MappingNode && len(step.Content) > 0 && step.Content[0].Kind == yaml.MappingNode {
+				return nil, fmt.Errorf(`line %d: a step of %s is a Jinja expression, but the first line is not "## template: jinja"`, first, stage)
+			}
+			var argv []string
+			if step.Decode(&argv) != nil {
+				return nil, fmt.Errorf(`line %d: a step of %s must be a string or a list of strings; quote one that holds ": "`, first, stage)
+			}
+			source = shell.Quote(argv)
+		}
+		for i := range strings.Count(source, "\n") + 1 {
+			if step.Style&yaml.LiteralStyle != 0 && step.Line != 0 {
+				lines = append(lines, step.Line+1+i)
+			} else {
+				lines = append(lines, first)
+			}
+		}
+		if text.WriteString(source + "\n"); text.Len() > shell.MaxScript {
+			break // and be refused below
+		}
+	}
+	commands, err := r.Commands(text.String())
+	if err != nil {
+		return nil, fmt.Errorf("cannot parse %s as a shell script: %w", stage, err)
+	}
+	for i, c := range commands {
+		commands[i].Line = lines[max(0, min(c.Line, len(lines))-1)]
+	}
+	return commands, nil
+}
