@@ -37,6 +37,8 @@ func (e Event) headline() string {
 		return fmt.Sprintf("%s was started late", e.Unit)
 	case UnitWithdrawn:
 		return fmt.Sprintf("%s needs no late start", e.Unit)
+	case StartedUnheld:
+		return fmt.Sprintf("%s started unheld", e.Unit)
 	case FileRepaired:
 		return "repaired"
 	case BypassSet:

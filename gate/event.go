@@ -22,6 +22,7 @@ const (
 	TurnExpired     EventType = "turn-expired" // max_turn passed or the lease was lost; Ref as above
 	UnitReleased    EventType = "released"     // started late
 	UnitWithdrawn   EventType = "withdrawn"    // will not be started late
+	StartedUnheld   EventType = "unheld"       // a held pod ran without its hook
 	FileRepaired    EventType = "repaired"
 	BypassSet       EventType = "bypass-set"
 	BypassEnded     EventType = "bypass-ended"

@@ -62,6 +62,15 @@ func Write(path string, text []byte, mode fs.FileMode) error {
 	return file.CloseAtomicallyReplace()
 }
 
+// SyncDir makes a change to a directory's entries survive a power cut.
+func SyncDir(path string) error {
+	dir, err := os.Open(path) //nolint:gosec // the caller has just written there
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}
+
 // ReadJSON reads what WriteJSON wrote.
 func ReadJSON[T any](path string) (T, error) {
 	var value T

@@ -41,7 +41,7 @@ func apply(change Change) error {
 	if filepath.Base(dir) == string(change.Unit)+".d" && os.Remove(dir) == nil { // only if it is empty
 		dir = filepath.Dir(dir)
 	}
-	return syncDir(dir)
+	return disk.SyncDir(dir)
 }
 
 // write also syncs the directories, since a hold must survive a power cut.
@@ -50,13 +50,5 @@ func write(path, content string) error {
 		return err
 	}
 	dir := filepath.Dir(path)
-	return errors.Join(syncDir(dir), syncDir(filepath.Dir(dir)))
-}
-
-func syncDir(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return errors.Join(disk.SyncDir(dir), disk.SyncDir(filepath.Dir(dir)))
 }

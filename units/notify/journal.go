@@ -40,7 +40,7 @@ func EntryOf(event gate.Event) Entry {
 
 func priorityOf(event gate.Event) journal.Priority {
 	switch event.Type {
-	case gate.WaitTimedOut, gate.TurnExpired, gate.ConfigRefused:
+	case gate.WaitTimedOut, gate.TurnExpired, gate.StartedUnheld, gate.ConfigRefused:
 		return journal.PriErr
 	case gate.GateClosed, gate.WaitInterrupted, gate.BypassSet, gate.FallbackTaken:
 		return journal.PriWarning

@@ -1,0 +1,116 @@
+package pod
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/containerd/nri/pkg/api"
+	"github.com/containerd/nri/pkg/stub"
+
+	"readygate/units/cri"
+)
+
+const registerTimeout = time.Minute
+
+// hookEnv keeps containerd's own environment, such as its INVOCATION_ID, from the hook.
+var hookEnv = []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
+
+// RunPlugin serves containerd until containerd or ctx ends.
+func RunPlugin(ctx context.Context, say func(string)) error {
+	h, err := ReadHolds("")
+	if err != nil {
+		return err
+	}
+	if len(h.Pods) == 0 {
+		return errors.New("no pod is held; readygate units sync says which are")
+	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	options := []stub.Option{stub.WithSocketPath(h.PluginSocket), stub.WithOnClose(stop)}
+	if os.Getenv(api.PluginIdxEnvVar) == "" {
+		index, name, _ := api.ParsePluginName(PluginName)
+		options = append(options, stub.WithPluginIdx(index), stub.WithPluginName(name))
+	}
+	p := &plugin{holds: func() (Holds, error) { return ReadHolds("") }, say: say, registered: make(chan struct{}, 1)}
+	connection, err := stub.New(p, options...)
+	if err != nil {
+		return err
+	}
+	// Start never returns if containerd dies halfway.
+	failed := make(chan error, 1)
+	go func() {
+		if err := connection.Start(ctx); err != nil {
+			failed <- err
+		}
+	}()
+	select {
+	case <-p.registered:
+	case err := <-failed:
+		return fmt.Errorf("cannot become a plugin of containerd: %w", err)
+	case <-time.After(registerTimeout):
+		return fmt.Errorf("containerd did not accept the plugin within %s", registerTimeout)
+	case <-ctx.Done():
+		return nil
+	}
+	if presence, err := h.showPresence(); err != nil {
+		say("pods are held, but the daemon cannot see that: " + err.Error())
+	} else {
+		defer presence.Close()
+	}
+	<-ctx.Done()
+	return nil
+}
+
+type plugin struct {
+	holds      func() (Holds, error)
+	say        func(string)
+	registered chan struct{}
+}
+
+// Synchronize is containerd's last step before it asks about containers.
+func (p *plugin) Synchronize(context.Context, []*api.PodSandbox, []*api.Container) ([]*api.ContainerUpdate, error) {
+	select {
+	case p.registered <- struct{}{}:
+	default:
+	}
+	return nil, nil
+}
+
+// CreateContainer is asked about every container of the node. It never waits,
+// and never returns an error, which would fail the container.
+func (p *plugin) CreateContainer(_ context.Context, sandbox *api.PodSandbox, container *api.Container) (*api.ContainerAdjustment, []*api.ContainerUpdate, error) {
+	if !cri.IsStatic(func(key string) string { return sandbox.GetAnnotations()[key] }) {
+		return nil, nil, nil
+	}
+	h, err := p.holds()
+	if err != nil {
+		p.say(fmt.Sprintf("the static pod %s starts unheld: %v", sandbox.GetName(), err))
+		return nil, nil, nil
+	}
+	pod, held := h.which(sandbox.GetName(), h.Pods)
+	// A second plugin, started by the daemon as containerd started the first, sees the first one's hook.
+	if !held || slices.ContainsFunc(container.GetHooks().GetCreateRuntime(), func(hook *api.Hook) bool { return isHook(hook.GetArgs()) }) {
+		return nil, nil, nil
+	}
+	if _, err := os.Stat(h.Command[0]); err != nil {
+		p.say(fmt.Sprintf("%s starts unheld: %v", pod, err))
+		return nil, nil, nil
+	}
+	var volumes []string
+	for _, mount := range container.GetMounts() {
+		if filepath.IsAbs(mount.GetSource()) {
+			volumes = append(volumes, mount.GetSource())
+		}
+	}
+	args := h.argv(append([]string{"hook", string(pod), container.GetId(), fingerprint(volumes)}, volumes...)...)
+	adjustment := &api.ContainerAdjustment{}
+	adjustment.AddHooks(&api.Hooks{CreateRuntime: []*api.Hook{{Path: h.Command[0], Args: args, Env: hookEnv}}})
+	return adjustment, nil, nil
+}
+
+func isHook(args []string) bool { return len(args) > 2 && args[1] == "pod" && args[2] == "hook" }

@@ -1,0 +1,77 @@
+package pod
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/containerd/nri/pkg/api"
+
+	"readygate/gate"
+	"readygate/test/fixture"
+)
+
+func TestOnlyHeldStaticPodsGetOneHook(t *testing.T) {
+	manifests := t.TempDir()
+	fixture.WriteFile(t, filepath.Join(manifests, "a.yaml"), "metadata: {name: etcd}", 0o600)
+	fixture.WriteFile(t, filepath.Join(manifests, "b.json"), `{"metadata": {"name": "etcd-backup"}}`, 0o600)
+	holds := Holds{Pods: []gate.Unit{etcd, "pod/etcd-events"}, Command: []string{os.Args[0], "--config", "/c"}, Manifests: manifests}
+	gone := holds
+	gone.Command = []string{filepath.Join(manifests, "gone")}
+
+	for name, c := range map[string]struct {
+		sandbox, source string
+		holds           Holds
+		broken, twice   bool
+		want            string
+	}{
+		"a held pod":              {sandbox: "etcd-ip-10-0-0-1.ec2.internal", source: "file", holds: holds, want: "pod/etcd"},
+		"the longer held name":    {sandbox: "etcd-events-a", source: "file", holds: holds, want: "pod/etcd-events"},
+		"a longer unheld name":    {sandbox: "etcd-backup-a", source: "file", holds: holds},
+		"another static pod":      {sandbox: "etcdctl-a", source: "file", holds: holds},
+		"a pod of the apiserver":  {sandbox: "etcd-0", source: "api", holds: holds},
+		"the binary is gone":      {sandbox: "etcd-a", source: "file", holds: gone},
+		"the holds are damaged":   {sandbox: "etcd-a", source: "file", broken: true},
+		"another plugin was here": {sandbox: "etcd-a", source: "file", holds: holds, twice: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := &plugin{say: func(string) {}, holds: func() (Holds, error) {
+				if c.broken {
+					return Holds{}, errors.New("damaged")
+				}
+				return c.holds, nil
+			}}
+			sandbox := &api.PodSandbox{Name: c.sandbox, Annotations: map[string]string{"kubernetes.io/config.source": c.source}}
+			container := &api.Container{Id: "id", Mounts: []*api.Mount{{Source: "proc"}, {Source: manifests}}}
+			adjustment, _, err := p.CreateContainer(t.Context(), sandbox, container)
+			if c.twice {
+				container.Hooks = adjustment.GetHooks()
+				adjustment, _, err = p.CreateContainer(t.Context(), sandbox, container)
+			}
+			fixture.Must(t, err)
+			var got, want []string
+			for _, hook := range adjustment.GetHooks().GetCreateRuntime() {
+				got = append(got, hook.GetArgs()...)
+			}
+			if c.want != "" {
+				want = []string{os.Args[0], "pod", "hook", c.want, "id", fingerprint([]string{manifests}), manifests, "--config", "/c"}
+			}
+			if !slices.Equal(got, want) {
+				t.Errorf("got the hook %q, want %q", got, want)
+			}
+		})
+	}
+}
+
+func TestVolumesChangeWhenAFileIsReplacedAndNotWhenItIsWritten(t *testing.T) {
+	path := fixture.WriteFile(t, filepath.Join(t.TempDir(), "a.conf"), "", 0o600)
+	v := Volumes{Paths: []string{path}, Fingerprint: fingerprint([]string{path})}
+	if fixture.WriteFile(t, path, "new", 0o600); v.changed() {
+		t.Error("a write counts as a change")
+	}
+	if fixture.Must(t, os.Rename(fixture.WriteFile(t, path+".new", "new", 0o600), path)); !v.changed() {
+		t.Error("a new file does not count as a change")
+	}
+}
