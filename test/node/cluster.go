@@ -3,13 +3,13 @@
 package node
 
 import (
+	"cmp"
 	_ "embed"
 	"fmt"
 	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -23,10 +23,14 @@ const Patience = 3 * time.Minute
 //go:embed image.sh
 var imageScript string
 
-var baseImage = sync.OnceValues(func() (string, error) {
-	out, err := host("sh", "-c", imageScript)
-	return strings.TrimSpace(out), err
-})
+// A Debian is the suite that a node runs.
+type Debian string
+
+// The suites that tests run on. READYGATE_TEST_DEBIAN replaces the default, Debian12.
+const (
+	Debian12 Debian = "bookworm" // systemd 252
+	Debian13 Debian = "trixie"   // systemd 257
+)
 
 // A Cluster is a set of nodes on one network.
 type Cluster struct {
@@ -43,6 +47,12 @@ func New(t testing.TB) *Node {
 	return NewCluster(t, 1).Nodes[0]
 }
 
+// NewOn is New for a test that needs a certain systemd.
+func NewOn(t testing.TB, suite Debian) *Node {
+	t.Helper()
+	return newCluster(t, 1, suite).Nodes[0]
+}
+
 // Boot returns one running node.
 func Boot(t testing.TB) *Node {
 	t.Helper()
@@ -55,10 +65,15 @@ func Boot(t testing.TB) *Node {
 // at 192.0.2.10, 192.0.2.11 and so on.
 func NewCluster(t testing.TB, size int) *Cluster {
 	t.Helper()
+	return newCluster(t, size, cmp.Or(Debian(os.Getenv("READYGATE_TEST_DEBIAN")), Debian12))
+}
+
+func newCluster(t testing.TB, size int, suite Debian) *Cluster {
+	t.Helper()
 	if os.Geteuid() != 0 {
 		t.Fatal("node tests need root")
 	}
-	image, err := baseImage()
+	image, err := host("sh", "-c", imageScript, "image.sh", string(suite))
 	if err != nil {
 		t.Fatalf("cannot build the base image (./test/run installs what that needs): %v", err)
 	}
@@ -87,7 +102,7 @@ func NewCluster(t testing.TB, size int) *Cluster {
 			t:       t,
 			cluster: c,
 		}
-		n.createDisk(image)
+		n.createDisk(strings.TrimSpace(image))
 		n.plugIn()
 		hosts += fmt.Sprintf("%s %s\n", n.IP, n.Name)
 		c.Nodes = append(c.Nodes, n)

@@ -1,30 +1,32 @@
 #!/bin/sh
 # Prints the path of the nodes' base image, and builds it first if the cache
 # has none for this package list. Any number of these may run at once.
+# The argument is a Debian suite, such as bookworm.
 set -eu
 
 packages=systemd,systemd-sysv,dbus,iproute2,procps,curl,ca-certificates,acl,cloud-init,etcd-server,etcd-client
 
 cache=/var/cache/readygate-test
-suite=$(. /etc/os-release && echo "$VERSION_CODENAME")
+suite=${1:?name a Debian suite, such as bookworm}
 image=$cache/image-$suite-$(echo "$packages" | sha256sum | cut -c1-12)
 
 build() {
 	# The host may have other vendors' repositories; a node gets Debian's only.
-	# shellcheck disable=SC2016 # apt expands these
-	apt-get indextargets --format 'deb $(REPO_URI) $(RELEASE) main' \
-		'Origin: Debian' 'Created-By: Packages' 'Component: main' | sort -u >"$image.list"
+	apt-get indextargets --format "deb \$(REPO_URI) $suite main" 'Origin: Debian' 'Created-By: Packages' \
+		'Component: main' "Codename: $(. /etc/os-release && echo "$VERSION_CODENAME")" | sort -u >"$image.list"
 	if [ ! -s "$image.list" ]; then
 		echo "apt knows of no Debian repository; run apt-get update" >&2
 		exit 1
 	fi
 	rm -rf --one-file-system "$image.new"
-	mmdebstrap --variant=apt --include="$packages" "$suite" "$image.new" "$image.list"
+	mmdebstrap --variant=apt --dpkgopt=force-unsafe-io --include="$packages" "$suite" "$image.new" "$image.list"
 	: >"$image.new/etc/machine-id"
 	: >"$image.new/etc/fstab"
 	: >"$image.new/etc/resolv.conf"
 	: >"$image.new/etc/cloud/cloud-init.disabled"
 	systemctl --root="$image.new" disable etcd.service
+	# On systemd 257, logind hangs a poweroff once D-Bus has been restarted.
+	[ "$suite" != trixie ] || systemctl --root="$image.new" mask systemd-logind.service
 	mv "$image.new" "$image"
 }
 
