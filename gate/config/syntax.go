@@ -32,6 +32,15 @@ func showBraces(text string) string {
 	return strings.ReplaceAll(strings.ReplaceAll(text, hiddenOpen, "{"), hiddenClose, "}")
 }
 
+// Documents parses a YAML file that is not readygate's with the same limits, and
+// the same words for its faults. It returns the root of each document.
+func Documents(file string, raw []byte) ([]*yaml.Node, error) {
+	d := Loader{}.newDecoder()
+	d.file = file
+	roots := d.documents(raw)
+	return roots, d.err()
+}
+
 // documents parses a file and returns the root of each of its documents, or none after an error.
 func (d *decoder) documents(raw []byte) []*yaml.Node {
 	text, err := cleanText(raw)

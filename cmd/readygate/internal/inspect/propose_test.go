@@ -18,7 +18,7 @@ import (
 // propose returns the config for a tree, which must have no error.
 func propose(t testing.TB, root string) (text string, gates map[gate.Name]gate.Gate) {
 	t.Helper()
-	raw, err := inspect.Propose(root)
+	raw, err := inspect.Propose(inspect.Request{Root: root})
 	fixture.Must(t, err)
 	for _, finding := range findTraps(t, root, string(raw)) {
 		if finding.Severity == inspect.Error {
@@ -185,7 +185,7 @@ func TestChoices(t *testing.T) {
 
 func TestNoControlPlane(t *testing.T) {
 	root := app().write(t, t.TempDir())
-	if _, err := inspect.Propose(root); err == nil || !strings.Contains(err.Error(), root+"/etc/kubernetes/manifests") || !strings.Contains(err.Error(), "systemd/system") {
+	if _, err := inspect.Propose(inspect.Request{Root: root}); err == nil || !strings.Contains(err.Error(), root+"/etc/kubernetes/manifests") || !strings.Contains(err.Error(), "systemd/system") {
 		t.Errorf("got %v, want an error that says where it looked", err)
 	}
 }
@@ -219,7 +219,7 @@ func FuzzNode(f *testing.F) {
 	f.Fuzz(func(t *testing.T, unit, manifest, table, hosts string) {
 		files := tree{"a.service": " " + unit, "/etc/kubernetes/manifests/a": "\n" + manifest, "/etc/fstab": "\n" + table, "/table": "\n" + table, "/etc/hosts": " " + hosts}
 		root := files.write(t, t.TempDir())
-		if text, err := inspect.Propose(root); err == nil {
+		if text, err := inspect.Propose(inspect.Request{Root: root}); err == nil {
 			findTraps(t, root, string(text))
 		} else if strings.Contains(err.Error(), "\x00") {
 			t.Errorf("a NUL in %q", err)

@@ -1,217 +1,173 @@
 package propose
 
 import (
-	"errors"
-	"io/fs"
 	"path"
 	"slices"
 	"strings"
+
+	"go.yaml.in/yaml/v3"
 
 	"readygate/cmd/readygate/internal/inspect/survey"
 	"readygate/gate"
 )
 
-// A fileGate gathers the checks of the files that one service reads.
-type fileGate struct {
-	*Proposal
-	service  *survey.Service
-	reader   string
-	draft    *draft
-	advisory []check
-}
+const (
+	endOfCert = "-----END CERTIFICATE-----"
+	// No line begins with a dash but those around a certificate.
+	onlyCerts = `\A(-----(BEGIN|END) CERTIFICATE-----|[^-\n].*|\n)*\z`
+	// There is one line that begins a certificate.
+	oneCert = `\A(([^-\n].*|-----(END.*|BEGIN [^C].*))?\n)*-----BEGIN CERT.*\n(([^-\n].*|-----(END.*|BEGIN [^C].*))?(\n|\z))*\z`
+)
 
-func (p *Proposal) newFileGate(name gate.Name, s *survey.Service) *fileGate {
-	return &fileGate{Proposal: p, service: s, reader: p.readerOf(s), draft: &draft{name: name}}
-}
+func (s *service) readable() setting { return text("readable_by", s.user) }
 
-// readerOf returns the readable_by that matches the service's rights, or "".
-func (p *Proposal) readerOf(s *survey.Service) string {
-	if s.Unit == nil || s.Privileged {
-		return ""
-	}
-	user, group := s.Unit.Value("Service", "User"), s.Unit.Value("Service", "Group")
-	var obstacle string
-	switch {
-	case s.Unit.Bool("Service", "DynamicUser", false) && !p.node.HasUser(user):
-		obstacle = "DynamicUser="
-	case user == "" || user == "root" || user == "0":
-		return ""
-	case len(s.Unit.List("Service", "LoadCredential")) > 0:
-		obstacle = "LoadCredential="
-	case len(s.Unit.List("Service", "SupplementaryGroups")) > 0:
-		obstacle = "SupplementaryGroups="
-	case strings.Contains(s.Unit.Value("Service", "AmbientCapabilities"), "CAP_DAC"):
-		obstacle = "AmbientCapabilities="
-	case group != "" && group != user:
-		return user + ":" + group
-	default:
-		return user
-	}
-	p.gap("Who must be able to read the files of %s: with %s its rights are not a plain user's, so its checks have no readable_by.", s, obstacle)
-	return ""
-}
-
-// writable reports whether text from the node can stand in a config as itself.
-func (p *Proposal) writable(text string) bool {
-	ok := gate.Printable(text) == text && !strings.ContainsAny(text, "*?[\\\u00a0\u202f") && text == strings.TrimSpace(text)
-	if !ok {
-		p.gap("How to check %q, which has a wildcard or an unprintable character.", text)
-	}
-	return ok
-}
-
-// pathOf returns the host's path for a file that a flag of s names, or "".
-func (p *Proposal) pathOf(s *survey.Service, flag string) string {
-	return p.hostPath(s, flag, s.Flags.Get(flag))
-}
-
-func (p *Proposal) hostPath(s *survey.Service, flag, name string) string {
-	file := s.HostPath(name)
-	if name != "" && file == "" {
-		p.gap("Where the host has %s, the --%s of %s.", name, flag, s)
-	}
-	if file == "" || !p.writable(file) {
-		return ""
-	}
-	p.noteAbsence(file)
-	return file
-}
-
-// noteAbsence admits that the proposal was made without the file's content.
-func (p *Proposal) noteAbsence(file string) {
-	switch _, err := p.node.ReadFile(file); {
-	case errors.Is(err, fs.ErrPermission):
-		p.gap("What some certificates and kubeconfigs hold: run init as root.")
-	case errors.Is(err, fs.ErrNotExist) && !slices.Contains(p.missing, file):
-		p.missing = append(p.missing, file)
+// addFile adds a file check, unless another check has read that file already.
+func (s *service) addFile(file string, want setting) {
+	if file != "" && !slices.ContainsFunc(s.files.checks, func(c check) bool { return slices.Contains(c.files(), file) }) {
+		s.files.add(newCheck("file", paths("path", file), want, s.readable()))
 	}
 }
 
-// pair checks a certificate without which the service is of no use.
-func (g *fileGate) pair(certFlag, keyFlag string, caFlags ...string) {
-	cert := g.pathOf(g.service, certFlag)
+// addPattern adds a check with an id, because its cause can show only the expression.
+func (s *service) addPattern(file, id, pattern, comment string) {
+	c := newCheck("file", paths("path", file), literal("matches", "'"+pattern+"'"))
+	c.id, c.comment = id, comment
+	s.files.add(c)
+}
+
+func (s *service) addCert(r rule, cert, key string) {
 	if cert == "" {
 		return
 	}
-	// A trusted CA is the one for the other side's certificates, and need not be this one's.
-	var cas []string
-	for _, flag := range caFlags {
-		cas = append(cas, g.pathOf(g.service, flag))
+	whole := newCheck("cert", paths("path", cert), paths("key", key), paths("ca", s.issuer(r, cert)), own("names", s.names(r)...), text("usage", r.usage...))
+	switch {
+	case r.need == validCert:
+		s.files.add(whole.with(s.readable()))
+		s.addExpiry(r.flag, newCheck("cert", paths("path", cert)))
+		return
+	case r.need == lateCert || key == "":
+		s.addFile(cert, literal("type", "file"))
+		s.addFile(key, literal("type", "file"))
+	default:
+		s.files.add(newCheck("keypair", paths("public", cert), paths("private", key), s.readable()))
 	}
-	g.draft.add(check{kind: "cert"}.with("path", cert).with("key", g.pathOf(g.service, keyFlag)).with("ca", g.issuer(cert, cas)).with("readable_by", g.reader))
-	g.expiry(certFlag)
-}
-
-// pairWithAdvisoryExpiry checks a certificate that must be there, but whose expiry leaves the service useful.
-func (g *fileGate) pairWithAdvisoryExpiry(certFlag, keyFlag string) {
-	g.pem(certFlag, keyFlag)
-	g.expiry(certFlag)
-}
-
-func (g *fileGate) expiry(flag string) {
-	if cert := g.pathOf(g.service, flag); cert != "" {
-		g.advisory = append(g.advisory, check{kind: "cert", id: "expiry-" + flag}.with("path", cert).withYAML("min_validity", "30d"))
+	if r.need == signingCert {
+		s.addPattern(cert, "one-certificate-in-"+r.flag, oneCert, "The signer refuses a bundle.")
+		whole = newCheck("cert", paths("path", cert))
 	}
+	s.addExpiry(r.flag, whole)
 }
 
-// issuer returns the first of the CA files that has signed cert, or "".
-func (p *Proposal) issuer(cert string, cas []string) string {
-	chain := p.node.Certificates(cert)
-	for _, ca := range cas {
-		if ca != "" && survey.Signed(chain, p.node.Certificates(ca)) {
-			return ca
-		}
-	}
-	return ""
-}
-
-// pem checks files that are whole once they have their last line.
-func (g *fileGate) pem(flags ...string) { g.files(flags, setting{"contains", scalar("-----END")}) }
-
-func (g *fileGate) plain(flags ...string) { g.files(flags, setting{"not_empty", "true"}) }
-
-func (g *fileGate) files(flags []string, want setting) {
-	for _, flag := range flags {
-		names := []string{g.service.Flags.Get(flag)}
-		if flag == "service-account-key-file" {
-			names = g.service.Flags[flag]
-		}
-		for _, name := range names {
-			g.file(g.hostPath(g.service, flag, name), want)
-		}
+func (s *service) addSNICerts(r rule) {
+	for _, value := range s.Flags[r.flag] {
+		files, _, _ := strings.Cut(value, ":")
+		cert, key, _ := strings.Cut(files, ",")
+		s.addCert(r, s.fileNamed(r.flag, cert), s.fileNamed(r.flag, key))
 	}
 }
 
-func (g *fileGate) file(file string, want setting) {
-	covered := slices.ContainsFunc(g.draft.checks, func(c check) bool {
-		return slices.ContainsFunc(c.options, func(o setting) bool { return o.value == scalar(file) })
-	})
-	if file != "" && !covered {
-		g.draft.add(check{kind: "file"}.with("path", file).withYAML(want.key, want.value).with("readable_by", g.reader))
-	}
-}
-
-func (g *fileGate) finish() {
-	d := g.draft
-	if !g.keep(d) {
+// addBundle asks nothing of the dates, since a bundle may keep a CA that has expired.
+func (s *service) addBundle(r rule) {
+	file := s.file(r.flag)
+	if file == "" {
 		return
 	}
-	d.comment = "The files that " + g.service.String() + " reads."
-	if d.hold(g.service); g.service.Pod != nil {
-		d.comment += " They hold nothing: kubelet retries a static pod by itself, and holding kubelet would keep every pod here down for one certificate."
-	} else if slices.ContainsFunc(d.checks, func(c check) bool { return c.kind == "cert" }) {
-		d.comment += " A cert check also fails once its certificate has expired, when no peer would accept it. To start anyway, use `readygate bypass " +
-			string(d.name) + "`."
+	s.addFile(file, text("contains", endOfCert))
+	if r.need == strictCABundle {
+		s.addPattern(file, "only-certificates-in-"+r.flag, onlyCerts, "etcd's TLS code refuses a CA file with a key or any other block in it.")
 	}
-	for i, c := range g.advisory {
-		if i == 0 {
-			c.comment = "A coming expiry is reported and exported, but never closes the gate."
-		}
-		d.add(c)
+	s.addExpiry(r.flag, newCheck("cert", paths("path", file)))
+}
+
+func (s *service) addPrivateKey(r rule) {
+	key := s.file(r.flag)
+	if key == "" {
+		return
 	}
-}
-
-func (p *Proposal) addEtcdFiles(etcd *survey.Service) {
-	g := p.newFileGate("etcd-certs", etcd)
-	g.pair("cert-file", "key-file", "trusted-ca-file", "ca-file")
-	g.pair("peer-cert-file", "peer-key-file", "peer-trusted-ca-file", "peer-ca-file")
-	g.pair("client-cert-file", "client-key-file", "trusted-ca-file")
-	g.pair("peer-client-cert-file", "peer-client-key-file", "peer-trusted-ca-file")
-	g.pem("trusted-ca-file", "ca-file", "peer-trusted-ca-file", "peer-ca-file")
-	g.finish()
-}
-
-func (p *Proposal) addAPIServerFiles(apiserver *survey.Service) {
-	g := p.newFileGate("apiserver-certs", apiserver)
-	g.pair("tls-cert-file", "tls-private-key-file", "client-ca-file")
-	g.pair("etcd-certfile", "etcd-keyfile", "etcd-cafile")
-	g.pairWithAdvisoryExpiry("kubelet-client-certificate", "kubelet-client-key")
-	g.pairWithAdvisoryExpiry("proxy-client-cert-file", "proxy-client-key-file")
-	g.pem("client-ca-file", "etcd-cafile", "requestheader-client-ca-file", "kubelet-certificate-authority", "oidc-ca-file",
-		"service-account-key-file", "service-account-signing-key-file")
-	g.plain("encryption-provider-config", "audit-policy-file", "admission-control-config-file", "authentication-config", "authorization-config")
-	g.files([]string{"token-auth-file"}, setting{"type", "file"}) // which may be empty
-	g.finish()
-}
-
-func (p *Proposal) addClientFiles(client *survey.Service) {
-	g := p.newFileGate(gate.Name(strings.TrimPrefix(string(client.Role), "kube-")+"-files"), client)
-	if file := p.node.KubeconfigOf(client); file != "" && p.writable(file) {
-		p.noteAbsence(file)
-		g.file(file, setting{"not_empty", "true"})
-		if config, err := p.node.Kubeconfig(file); err == nil {
-			for _, name := range config.Files() {
-				g.file(p.hostPath(client, "kubeconfig", name), setting{"not_empty", "true"})
+	var public []string
+	for _, from := range r.issuers {
+		// Another user's file may be closed to this one.
+		if other := s.serviceOf(from); other != nil && (other == s.Service || s.userOf(other) == s.user) {
+			for _, name := range other.Flags[from.flag] {
+				if file := other.HostPath(name); file != "" && s.writable(file) {
+					public = append(public, file)
+				}
 			}
 		}
 	}
-	g.plain("config")
-	g.pairWithAdvisoryExpiry("tls-cert-file", "tls-private-key-file")
-	g.pem("root-ca-file", "client-ca-file", "service-account-private-key-file", "cluster-signing-cert-file", "cluster-signing-key-file")
-	g.finish()
+	if len(public) == 0 {
+		public = []string{key} // which then only has to be whole
+	}
+	s.files.add(newCheck("keypair", paths("public", public...), paths("private", key), s.readable()))
 }
 
-// siblingCAs returns where the issuer of a certificate is usually kept.
-func siblingCAs(cert string) []string {
-	return []string{path.Join(path.Dir(cert), "ca.crt"), path.Join(path.Dir(cert), "ca.pem")}
+// addKubeconfig reports whether a check can use the file as the service does.
+func (s *service) addKubeconfig(flag, file string) bool {
+	if file == "" {
+		return false
+	}
+	config, err := s.node.Kubeconfig(file)
+	if err == nil && slices.ContainsFunc(config.Files(), func(name string) bool { return s.HostPath(name) != name && !survey.Within(name, path.Dir(file)) }) {
+		s.gap("What the files hold that %s names, since %s sees them at other paths than the host.", file, s)
+		s.addFile(file, literal("not_empty", "true"))
+		return false
+	}
+	s.files.add(newCheck("kubeconfig", paths("path", file), s.readable()))
+	s.addExpiry(flag, newCheck("kubeconfig", paths("path", file)))
+	return err != nil || config.Unsupported == nil
+}
+
+// addOwnKubeconfig also drafts the gate that asks the apiserver just as the client will.
+func (s *service) addOwnKubeconfig(r rule) {
+	file, master := s.useFile(r.flag, s.node.KubeconfigOf(s.Service)), masterOf(s.Service)
+	if !s.addKubeconfig(r.flag, file) && (file != "" || !strings.HasPrefix(master, "http://")) {
+		return
+	}
+	c := newCheck("apiserver", own("url", master), paths("kubeconfig", file))
+	if config, err := s.node.Kubeconfig(file); err == nil && config.InsecureSkipVerify {
+		c = c.with(literal("insecure_skip_verify", "true"))
+	}
+	s.server = &draft{name: gate.Name("apiserver-for-" + short(s.Role)), comment: "The apiserver is ready, and accepts " + s.String() + "."}
+	s.server.add(c)
+	s.warnOfProxy(s.serverOf(s.Service))
+}
+
+// addKMS reads the endpoints of an EncryptionConfiguration, and none of its keys.
+func (s *service) addKMS(r rule) {
+	var config struct {
+		Resources []struct {
+			Providers []struct{ KMS struct{ Endpoint string } }
+		}
+	}
+	if s.Path(r.flag) == "" {
+		return
+	}
+	if content, err := s.node.ReadFile(s.Path(r.flag)); err != nil || len(content) == 0 || yaml.Unmarshal(content, &config) != nil {
+		s.gap("Whether %s names a KMS plugin, since it cannot be read yet.", s.Path(r.flag))
+	}
+	for _, resource := range config.Resources {
+		for _, provider := range resource.Providers {
+			name, ok := strings.CutPrefix(provider.KMS.Endpoint, "unix://")
+			switch socket := s.HostPath(name); {
+			case !ok:
+			case socket == "" || strings.HasPrefix(name, "/@") || s.Pod != nil && len(s.Pod.Commands) > 1:
+				s.gap("How to check the KMS plugin at %s: it is not a file on the host, or may be served from the apiserver's own pod.", name)
+			case s.writable(socket):
+				s.uses(Input{Flag: r.flag, URL: "unix://" + socket})
+				s.kms.add(newCheck("unix", paths("path", socket)))
+			}
+		}
+	}
+}
+
+// addLogDir has nothing to ask of root, who creates what is missing.
+func (s *service) addLogDir(r rule) {
+	if file := s.Path(r.flag); s.user != "" && s.Flags.Get(r.flag) != "-" && file != "" && !survey.Within(file, "/dev") && s.writable(file) {
+		if !s.node.Exists(file) {
+			file = path.Dir(file)
+		}
+		if s.node.Exists(file) {
+			s.files.add(newCheck("file", paths("path", file), text("writable_by", s.user)))
+		}
+	}
 }

@@ -1,4 +1,5 @@
 // Package propose drafts a config for the control plane that a survey found.
+// flags.go says what each program asks of what its flags name.
 package propose
 
 import (
@@ -10,48 +11,50 @@ import (
 
 	"readygate/cmd/readygate/internal/inspect/survey"
 	"readygate/gate"
+	"readygate/units/containerd"
 	"readygate/units/unitfile"
 )
 
 // A Proposal is a config for one node.
 type Proposal struct {
-	node     *survey.Node
-	services []*survey.Service
-	drafts   []*draft
-	found    []string
-	gaps     []string
-	missing  []string // files that the node does not have yet
+	Gaps     []string // what could not be worked out
+	Warnings []string // what is wrong with the node today
+
+	node       *survey.Node
+	services   []*survey.Service
+	noPodHolds error // why pods cannot be held here
+	drafts     []*draft
+	cluster    struct{ etcd, apiserver gate.Name }
+	found      []string
+	missing    []string        // files that the node does not have yet
+	watched    map[string]bool // files whose expiry is reported
+}
+
+func newProposal(node *survey.Node) *Proposal {
+	return &Proposal{node: node, watched: map[string]bool{}}
 }
 
 // For drafts the gates for node, in the order in which they open.
 func For(node *survey.Node) (*Proposal, error) {
-	p := &Proposal{node: node}
-	for _, gap := range node.Gaps {
-		p.gap("%s: %v", gap.At, gap.Err)
-	}
+	p := newProposal(node)
 	p.chooseServices()
-	if len(p.services) == 0 {
+	p.noteUnknowns()
+	if len(p.services) > 0 || node.Plan != nil {
+		p.addControlPlane()
+	}
+	p.addInstallations()
+	switch {
+	case len(p.drafts) > 0:
+	case len(p.found) > 0:
+		return nil, p.fail(fmt.Sprintf("found %s, but nothing to check", p.found[0]))
+	default:
 		return nil, p.fail(fmt.Sprintf("found no control plane: no unit in %[1]s/{etc,run,usr/lib,lib}/systemd/system and no static pod in %[1]s%[2]s "+
-			"runs etcd, kube-apiserver, kube-scheduler or kube-controller-manager", node.Root, node.PodPath))
+			"runs etcd, kube-apiserver, kube-scheduler or kube-controller-manager; before kubeadm has run, use --kubeadm FILE", node.Root, node.PodPath))
 	}
-	for _, etcd := range p.all(survey.Etcd) {
-		p.addDisk(etcd)
-		p.addEtcdFiles(etcd)
-	}
-	for _, apiserver := range p.all(survey.APIServer) {
-		p.addAPIServerFiles(apiserver)
-	}
-	clients := slices.Concat(p.all(survey.Scheduler), p.all(survey.ControllerManager))
-	for _, client := range clients {
-		p.addClientFiles(client)
-	}
-	p.addServers(clients)
-	if len(p.missing) > 0 {
+	if len(p.missing) > 0 && node.Plan == nil {
 		p.gap("The issuers and names in these files, which do not exist yet: %s.", strings.Join(p.missing, ", "))
 	}
-	if len(p.drafts) == 0 {
-		return nil, p.fail(fmt.Sprintf("found %s, but nothing to check", p.services[0]))
-	}
+	p.tryChecks()
 	return p, nil
 }
 
@@ -62,10 +65,10 @@ func (p *Proposal) chooseServices() {
 	for _, s := range p.node.Services {
 		switch {
 		case s.Role == survey.Kubelet || s.Unit != nil && s.Unit.State != unitfile.Loaded:
-		case !starts(s) && slices.ContainsFunc(p.node.All(s.Role), starts):
+		case !starts(s) && (len(p.node.Installations) > 0 || slices.ContainsFunc(p.node.All(s.Role), starts)):
 			p.found = append(p.found, fmt.Sprintf("%s, which is not enabled and is left out", s))
 		case s.Opaque:
-			why := cmp.Or(strings.Join(s.Problems, "; "), "its ExecStart= does not run "+string(s.Role)+" in a way that can be followed, as with a container")
+			why := cmp.Or(strings.Join(s.Problems, "; "), "its ExecStart= does not run "+string(s.Role)+" in a way that can be followed")
 			p.gap("The flags of %s: %s. Write its gates by hand.", s, why)
 		default:
 			p.services = append(p.services, s)
@@ -81,26 +84,141 @@ func (p *Proposal) chooseServices() {
 	}
 }
 
-func (p *Proposal) fail(message string) error {
-	if len(p.gaps) > 0 {
-		message += "; could not work out: " + strings.Join(p.gaps, " ")
+func (p *Proposal) noteUnknowns() {
+	for _, gap := range p.node.Gaps {
+		p.gap("%s: %v", gap.At, gap.Err)
 	}
-	return errors.New(gate.Printable(message))
+	for _, stranger := range p.node.Strangers() {
+		p.gap("The flags of %s. Write its gates by hand.", stranger)
+	}
+	if plan := p.node.Plan; plan != nil {
+		p.found = append(p.found, fmt.Sprintf("kubelet, as kubeadm will set it up (%s)", plan.Source))
+		for _, unknown := range plan.Unknown {
+			p.gap("%s", unknown)
+		}
+	}
 }
 
-func (p *Proposal) all(role survey.Role) []*survey.Service {
-	return slices.DeleteFunc(slices.Clone(p.services), func(s *survey.Service) bool { return s.Role != role })
+func (p *Proposal) addControlPlane() {
+	if slices.ContainsFunc(p.services, func(s *survey.Service) bool { return s.Pod != nil }) {
+		if p.noPodHolds = p.checkRuntime(); p.noPodHolds != nil {
+			p.warn("no pod is held: %v; then run init again", p.noPodHolds)
+		}
+	}
+	read := func(roles ...survey.Role) (services []*service) {
+		for _, role := range roles {
+			for _, s := range p.all(role) {
+				services = append(services, p.read(s))
+			}
+		}
+		return services
+	}
+	etcds, apiservers, clients := read(survey.Etcd), read(survey.APIServer), read(survey.Scheduler, survey.ControllerManager)
+	p.keep(p.kubeletGate(slices.Concat(etcds, apiservers)))
+	for _, etcd := range etcds {
+		etcd.keepOwnGates()
+		if member := etcd.memberGate(apiservers); p.keep(member) && (p.cluster.etcd == "" || etcd.servesFirst(apiservers)) {
+			p.cluster.etcd = member.name
+		}
+	}
+	var ready *draft // of the first apiserver
+	for _, apiserver := range apiservers {
+		apiserver.keepOwnGates()
+		ready = cmp.Or(ready, apiserver.keepServerGates(clients))
+	}
+	if ready != nil {
+		p.cluster.apiserver = ready.name
+	}
+	if p.cluster.etcd == "" && len(apiservers) > 0 {
+		p.gap("Which the other masters are, since etcd is not on this node. For `readygate guard`, add the key cluster with its masters.")
+	}
+	for _, client := range clients {
+		client.keepOwnGates()
+		client.keepClientGate(ready)
+	}
 }
 
-func (p *Proposal) gap(format string, args ...any) {
-	if text := fmt.Sprintf(format, args...); !slices.Contains(p.gaps, text) {
-		p.gaps = append(p.gaps, text)
+// checkRuntime returns why pods cannot be held, or nil.
+func (p *Proposal) checkRuntime() error {
+	runtime, err := containerd.Find(p.node.Root)
+	if socket := strings.TrimPrefix(p.node.CRI, "unix://"); err == nil && socket != "" && !survey.SameSocket(socket, runtime.Socket) {
+		return fmt.Errorf("pods are held by a plugin of containerd, but kubelet uses %s; point it at %s", socket, runtime.Socket)
 	}
+	return err
+}
+
+// keepOwnGates keeps those that look only at this node.
+func (s *service) keepOwnGates() {
+	s.addExpiries()
+	for _, d := range []*draft{s.disk, s.files, s.address, s.kms} {
+		s.keepHolding(d)
+	}
+}
+
+func (s *service) servesFirst(apiservers []*service) bool {
+	return len(apiservers) > 0 && slices.ContainsFunc(apiservers[0].Flags.List("etcd-servers"), func(url string) bool { return s.reaches(url, s.Service) })
+}
+
+// keepServerGates keeps an apiserver's gates for etcd, and returns its own, or nil.
+func (s *service) keepServerGates(clients []*service) *draft {
+	s.keepHolding(s.store)
+	for _, d := range s.overrides {
+		s.keepHolding(d)
+	}
+	ready := s.readyGate(clients)
+	if s.keep(ready) && s.store != nil {
+		ready.needs = []gate.Name{s.store.name}
+		// Turns would add up on a cold start. No apiserver that is new enough for a pod hold needs them.
+		if s.Pod == nil && len(s.store.holds) > 0 && s.hasOtherMasters() {
+			s.store.until = ready.name
+		}
+	}
+	return ready
+}
+
+// keepClientGate holds a client for its apiserver or, if no check can ask as it does, for this node's.
+func (s *service) keepClientGate(ready *draft) {
+	switch {
+	case s.server != nil:
+		for _, apiserver := range s.all(survey.APIServer) {
+			if s.node.Plan != nil && masterOf(s.Service) == "" || len(s.dialled(s.Service, apiserver)) > 0 {
+				s.server.providedBy = unitOf(apiserver)
+			}
+		}
+		s.keepHolding(s.server)
+	case ready != nil:
+		s.hold(ready)
+	default:
+		s.gap("Which apiserver %s uses, or how to ask it.", s)
+	}
+}
+
+func (s *service) keepHolding(d *draft) {
+	if s.keep(d) {
+		s.hold(d)
+	}
+}
+
+func (s *service) hold(d *draft) {
+	switch {
+	case s.Pod != nil && s.noPodHolds != nil:
+	case s.Container != nil && s.Container.Early:
+		s.warn("%s is not held: its ExecStartPre= starts the container before any wait; start it in ExecStart=, then run init again", s)
+	case !slices.Contains(d.holds, unitOf(s.Service)):
+		d.holds = append(d.holds, unitOf(s.Service))
+	}
+}
+
+func unitOf(s *survey.Service) gate.Unit {
+	if s.Pod != nil {
+		return gate.PodUnit(s.Pod.Name)
+	}
+	return s.Unit.Name
 }
 
 // keep adds a gate that has checks, under a name that no other has.
 func (p *Proposal) keep(d *draft) bool {
-	if len(d.checks) == 0 {
+	if d == nil || len(d.checks) == 0 {
 		return false
 	}
 	base := d.name
@@ -111,11 +229,25 @@ func (p *Proposal) keep(d *draft) bool {
 	return true
 }
 
-// hold makes d hold the service's unit. A static pod has none.
-func (d *draft) hold(s *survey.Service) {
-	if s.Unit != nil {
-		d.holds = append(d.holds, s.Unit.Name)
+func (p *Proposal) isInstalled(unit gate.Unit) bool {
+	return p.node.Units[unit] != nil && p.node.Units[unit].State == unitfile.Loaded
+}
+
+func (p *Proposal) all(role survey.Role) []*survey.Service {
+	return slices.DeleteFunc(slices.Clone(p.services), func(s *survey.Service) bool { return s.Role != role })
+}
+
+func (p *Proposal) gap(format string, args ...any) {
+	if text := gate.Printable(fmt.Sprintf(format, args...)); !slices.Contains(p.Gaps, text) {
+		p.Gaps = append(p.Gaps, text)
 	}
+}
+
+func (p *Proposal) fail(message string) error {
+	if len(p.Gaps) > 0 {
+		message += "; could not work out: " + strings.Join(p.Gaps, " ")
+	}
+	return errors.New(gate.Printable(message))
 }
 
 // Disarm takes a gate's turn away, or else its holds, and notes why. It reports
@@ -135,28 +267,4 @@ func (p *Proposal) Disarm(name gate.Name, why string) bool {
 		}
 	}
 	return false
-}
-
-func (p *Proposal) addDisk(etcd *survey.Service) {
-	dir := etcd.DataDir()
-	if dir == "" {
-		p.gap("The data disk of %s: its data directory is not on the host.", etcd)
-		return
-	}
-	d := &draft{name: "etcd-disk", comment: "Without its disk, etcd would start on an empty directory, as a member that has lost its data."}
-	for _, dir := range []string{dir, etcd.Path("wal-dir")} {
-		if m, ok := p.node.Disk(dir); ok && p.writable(m.Path) && p.writable(m.Label+m.UUID) {
-			d.add(check{kind: "mount"}.with("path", m.Path).with("label", m.Label).with("uuid", m.UUID).withYAML("writable", "true"))
-			if m.Manual {
-				p.gap("What mounts %s at boot: it is in %s, but neither fstab nor an enabled unit mounts it.", m.Path, m.Source)
-			}
-		}
-	}
-	if d.hold(etcd); etcd.Pod != nil {
-		d.holds = []gate.Unit{p.node.Kubelet()}
-		d.comment += " kubelet starts etcd, and the disk does not depend on kubelet, so it is safe to hold."
-	}
-	if !p.keep(d) {
-		p.gap("The data disk of %s: %s is on the root file system. If a disk is to be mounted there, add a mount check.", etcd, dir)
-	}
 }

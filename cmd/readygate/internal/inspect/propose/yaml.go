@@ -2,52 +2,27 @@ package propose
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"readygate/gate"
+	"readygate/gate/textfile"
 )
 
-// A draft is a gate as it will be written.
-type draft struct {
-	name      gate.Name
-	comment   string
-	needs     []gate.Name
-	stableFor string
-	checks    []check
-	holds     []gate.Unit
-	until     gate.Name // of one_at_a_time
-}
-
-type check struct {
-	comment string
-	kind    gate.Kind
-	options []setting
-	id      string // only an advisory check has one
-}
-
-// A setting's value is YAML.
-type setting struct{ key, value string }
-
-// with adds an option, unless its text is empty.
-func (c check) with(key, text string) check {
-	if text == "" {
-		return c
+// yaml writes the option, with each value as write makes it.
+func (o setting) yaml(write func(string) string) string {
+	values := slices.Clone(o.values)
+	for i := range values {
+		if o.form != asYAML {
+			values[i] = write(values[i])
+		}
 	}
-	return c.withYAML(key, scalar(text))
-}
-
-func (c check) withYAML(key, value string) check {
-	c.options = append(slices.Clip(c.options), setting{key, value})
-	return c
-}
-
-// add adds a check, unless the gate has it.
-func (d *draft) add(c check) {
-	if !slices.ContainsFunc(d.checks, func(o check) bool { return o.kind == c.kind && slices.Equal(o.options, c.options) }) {
-		d.checks = append(d.checks, c)
+	if len(values) == 1 && !o.isList {
+		return o.key + ": " + values[0]
 	}
+	return o.key + ": [" + strings.Join(values, ", ") + "]"
 }
 
 // scalar writes text so that neither YAML nor ${...} changes it.
@@ -59,17 +34,41 @@ func scalar(text string) string {
 	return strconv.Quote(strings.ReplaceAll(text, "$", "$$"))
 }
 
-func list[T ~string](items []T) string {
-	scalars := make([]string, len(items))
-	for i, item := range items {
-		scalars[i] = scalar(string(item))
+func list[T ~string](key string, items []T) string {
+	o := setting{key: key, isList: true}
+	for _, item := range items {
+		o.values = append(o.values, string(item))
 	}
-	return "[" + strings.Join(scalars, ", ") + "]"
+	return o.yaml(scalar)
 }
 
 const lineWidth = 100
 
-type writer struct{ strings.Builder }
+type writer struct {
+	strings.Builder
+	// hostname finds the node's name as a word of a path's last part, or of a host. It may be nil.
+	hostname *regexp.Regexp
+	observe  bool
+}
+
+func hostnamePattern(root string) *regexp.Regexp {
+	name, _ := textfile.Hostname(root) // an image may have none yet
+	// A word such as "etcd" or "localhost" may be in a path by chance.
+	if !strings.ContainsAny(name, "0123456789") || gate.Printable(name) != name || strings.Trim(name, "0123456789.") == "" {
+		return nil
+	}
+	return regexp.MustCompile(`^(|.*[-_./])` + regexp.QuoteMeta(name) + `(|[-_.:][^/]*)$`)
+}
+
+func (w *writer) value(form form, text string) string {
+	if w.hostname != nil && form != asText {
+		if parts := w.hostname.FindStringSubmatch(text); parts != nil {
+			escape := strings.NewReplacer("$", "$$").Replace
+			return strconv.Quote(escape(parts[1]) + "${HOSTNAME}" + escape(parts[2]))
+		}
+	}
+	return scalar(text)
+}
 
 func (w *writer) line(indent int, format string, args ...any) {
 	fmt.Fprintf(w, "%*s%s\n", indent, "", fmt.Sprintf(format, args...))
@@ -91,23 +90,30 @@ func (w *writer) comment(indent int, bullet, text string) {
 	}
 }
 
-// YAML returns the config.
-func (p *Proposal) YAML() []byte {
-	var w writer
+// YAML returns the config. With observe, its holds are not enforced.
+func (p *Proposal) YAML(observe bool) []byte {
+	w := writer{hostname: hostnamePattern(p.node.Root), observe: observe}
 	w.comment(0, "", "Proposed by `readygate init`. Read it and save it as /etc/readygate/config.yaml.")
 	w.comment(0, "", "Then run `readygate validate` and `readygate units sync`.")
+	w.comment(0, "", "To start something in spite of a closed gate: `readygate bypass GATE`.")
 	if p.node.Root != "" {
 		w.comment(0, "", "Paths are as the node will see them when it boots from "+p.node.Root+".")
 	}
 	for _, block := range []struct {
 		title string
 		items []string
-	}{{"Found:", p.found}, {"Could not work out:", p.gaps}} {
+	}{{"Found:", p.found}, {"Could not work out:", p.Gaps}, {"Warnings:", p.Warnings}} {
 		if len(block.items) > 0 {
 			w.line(0, "#\n# %s", block.title)
 		}
 		for _, item := range block.items {
 			w.comment(0, " -", item)
+		}
+	}
+	if p.cluster.etcd != "" && writesCluster {
+		w.line(0, "\n# For `readygate guard` and `readygate status --cluster`.\ncluster:\n  etcd: %s", p.cluster.etcd)
+		if p.cluster.apiserver != "" {
+			w.line(2, "apiserver: %s", p.cluster.apiserver)
 		}
 	}
 	w.line(0, "\ngates:")
@@ -120,11 +126,16 @@ func (p *Proposal) YAML() []byte {
 	return []byte(w.String())
 }
 
+const writesCluster = false
+
 func (w *writer) gate(d *draft) {
 	w.comment(2, "", d.comment)
 	w.line(2, "%s:", d.name)
 	if len(d.needs) > 0 {
-		w.line(4, "needs: %s", list(d.needs))
+		w.line(4, "%s", list("needs", d.needs))
+	}
+	if d.providedBy != "" {
+		w.line(4, "provided_by: %s", scalar(string(d.providedBy)))
 	}
 	if d.stableFor != "" {
 		w.line(4, "stable_for: %s", d.stableFor)
@@ -134,7 +145,10 @@ func (w *writer) gate(d *draft) {
 		w.check(c)
 	}
 	if len(d.holds) > 0 {
-		w.line(4, "holds: %s", list(d.holds))
+		w.line(4, "%s", list("holds", d.holds))
+		if w.observe {
+			w.line(4, "enforce: false")
+		}
 	}
 	if d.until != "" {
 		w.comment(4, "", "There are several masters: they start their apiservers in turn.")
@@ -146,7 +160,7 @@ func (w *writer) check(c check) {
 	w.comment(6, "", c.comment)
 	pairs := make([]string, len(c.options))
 	for i, o := range c.options {
-		pairs[i] = o.key + ": " + o.value
+		pairs[i] = o.yaml(func(text string) string { return w.value(o.form, text) })
 	}
 	if flow := fmt.Sprintf("- %s: {%s}", c.kind, strings.Join(pairs, ", ")); 6+len(flow) <= lineWidth {
 		w.line(6, "%s", flow)
@@ -158,6 +172,8 @@ func (w *writer) check(c check) {
 	}
 	if c.id != "" {
 		w.line(8, "id: %s", scalar(c.id))
+	}
+	if c.advisory {
 		w.line(8, "advisory: true")
 	}
 }

@@ -36,6 +36,7 @@ type Node struct {
 	CRI      string // the endpoint of kubelet's container runtime, or "" if no file names it
 	Host     Host
 	Gaps     []Gap
+	Plan     *Plan // if the control plane is yet to be installed
 
 	VirtualAddresses []VirtualAddress
 	Installations    []*Installation
@@ -149,6 +150,20 @@ func (n *Node) ReadFile(path string) ([]byte, error) {
 		return textfile.Read(n.Root, inside)
 	}
 	return data, err
+}
+
+// Locate returns the path by which this host can open a file of the node.
+func (n *Node) Locate(path string) string {
+	if n.Root == "" {
+		return path
+	}
+	if inside, ok := n.inPlace(path); ok {
+		path = inside
+	}
+	if resolved, err := textfile.Resolve(n.Root, path); err == nil {
+		path = resolved
+	}
+	return n.Root + path
 }
 
 // inPlace returns path without the root, if it begins with it.

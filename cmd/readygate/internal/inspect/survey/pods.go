@@ -1,6 +1,7 @@
 package survey
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"slices"
@@ -29,7 +30,8 @@ type manifest struct {
 	Kind     string
 	Metadata struct{ Name string }
 	Spec     struct {
-		HostNetwork    bool `yaml:"hostNetwork"`
+		HostNetwork    bool     `yaml:"hostNetwork"`
+		Security       security `yaml:"securityContext"`
 		Containers     []container
 		InitContainers []container `yaml:"initContainers"`
 		Volumes        []struct {
@@ -39,7 +41,12 @@ type manifest struct {
 	}
 }
 
+type security struct {
+	RunAsUser string `yaml:"runAsUser"`
+}
+
 type container struct {
+	Security      security `yaml:"securityContext"`
 	Image         string
 	Command, Args []string
 	WorkingDir    string `yaml:"workingDir"`
@@ -123,6 +130,7 @@ func (n *Node) addPod(file string, text []byte) error {
 		for _, command := range c.commands() {
 			pod.Commands = append(pod.Commands, command)
 			s := &Service{Pod: pod, Source: pod.Source, dir: shell.Join(c.WorkingDir, command.Dir), mounts: m.binds(c)}
+			s.runAsUser = cmp.Or(c.Security.RunAsUser, m.Spec.Security.RunAsUser)
 			if n.identify(s, command) {
 				n.Services = append(n.Services, s)
 			}

@@ -36,6 +36,7 @@ type Service struct {
 	// Flags holds what the command line says and, for etcd, what its
 	// environment or its config file says.
 	Flags Flags
+	Env   map[string]string
 	// Privileged means that the program starts as root whatever User= says.
 	Privileged bool
 	// Opaque means that only its name gives the role away: the unit is not
@@ -44,8 +45,9 @@ type Service struct {
 	// Problems are the reasons why Flags may be incomplete.
 	Problems []string
 
-	dir    string
-	mounts []bind // deepest first
+	dir       string
+	mounts    []bind // deepest first
+	runAsUser string // of a pod
 }
 
 // A bind shows a directory or a file of the host at another path.
@@ -106,6 +108,7 @@ func (n *Node) unitService(u *unitfile.Unit) *Service {
 				if err != nil {
 					s.Problems = append(s.Problems, err.Error())
 				}
+				n.noteLateVariables(s, exec.Setting)
 				return s
 			}
 		}
@@ -117,6 +120,27 @@ func (n *Node) unitService(u *unitfile.Unit) *Service {
 		return &Service{Role: role, Unit: u, Source: gate.Position{File: u.Path}, Opaque: true}
 	}
 	return nil
+}
+
+// noteLateVariables admits that an optional EnvironmentFile= may yet bring flags.
+func (n *Node) noteLateVariables(s *Service, start unitfile.Command) {
+	if s.Role == Kubelet || s.Role != Etcd && !strings.Contains(strings.Join(start.Argv, " "), "$") {
+		return
+	}
+	for _, setting := range s.Unit.List("Service", "EnvironmentFile") {
+		if file, optional := strings.CutPrefix(s.Unit.ExpandSpecifiers(setting.Value), "-"); optional && !strings.ContainsAny(file, "*?[") && !n.Exists(file) {
+			s.Problems = append(s.Problems, "they cannot be known yet, since its EnvironmentFile= "+file+" does not exist; if that comes later, run init again then")
+		}
+	}
+}
+
+// ContainerUser returns the user that a manifest or a container runtime's command line gives, or "".
+func (s *Service) ContainerUser() string {
+	if s.Container == nil {
+		return s.runAsUser
+	}
+	user, _, _ := strings.Cut(s.Container.User, ":")
+	return user
 }
 
 func isEtcdProxy(argv []string) bool {
@@ -141,7 +165,7 @@ func (n *Node) identify(s *Service, c shell.Command) bool {
 	if s.Role == "" || slices.Contains(args, "--version") || isEtcdProxy(c.Argv) {
 		return false
 	}
-	s.Flags = parseFlags(args)
+	s.Flags, s.Env = parseFlags(args), c.Env
 	if s.Role == Etcd {
 		n.completeEtcd(s, c.Env)
 	}
