@@ -10,6 +10,7 @@ import (
 	"readygate/test/fixture"
 	"readygate/test/node"
 	"readygate/test/node/controlplane"
+	kubeadmnode "readygate/test/node/kubeadm"
 )
 
 func TestInitSyncReboot(t *testing.T) {
@@ -25,6 +26,10 @@ func TestInitSyncReboot(t *testing.T) {
 	n.Must("mount", "-t", "tmpfs", "data", "/var/lib/etcd")
 	if got := n.Must("readygate", "init"); !strings.Contains(got, "mount: {path: /var/lib/etcd,") || !strings.Contains(got, "What mounts /var/lib/etcd at boot") {
 		t.Errorf("with a disk mounted by hand: got\n%s", got)
+	}
+	stray := `(exec -a kube-controller-manager sleep 600) & until grep -q ^kube-controller /proc/$!/cmdline; do sleep 0.1; done; readygate init; kill $!`
+	if got := n.Run("bash", "-c", stray); !strings.Contains(got.Stderr, "kube-controller-manager, which is running") {
+		t.Errorf("with a process that no unit starts: %v", got)
 	}
 	n.WriteFile("/etc/fstab", "data /var/lib/etcd tmpfs nofail 0 0\n", 0o644)
 
@@ -54,4 +59,22 @@ func TestInitSyncReboot(t *testing.T) {
 	}
 	n.Must("readygate", "status")
 	n.Must("readygate", "status", "--unmet")
+}
+
+func TestKubeletIsHeldForAContainerdWithoutCRI(t *testing.T) {
+	t.Parallel()
+	m := kubeadmnode.New(t, 1, kubeadmnode.Containerd2)[0]
+	m.InstallReadygate()
+	m.Boot()
+	m.AwaitImages()
+	m.Must("sh", "-c", "readygate init --kubeadm "+kubeadmnode.ConfigPath+" >/etc/readygate/config.yaml")
+	wantText(t, m.ReadFile("/etc/readygate/config.yaml"), []string{"holds: [kubelet.service]", "holds: [pod/etcd]"}, []string{"Warnings:"})
+	m.Must("readygate", "wait", "kubelet")
+
+	m.WriteFile("/etc/containerd/config.toml", "version = 3\ndisabled_plugins = ['io.containerd.grpc.v1.cri']\n", 0o644)
+	m.Slow("systemctl", "restart", "containerd")
+	m.Must("readygate", "wait", "--unix", "/run/containerd/containerd.sock")
+	if got := m.Run("readygate", "wait", "--once", "kubelet"); got.Code != 1 || !strings.Contains(got.Stdout+got.Stderr, "CRI") {
+		t.Errorf("got %v, want the gate closed for the CRI plugin", got)
+	}
 }

@@ -18,8 +18,14 @@ import (
 // propose returns the config for a tree, which must have no error.
 func propose(t testing.TB, root string) (text string, gates map[gate.Name]gate.Gate) {
 	t.Helper()
-	raw, err := inspect.Propose(inspect.Request{Root: root})
+	return proposeFor(t, inspect.Request{Root: root})
+}
+
+func proposeFor(t testing.TB, request inspect.Request) (text string, gates map[gate.Name]gate.Gate) {
+	t.Helper()
+	proposal, err := inspect.Propose(request)
 	fixture.Must(t, err)
+	root, raw := request.Root, proposal.Config
 	for _, finding := range findTraps(t, root, string(raw)) {
 		if finding.Severity == inspect.Error {
 			t.Fatalf("%+v\n%s", finding, raw)
@@ -81,7 +87,7 @@ func pki(t testing.TB, names ...string) tree {
 	return tree{
 		"/pki/ca.crt": string(ca.CertPEM), "/pki/a.crt": string(server.CertPEM), "/pki/a.key": string(server.KeyPEM),
 		"/pki/other-ca.crt": string(fixture.NewCA(t, "other").CertPEM),
-		"/pki/client.conf": fmt.Sprintf("contexts: [{name: c, context: {cluster: c, user: u}}]\nusers: [{name: u, user: {token: hunter2}}]\n"+
+		"/pki/client.conf": fmt.Sprintf("current-context: c\ncontexts: [{name: c, context: {cluster: c, user: u}}]\nusers: [{name: u, user: {token: hunter2}}]\n"+
 			"clusters: [{name: c, cluster: {server: 'https://lb', certificate-authority-data: %s}}]", encode(ca.CertPEM)),
 	}
 }
@@ -118,12 +124,12 @@ func TestChoices(t *testing.T) {
 	}
 	for name, c := range map[string]struct {
 		node      tree
-		want, not []string // without line breaks and the marks of comments
+		want, not []string
 	}{
 		"several masters": {node: unitNode(), want: []string{
 			"holds: [kube-apiserver.service]", "one_at_a_time: {until: apiserver", "NOSPACE", "holds: [kube-scheduler.service]",
 		}},
-		"one master":       {node: merge(certs, etcd(""), apiserverUnit("--authorization-mode=RBAC")), want: []string{"holds: [api.service]", "bypass etcd-certs"}, not: []string{"one_at_a_time"}},
+		"one master":       {node: merge(certs, etcd(""), apiserverUnit("--authorization-mode=RBAC")), want: []string{"holds: [api.service]", "readygate bypass GATE"}, not: []string{"one_at_a_time"}},
 		"its issuer":       {node: merge(certs, etcd("--trusted-ca-file=/pki/ca.crt")), want: []string{"key: /pki/a.key, ca: /pki/ca.crt"}},
 		"a CA for clients": {node: merge(certs, etcd("--trusted-ca-file=/pki/other-ca.crt")), want: []string{"file: {path: /pki/other-ca.crt"}, not: []string{"ca: /pki/other-ca.crt"}},
 		"late files":       {node: etcd(""), want: []string{"do not exist yet: /pki/a.crt, /pki/a.key"}},
@@ -131,13 +137,13 @@ func TestChoices(t *testing.T) {
 		"a group":          {node: etcd("", "Group=pki"), want: []string{`readable_by: "etcd:pki"`}},
 		"more groups":      {node: etcd("", "SupplementaryGroups=pki"), want: []string{"SupplementaryGroups="}, not: []string{"readable_by:"}},
 		"credentials":      {node: etcd("--key-file=%d/k", "DynamicUser=yes", "LoadCredential=k:/secret/k"), want: []string{"key: /secret/k"}, not: []string{"readable_by:"}},
-		"a label":          {node: merge(etcd(""), tree{"/etc/fstab": "UUID=1 / ext4\n#LABEL=old /data/db\nLABEL=my\\040disk /data/ xfs nofail\nLABEL=x /data/d xfs"}), want: []string{`mount: {path: /data, label: "my disk", writable: true} holds: [store.service]`}},
+		"a label":          {node: merge(etcd(""), tree{"/etc/fstab": "UUID=1 / ext4\n#LABEL=old /data/db\nLABEL=my\\040disk /data/ xfs nofail\nLABEL=x /data/d xfs"}), want: []string{`mount: {path: /data, label: "my disk", writable: true} - etcd_data: {path: /data/db, user: etcd, cert: /pki/a.crt} holds: [store.service]`}},
 		"a mount unit": {
 			node: merge(etcd(""), tree{"/data": "-> mnt", "mnt.mount": "[Mount]\nWhat=/dev/disk/by-uuid/12-34\nWhere=/mnt"}),
 			want: []string{`mount: {path: /mnt, uuid: "12-34"`, "What mounts /mnt at boot"},
 		},
 		"no disk":       {node: etcd(""), want: []string{"/data/db is on the root file system"}, not: []string{"mount:"}},
-		"a kubeconfig":  {node: merge(certs, scheduler, apiserverUnit("")), want: []string{`url: "https://127.0.0.1:6443", kubeconfig: /pki/client.conf} holds: [sched.service]`}, not: []string{"hunter2"}},
+		"a kubeconfig":  {node: merge(certs, scheduler, apiserverUnit("")), want: []string{`url: "https://127.0.0.1:6443", kubeconfig: /pki/client.conf}`, "apiserver: {kubeconfig: /pki/client.conf} holds: [sched.service]"}, not: []string{"hunter2"}},
 		"no way in":     {node: merge(certs, apiserverUnit("--authorization-mode=RBAC --anonymous-auth=false")), want: []string{"How to log in"}, not: []string{"- apiserver:"}},
 		"a lone client": {node: merge(certs, scheduler), want: []string{"apiserver: {kubeconfig: /pki/client.conf} holds: [sched.service]"}},
 		"a password":    {node: apiserverUnit("--etcd-servers=http://root:hunter2@master-1:2379"), want: []string{`"http://master-1:2379"`}, not: []string{"hunter2"}},
@@ -150,36 +156,44 @@ func TestChoices(t *testing.T) {
 			node: merge(apiserverUnit(""), tree{"etcd.service": service("ExecStart=/usr/bin/docker run -e PASSWORD=hunter2 etcd")}),
 			want: []string{"The flags of etcd.service"}, not: []string{"hunter2"},
 		},
-		"flags from a command": {node: etcdUnit(`ExecStart=/bin/sh -c "etcd --cert-file=$(hostname).crt"`), want: []string{"known only when its script runs"}, not: []string{"cert:"}},
+		"flags from a command": {node: etcdUnit(`ExecStart=/bin/sh -c "etcd --cert-file=$(hostname).crt"`), want: []string{"known only when its script runs"}, not: []string{"cert:", "etcd_data:"}},
 		"an ordering that a hold would lock": {
 			node: merge(unitNode(), tree{"etcd.service.d/a.conf": "[Unit]\nAfter=kube-apiserver.service"}),
-			want: []string{`What gate "etcd" could safely hold: deadlock`}, not: []string{"holds: [kube-apiserver.service]"},
+			want: []string{`What gate "etcd" could safely hold: deadlock`}, not: []string{"prefix: /registry/readygate/ holds:"},
 		},
 		"host paths": {
 			node: merge(tree{"/etc/fstab": "LABEL=d /srv ext4"}, pod("etcd", `containers: [{image: "r/etcd:3", args: ["--cert-file=$(D)/a.crt", --key-file=/image.key, --data-dir=/db], env: [{name: D, value: /in/sub}],
     volumeMounts: [{name: a, mountPath: /in/}, {name: b, mountPath: /in/sub, subPath: s}, {name: c, mountPath: /db}]}]
   volumes: [{name: a, hostPath: {path: /a}}, {name: b, hostPath: {path: /b}}, {name: c, hostPath: {path: /srv/db}}]`)),
-			want: []string{"cert: {path: /b/s/a.crt}", "Where the host has /image.key", "label: d, writable: true} holds: [kubelet.service]"},
+			want: []string{"cert: {path: /b/s/a.crt,", "Where the host has /image.key", "label: d, writable: true} holds: [kubelet.service]", "no pod is held"},
 		},
 		"external etcd": {
 			node: pod("kube-apiserver", `containers: [{command: [kube-apiserver, "--etcd-servers=http://e1:2379,http://e2:2379"]}]`),
-			want: []string{`endpoints: ["http://e1:2379", "http://e2:2379"]`}, not: []string{"holds:", "one_at_a_time"},
+			want: []string{`endpoints: ["http://e1:2379", "http://e2:2379"]`}, not: []string{"holds:", "one_at_a_time", "provided_by: pod/etcd", "cluster:"},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			text, _ := propose(t, c.node.write(t, t.TempDir()))
-			flat := strings.Join(strings.Fields(strings.ReplaceAll(text, "# ", " ")), " ")
-			for _, want := range c.want {
-				if !strings.Contains(flat, want) {
-					t.Errorf("want %q in\n%s", want, text)
-				}
-			}
-			for _, not := range c.not {
-				if strings.Contains(flat, not) {
-					t.Errorf("want no %q in\n%s", not, text)
-				}
-			}
+			wantText(t, text, c.want, c.not)
 		})
+	}
+}
+
+// wantText looks at a config without its line breaks, braces, commas and the marks of comments.
+func wantText(t *testing.T, text string, want, not []string) {
+	t.Helper()
+	flatten := func(text string) string {
+		return strings.Join(strings.Fields(strings.NewReplacer("# ", " ", "{", " ", "}", " ", ",", " ").Replace(text)), " ")
+	}
+	for _, want := range want {
+		if !strings.Contains(flatten(text), flatten(want)) {
+			t.Errorf("want %q in\n%s", want, text)
+		}
+	}
+	for _, not := range not {
+		if strings.Contains(flatten(text), flatten(not)) {
+			t.Errorf("want no %q in\n%s", not, text)
+		}
 	}
 }
 
@@ -219,8 +233,8 @@ func FuzzNode(f *testing.F) {
 	f.Fuzz(func(t *testing.T, unit, manifest, table, hosts string) {
 		files := tree{"a.service": " " + unit, "/etc/kubernetes/manifests/a": "\n" + manifest, "/etc/fstab": "\n" + table, "/table": "\n" + table, "/etc/hosts": " " + hosts}
 		root := files.write(t, t.TempDir())
-		if text, err := inspect.Propose(inspect.Request{Root: root}); err == nil {
-			findTraps(t, root, string(text))
+		if proposal, err := inspect.Propose(inspect.Request{Root: root}); err == nil {
+			findTraps(t, root, string(proposal.Config))
 		} else if strings.Contains(err.Error(), "\x00") {
 			t.Errorf("a NUL in %q", err)
 		}

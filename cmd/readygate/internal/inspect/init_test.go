@@ -1,0 +1,115 @@
+package inspect_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"readygate/cmd/readygate/internal/inspect"
+	"readygate/gate"
+	"readygate/test/fixture"
+)
+
+func TestObserveChangesOnlyEnforce(t *testing.T) {
+	root := unitNode().write(t, t.TempDir())
+	plain, observed := fixture.Run(t, "init", "--root", root), fixture.Run(t, "init", "--root", root, "--observe")
+	if strings.ReplaceAll(observed.Stdout, "    enforce: false\n", "") != plain.Stdout {
+		t.Errorf("got %v", observed)
+	}
+	for _, g := range load(t, root, observed.Stdout) {
+		if g.Observe != (len(g.Holds) > 0) {
+			t.Errorf("gate %q holds %v, and Observe is %v", g.Name, g.Holds, g.Observe)
+		}
+	}
+}
+
+func TestMastersGetEqualConfigs(t *testing.T) {
+	var configs []string
+	for _, name := range []string{"master-0", "master-1"} {
+		node := merge(named(), tree{"/etc/hostname": name}, etcdUnit(strings.ReplaceAll("ExecStart=/usr/bin/etcd --data-dir=/db "+cluster+
+			" --cert-file=/pki/member-@.pem --key-file=/pki/member-@-key.pem --trusted-ca-file=/pki/master-00.pem --advertise-client-urls=https://@:2379", "@", name)),
+			apiserverUnit("--etcd-servers=http://master-0:2379,http://master-1:2379"))
+		root := node.write(t, t.TempDir())
+		text, _ := propose(t, root)
+		wantText(t, text, []string{`path: "/pki/member-${HOSTNAME}.pem"`, `names: "${HOSTNAME}"`, "master-00.pem", `"http://master-0:2379", "http://master-1:2379"`}, nil)
+		configs = append(configs, text[strings.Index(text, "\ngates:"):])
+	}
+	if configs[0] != configs[1] {
+		t.Errorf("got\n%s\nand\n%s", configs[0], configs[1])
+	}
+}
+
+func TestWhatInitSays(t *testing.T) {
+	late := etcdUnit("Environment=ETCD_DATA_DIR=/db", "EnvironmentFile=-/etc/default/etcd", "ExecStart=/usr/bin/etcd $DAEMON_ARGS")
+	scheduler := func(env string) tree {
+		return merge(pki(t), tree{"sched.service": service("Environment="+env, "ExecStart=/usr/bin/kube-scheduler --kubeconfig=/pki/client.conf")})
+	}
+	for want, c := range map[string]struct{ faulty, healthy tree }{
+		"cannot be known yet, since its EnvironmentFile= /etc/default/etcd does not exist": {late, merge(late, tree{"/etc/default/etcd": ""})},
+		"warning: the HTTPS_PROXY of sched.service covers lb":                              {scheduler("HTTPS_PROXY=http://proxy:3128"), scheduler("HTTPS_PROXY=http://proxy:3128 NO_PROXY=lb")},
+		"What api.service asks of its --future-file":                                       {apiserverUnit("--future-file=/a"), apiserverUnit("--log-file=/a")},
+		"the static pod main, which runs etcd-manager": {
+			merge(apiserverUnit(""), pod("main", `containers: [{command: [/etcd-manager]}]`)), merge(apiserverUnit(""), pod("main", `containers: [{command: [/backup, etcd]}]`)),
+		},
+		"member.service, which runs etcd:v3.5": {
+			merge(apiserverUnit(""), enabled("member.service", service("ExecStart=/usr/bin/rkt run quay.io/coreos/etcd:v3.5"))),
+			merge(apiserverUnit(""), enabled("member.service", service("ExecStart=/usr/bin/chown etcd:etcd /db"))),
+		},
+		"with a user of its own in a container": {
+			pod("etcd", "securityContext: {runAsUser: 232}\n  containers: [{command: [etcd]}]"), pod("etcd", "securityContext: {runAsUser: 0}\n  containers: [{command: [etcd]}]"),
+		},
+	} {
+		if got := fixture.Run(t, "init", "--root", c.faulty.write(t, t.TempDir())); got.Code != 0 || !strings.Contains(got.Stderr, want) {
+			t.Errorf("want %q on stderr, got %v", want, got)
+		}
+		if got := fixture.Run(t, "init", "--root", c.healthy.write(t, t.TempDir())); got.Code != 0 || strings.Contains(got.Stderr, want) {
+			t.Errorf("want no %q, got %v", want, got)
+		}
+	}
+}
+
+func TestThisMemberAndItsCluster(t *testing.T) {
+	text, gates := propose(t, unitNode().write(t, t.TempDir()))
+	wantText(t, text, []string{
+		`endpoints: ["http://master-0:2379", "http://master-1:2379", "http://192.0.2.12:2379"] prefix: /registry/readygate/ require: all write: false id: one-cluster advisory: true`,
+	}, nil)
+	if member := gates["etcd-member"]; member.ProvidedBy != "etcd.service" || len(member.Holds) > 0 || gates["apiserver"].ProvidedBy != "kube-apiserver.service" {
+		t.Errorf("got\n%s", text)
+	}
+}
+
+func TestInstallersAreHeldOnlyForTheHost(t *testing.T) {
+	const disk = "LABEL=data /var ext4"
+	for unit, c := range map[gate.Unit]struct {
+		node      tree
+		want, not []string
+	}{
+		"k3s.service": {
+			node: merge(enabled("k3s.service", service("ExecStart=/usr/local/bin/k3s server --cluster-init")), tree{"/etc/rancher/k3s/config.yaml": "node-ip: 192.0.2.10"}),
+			want: []string{`address: {ip: "192.0.2.10"}`, "cert: /var/lib/rancher/k3s/server/tls/etcd/client.crt", "kubeconfig: /etc/rancher/k3s/k3s.yaml"},
+		},
+		"sqlite.service":        {node: enabled("sqlite.service", service("ExecStart=/usr/local/bin/k3s server")), want: []string{"- apiserver:"}, not: []string{"- etcd:"}},
+		"k3s-agent.service":     {node: enabled("k3s-agent.service", service("ExecStart=/usr/local/bin/k3s agent")), not: []string{"- etcd:", "- apiserver:"}},
+		"rke2-server.service":   {node: enabled("rke2-server.service", service("ExecStart=/usr/local/bin/rke2 server")), want: []string{"- etcd:", "rke2.yaml"}},
+		"k0scontroller.service": {node: enabled("k0scontroller.service", service("ExecStart=/usr/local/bin/k0s controller")), want: []string{"- etcd:", "/var/lib/k0s/pki/admin.conf"}},
+		"snap.microk8s.daemon-kubelite.service": {
+			node: enabled("snap.microk8s.daemon-kubelite.service", service("ExecStart=/usr/bin/snap run microk8s.daemon-kubelite")),
+			want: []string{"https://127.0.0.1:16443"}, not: []string{"- etcd:"},
+		},
+	} {
+		t.Run(string(unit), func(t *testing.T) {
+			root := merge(c.node, tree{"/etc/fstab": disk}).write(t, t.TempDir())
+			text, gates := proposeFor(t, inspect.Request{Root: root})
+			wantText(t, text, append(c.want, "mount: {path: /var, label: data", "route: {to: default}", "clock: {after:", "holds: ["+string(unit)+"]"), c.not)
+			for _, g := range gates {
+				asks := slices.ContainsFunc(g.Checks, func(c gate.Check) bool { return c.Kind == "etcd" || c.Kind == "apiserver" })
+				if asks && (len(g.Holds) > 0 || g.ProvidedBy != unit) {
+					t.Errorf("gate %q holds %v and is provided by %q", g.Name, g.Holds, g.ProvidedBy)
+				}
+			}
+			if findings := findTraps(t, root, text); len(findings) > 0 {
+				t.Errorf("validate finds %+v", findings)
+			}
+		})
+	}
+}
