@@ -7,7 +7,7 @@ import (
 	"readygate/cmd/readygate/internal/inspect/kubeadm"
 	"readygate/cmd/readygate/internal/inspect/propose"
 	"readygate/cmd/readygate/internal/inspect/survey"
-	"readygate/cmd/readygate/internal/setup"
+	"readygate/gate/host"
 )
 
 // A Request says what to propose a config for.
@@ -44,7 +44,7 @@ func Propose(r Request) (*Proposal, error) {
 		return nil, err
 	}
 	for {
-		loaded, err := setup.Loader(r.Root).Parse("the proposed config", proposal.YAML(false))
+		loaded, err := host.Loader(r.Root).Parse("the proposed config", proposal.YAML(false))
 		if err != nil {
 			return nil, fmt.Errorf("cannot write a valid config from what the node says: %w", err)
 		}

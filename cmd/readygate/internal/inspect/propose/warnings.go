@@ -13,9 +13,9 @@ import (
 
 	"golang.org/x/net/http/httpproxy"
 
-	"readygate/cmd/readygate/internal/setup"
 	"readygate/gate"
 	"readygate/gate/config"
+	"readygate/gate/host"
 )
 
 func (p *Proposal) warn(format string, args ...any) {
@@ -47,7 +47,7 @@ func (p *Proposal) tryChecks() {
 			if !ok {
 				continue
 			}
-			g, err := setup.Loader("").OneOff(d.name, []config.Flag{{Kind: c.kind, Value: options}})
+			g, err := host.Loader("").OneOff(d.name, []config.Flag{{Kind: c.kind, Value: options}})
 			if err != nil {
 				continue // loading the whole proposal reports it
 			}

@@ -110,7 +110,7 @@ func (p *Proposal) YAML(observe bool) []byte {
 			w.comment(0, " -", item)
 		}
 	}
-	if p.cluster.etcd != "" && writesCluster {
+	if p.cluster.etcd != "" {
 		w.line(0, "\n# For `readygate guard` and `readygate status --cluster`.\ncluster:\n  etcd: %s", p.cluster.etcd)
 		if p.cluster.apiserver != "" {
 			w.line(2, "apiserver: %s", p.cluster.apiserver)
@@ -125,8 +125,6 @@ func (p *Proposal) YAML(observe bool) []byte {
 	}
 	return []byte(w.String())
 }
-
-const writesCluster = false
 
 func (w *writer) gate(d *draft) {
 	w.comment(2, "", d.comment)
