@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -9,6 +10,7 @@ import (
 
 	"readygate/cmd/readygate/internal/inspect"
 	"readygate/gate"
+	"readygate/gate/config"
 	"readygate/gate/textfile"
 )
 
@@ -46,7 +48,9 @@ func (a *app) propose(request inspect.Request) (err error) {
 		}
 	}
 	proposal, err := inspect.Propose(request)
-	if err != nil {
+	if _, inFile := errors.AsType[*config.Errors](err); inFile {
+		return badConfig(err)
+	} else if err != nil {
 		return err
 	}
 	for _, gap := range proposal.Gaps {

@@ -1,7 +1,7 @@
 package inspect
 
 import (
-	"fmt"
+	"errors"
 	"slices"
 
 	"readygate/cmd/readygate/internal/inspect/kubeadm"
@@ -46,7 +46,7 @@ func Propose(r Request) (*Proposal, error) {
 	for {
 		loaded, err := host.Loader(r.Root).Parse("the proposed config", proposal.YAML(false))
 		if err != nil {
-			return nil, fmt.Errorf("cannot write a valid config from what the node says: %w", err)
+			return nil, errors.New("cannot write a valid config from what the node says: " + err.Error()) // no fault of the user's file
 		}
 		findings, err := Traps(loaded.Gates, Options{Root: r.Root})
 		if err != nil {

@@ -3,7 +3,9 @@ package propose
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"net/url"
 	"os"
 	"slices"
@@ -67,7 +69,7 @@ func (p *Proposal) trial(c check) (string, bool) {
 	switch c.kind {
 	case "file", "cert", "keypair", "kubeconfig":
 		for _, file := range c.files() {
-			if _, err := p.node.ReadFile(file); os.IsNotExist(err) || os.IsPermission(err) {
+			if _, err := p.node.ReadFile(file); errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
 				return "", false
 			}
 			if config, err := p.node.Kubeconfig(file); !here && c.kind == "kubeconfig" && err == nil && len(config.Files()) > 0 {
