@@ -54,7 +54,7 @@ type activeRun struct {
 type sample struct {
 	tick         tick
 	began, ended time.Time
-	failure      string
+	failure, try string
 	cheap, final bool
 }
 
@@ -228,7 +228,7 @@ func (r *runner) finishRun(run *activeRun, err error) {
 		s.failure = r.tooSlow(run)
 	case err != nil:
 		s.failure = cmp.Or(OneLine(err.Error()), string(r.check.ID)+" fails")
-		s.cheap, s.final = IsCheap(err), IsFinal(err)
+		s.cheap, s.final, s.try = IsCheap(err), IsFinal(err), NextStep(err)
 	}
 	if e.opts.OnRun != nil {
 		e.opts.OnRun(r.check.Kind, took)

@@ -47,6 +47,7 @@ type CheckStatus struct {
 	Advisory  bool       `json:"advisory"`
 	StartOnly bool       `json:"start_only,omitempty"`
 	Message   string     `json:"message"`
+	Try       string     `json:"try,omitempty"` // the one command that surely mends it
 }
 
 // Status describes the named gates, or all, with those that they need, needs first.
@@ -80,7 +81,7 @@ func (e *Engine) describe(g *gateState, fresh tick, now time.Time) Status {
 		case r.last.tick == 0 || !check.Advisory && !r.answeredAfter(fresh):
 			c.State, c.Message = Unknown, step{check: check.ID, runner: r}.describeUnanswered(now)
 		case !r.last.passed():
-			c.State, c.Message = Failing, r.last.failure
+			c.State, c.Message, c.Try = Failing, r.last.failure, r.last.try
 		}
 		status.Checks[i] = c
 	}

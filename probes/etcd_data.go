@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 
 	"readygate/gate"
@@ -120,6 +121,9 @@ func (e *EtcdData) checkWritable(ctx context.Context, kept []string) error {
 	for _, path := range append([]string{dir}, kept...) {
 		// A running etcd removes its old files.
 		if err := cmp.Or(access.Writable(ctx, path, user), access.Readable(ctx, path, user)); err != nil && !isGone(path) {
+			if strings.HasPrefix(gate.NextStep(err), "chown ") { // after a restore, the files beside it are root's too
+				return gate.Try(err, "chown", "-R", user.Name, dir+"/")
+			}
 			return err
 		}
 	}

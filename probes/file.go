@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"regexp"
 	"strings"
@@ -221,7 +220,13 @@ func (f *File) checkAll(ctx context.Context, paths []string, report func(string)
 	case 0:
 		return nil
 	case 1:
-		return errors.New(gate.OneLine(first.Error()))
+		return flatError{first}
 	}
-	return fmt.Errorf("%s (%d of %d matches fail)", gate.OneLine(first.Error()), failed, len(paths))
+	return fmt.Errorf("%w (%d of %d matches fail)", flatError{first}, failed, len(paths))
 }
+
+// A flatError is one line, whatever the names that a glob matched.
+type flatError struct{ error }
+
+func (e flatError) Error() string { return gate.OneLine(e.error.Error()) }
+func (e flatError) Unwrap() error { return e.error }

@@ -46,7 +46,8 @@ func (r *fileRun) check(ctx context.Context, path string) error {
 		gate.Doing(ctx, "repairing "+path)
 		report := func(change string) { r.report(gate.OneLine(change)) }
 		if err := r.claim.Apply(path, report); err != nil {
-			return fmt.Errorf("%w; %w", r.checkPermissions(path, found), err)
+			// What the daemon will not do is no sure step for the operator.
+			return gate.Try(fmt.Errorf("%w; %w", r.checkPermissions(path, found), err))
 		}
 		if info, err = r.stat(ctx, path); err != nil {
 			return err
@@ -172,11 +173,13 @@ func (r *fileRun) checkPermissions(path string, found safefile.Permissions) erro
 		case strings.HasSuffix(owner, ":"):
 			owner = account.Owner(want.UID, want.GID)
 		}
-		return fmt.Errorf("%s is owned by %s, want %s", path, account.Owner(found.UID, found.GID), owner)
+		return gate.Try(fmt.Errorf("%s is owned by %s, want %s", path, account.Owner(found.UID, found.GID), owner),
+			"chown", account.Owner(want.UID, want.GID), path)
 	case want.Mode == found.Mode:
 		return nil
 	case r.Mode != nil:
-		return fmt.Errorf("%s has mode %s, want %s", path, found.Mode, r.Mode)
+		return gate.Try(fmt.Errorf("%s has mode %s, want %s", path, found.Mode, r.Mode), "chmod", want.Mode.String(), path)
+	default:
+		return gate.Try(fmt.Errorf("%s has mode %s, want at most %s", path, found.Mode, r.MaxMode), "chmod", want.Mode.String(), path)
 	}
-	return fmt.Errorf("%s has mode %s, want at most %s", path, found.Mode, r.MaxMode)
 }

@@ -118,7 +118,7 @@ func (m *master) reload(random dice) {
 func (m *master) reloadBadly(random dice) {
 	good := m.ReadFile(configPath)
 	m.replace(configPath, []string{good + "  typo: {chekcs: []}\n", good[:len(good)-10], "gates:\n\tfile:\n"}[random.IntN(3)], 0o644)
-	m.systemctl("reload", daemon)
+	m.Run("systemctl", "reload", daemon) // which fails
 	m.awaitMetric("readygate_config_last_reload_successful 0")
 	if random.oneIn(2) {
 		m.killDaemon(random)

@@ -115,6 +115,16 @@ func TestServiceLifeCycle(t *testing.T) {
 	awaitSamples(t, n, `readygate_gate_open{gate="more"} 1`)
 	wantProperty(t, n, service, "MainPID", pid)
 
+	t.Log("a reload of a bad config fails, says why, and changes nothing")
+	n.WriteFile("/etc/readygate/conf.d/bad.yaml", "gates: {bad: {checks: [fille: /a]}}\n", 0o644)
+	wantExit(t, n.Run("systemctl", "reload", service), 1)
+	n.AwaitJournal("bad.yaml:1", "-u", service)
+	awaitSamples(t, n, `readygate_gate_open{gate="more"} 1`, "readygate_config_last_reload_successful 0")
+	wantProperty(t, n, service, "MainPID", pid)
+	wantProperty(t, n, service, "ActiveState", "active")
+	n.Must("rm", "/etc/readygate/conf.d/bad.yaml")
+	n.Must("systemctl", "reload", service)
+
 	t.Log("the socket and a bypass outlive the daemon")
 	n.Must("readygate", "bypass", "never", "--for", "1h", "--reason", "a test")
 	n.Must("systemctl", "stop", service)

@@ -57,7 +57,25 @@ func check(ctx context.Context, path string, u account.User, want uint16, able s
 		return safefile.Explain(path, err)
 	}
 	if reason != "" {
-		return fmt.Errorf("%s is not %s by %s: %s", path, able, u.Name, reason)
+		return gate.Try(fmt.Errorf("%s is not %s by %s: %s", path, able, u.Name, reason), remedy(path, u, want)...)
+	}
+	return nil
+}
+
+// remedy returns the command that lets u at a regular file and takes it from no one, if there is one.
+func remedy(path string, u account.User, want uint16) []string {
+	if reason, err := obstacle(filepath.Dir(path), u, search); reason != "" || err != nil {
+		return nil
+	}
+	info, err := os.Lstat(path)
+	if err != nil || !info.Mode().IsRegular() {
+		return nil
+	}
+	switch file := safefile.PermissionsOf(info); {
+	case file.UID == u.UID:
+		return []string{"chmod", map[uint16]string{read: "u+r", write: "u+w"}[want], path}
+	case file.UID == 0 && uint16(file.Mode)>>6&want != 0:
+		return []string{"chown", u.Name, path}
 	}
 	return nil
 }

@@ -1,11 +1,13 @@
 package cli
 
 import (
+	"context"
 	"net"
 	"os"
 	"os/signal"
 	"runtime/debug"
 	"syscall"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -25,14 +27,25 @@ readygate serve --metrics-listen :10290 --web-config-file /etc/readygate/web.yam
 			listen := flags.String("metrics-listen", "127.0.0.1:10290", "serve /metrics on `ADDRESS`, or \"off\"")
 			web := flags.String("web-config-file", "", "Prometheus exporter-toolkit `FILE` with TLS and basic auth for /metrics")
 			flags.StringVar(web, "web.config.file", "", "the same `FILE`, as other exporters spell it")
+			reload := flags.Bool("reload", false, "have the running daemon read its config again, and fail if it refuses that")
 			return func(a *app, args []string) error {
 				if err := noArguments("serve", args); err != nil {
 					return err
+				}
+				if *reload {
+					return a.reload()
 				}
 				return a.serve(*listen, *web)
 			}
 		},
 	}
+}
+
+// reload is a flag of serve so that ExecReload= can pass it the daemon's own flags.
+func (a *app) reload() error {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	return a.daemon().Reload(ctx)
 }
 
 func (a *app) serve(listen, webConfig string) error {

@@ -91,6 +91,9 @@ func checkLine(check gate.CheckStatus) string {
 	if check.Message != "" {
 		text += "\n           " + check.Message
 	}
+	if check.Try != "" {
+		text += "\n           try: " + check.Try
+	}
 	return text
 }
 
