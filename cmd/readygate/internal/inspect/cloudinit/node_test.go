@@ -4,6 +4,7 @@ package cloudinit
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -34,6 +35,9 @@ func TestTheRealCloudInitAgrees(t *testing.T) {
 	n := node.New(t)
 	n.WriteFile("/usr/bin/w", "#!/bin/sh\necho $1 >>/run/words\n", 0o755)
 	n.SeedCloudInit(everyStage())
+	// The modules that run scripts, in the distribution's own order.
+	modules := regexp.MustCompile(`(?m)^ *- scripts[-_].*\n`).FindAllString(n.ReadFile("/etc/cloud/cloud.cfg"), -1)
+	n.WriteFile("/etc/cloud/cloud.cfg.d/zz-scripts.cfg", "cloud_final_modules:\n"+strings.Join(modules, ""), 0o644)
 	n.Boot()
 	n.Must("cloud-init", "status", "--wait")
 	if got := strings.Join(strings.Fields(n.Must("cat", "/run/words")), " "); got != everyStageRuns {
