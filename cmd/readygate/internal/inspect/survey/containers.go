@@ -27,6 +27,9 @@ type Container struct {
 // StartsInBackground reports whether c leaves a container running when it ends.
 func StartsInBackground(c shell.Command) bool {
 	verb, args := containerVerb(c)
+	if slices.ContainsFunc(c.Argv, func(arg string) bool { return strings.HasSuffix(arg, "compose") }) && slices.Contains(c.Argv, "up") {
+		return slices.Contains(c.Argv, "-d") || slices.Contains(c.Argv, "--detach")
+	}
 	if verb == "start" {
 		return !slices.Contains(args, "-a") && !slices.Contains(args, "--attach")
 	}

@@ -196,6 +196,11 @@ func unitBinds(u *unitfile.Unit) []bind {
 	return deepestFirst(binds)
 }
 
+// BindsBack reports whether BindPaths= or its like shows u a file of the host at its own path.
+func BindsBack(u *unitfile.Unit, file string) bool {
+	return slices.ContainsFunc(unitBinds(u), func(b bind) bool { return Within(file, b.inside) && path.Clean(b.host) == b.inside })
+}
+
 func deepestFirst(binds []bind) []bind {
 	for i := range binds {
 		binds[i].inside = path.Clean(binds[i].inside)

@@ -75,14 +75,14 @@ func (f *finder) parseCall(command shell.Command) *call {
 	c.verb = operands[0]
 	ours := f.isOurConfig(cmp.Or(paths.Config, command.Env["READYGATE_CONFIG"], host.Defaults().Config))
 	for _, name := range operands[1:] {
-		if g := f.byName[gate.Name(name)]; ours && g != nil {
-			c.gates, c.timeout = append(c.gates, g), max(c.timeout, g.Timeout)
+		if gates := f.gatesCalled(name); ours && len(gates) > 0 {
+			c.gates = append(c.gates, gates...)
 		} else if ours && shell.Known(name) {
 			c.unknown = append(c.unknown, gate.Name(name))
 		}
 	}
-	if len(c.gates) == len(operands)-1 {
-		c.timeout = cmp.Or(c.timeout, gate.DefaultTimeout)
+	if c.timeout = (hold{gates: c.gates}).timeout(); len(operands) == 1 {
+		c.timeout = gate.DefaultTimeout
 	}
 	if timed {
 		c.timeout = wait.Request.Timeout
@@ -93,6 +93,14 @@ func (f *finder) parseCall(command shell.Command) *call {
 		}
 	}
 	return c
+}
+
+// gatesCalled returns the gate of that name, or else those that hold NAME.service or pod/NAME.
+func (f *finder) gatesCalled(name string) []*gate.Gate {
+	if g := f.byName[gate.Name(name)]; g != nil {
+		return []*gate.Gate{g}
+	}
+	return f.holdersOf(gate.Unit(name))
 }
 
 // isLiteral reports whether a word is free of what the shell, a template or

@@ -23,7 +23,10 @@ func (f *finder) checkEarlierLines(h hold, subjects func() []subject) {
 				}
 				continue
 			}
-			if harm := describeHarm(exec, subjects()); harm != "" {
+			if survey.StartsInBackground(exec.Command) {
+				f.warn(f.onHost(exec.Setting.Source), fmt.Sprintf("%s= of %s runs before its wait, and its %s starts a container, which is therefore not held", key, h, exec.Program()),
+					"start the container in ExecStart=")
+			} else if harm := describeHarm(exec, subjects()); harm != "" {
 				f.warn(f.onHost(exec.Setting.Source), fmt.Sprintf("%s= of %s runs before its wait, and its %s %s", key, h, exec.Program(), harm),
 					"remove the line or move it behind the wait; `repair: true` on a file check does what chown and chmod did")
 			}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"readygate/gate"
 	"readygate/units/dropin"
@@ -47,6 +48,17 @@ func (h hold) waitFor(g *gate.Gate) edge {
 		e.at, e.observed = g.Source, g.Observe
 	}
 	return e
+}
+
+// timeout returns how long the wait may last, or 0 if that cannot be known.
+func (h hold) timeout() (longest time.Duration) {
+	if h.call != nil {
+		return h.call.timeout
+	}
+	for _, g := range h.gates {
+		longest = max(longest, cmp.Or(g.Timeout, gate.DefaultTimeout))
+	}
+	return longest
 }
 
 func serviceType(u *unitfile.Unit) string { return cmp.Or(u.Value("Service", "Type"), "simple") }

@@ -24,6 +24,9 @@ func (f *finder) checkHeldUnit(h hold) {
 	// Most units have no setting to compare these with.
 	subjects := sync.OnceValue(func() []subject { return f.subjectsOf(h.gates) })
 	f.checkSandbox(h, subjects)
+	f.checkHiddenPaths(h, subjects)
+	f.checkLateStart(h)
+	f.checkStartLimit(h)
 	if h.key == "ExecStartPre" {
 		f.checkEarlierLines(h, subjects)
 		f.checkEarlierSettings(h, subjects)
@@ -65,33 +68,4 @@ func (f *finder) adviseOnMissing(name gate.Unit, remedy string) string {
 		return fmt.Sprintf("did you mean %s? If not, %s", installed[near], remedy)
 	}
 	return remedy + ", or correct the name"
-}
-
-func (f *finder) checkSandbox(h hold, subjects func() []subject) {
-	u := h.unit
-	warn := func(key, harm, advice string) {
-		s, _ := u.Last("Service", key)
-		f.warn(f.onHost(s.Source), fmt.Sprintf("%s= of %s defeats its wait: %s", key, h, harm), advice)
-	}
-	var namespace string
-	if u.Bool("Service", "PrivateNetwork", false) {
-		namespace = "PrivateNetwork"
-	} else if u.Value("Service", "NetworkNamespacePath") != "" {
-		namespace = "NetworkNamespacePath"
-	}
-	if namespace != "" && slices.ContainsFunc(subjects(), func(s subject) bool { return s.Network }) {
-		warn(namespace, "the wait runs in the unit's network namespace, so without the daemon its network checks cannot pass",
-			"remove the setting, or hold the unit only for checks that need no network")
-	}
-	for _, key := range []string{"RootDirectory", "RootImage"} {
-		if u.Value("Service", key) != "" && (key == "RootImage" || !u.Bool("Service", "RootDirectoryStartOnly", false)) {
-			warn(key, "the wait may run inside that root, which has neither readygate nor its socket, and paths mean other files there",
-				"hold a separate unit that this one has in Requires= and After=, or use RootDirectory= with RootDirectoryStartOnly=yes")
-		}
-	}
-	readsFiles := func(s subject) bool { return s.ForService }
-	if u.Bool("Service", "DynamicUser", false) && slices.ContainsFunc(subjects(), readsFiles) && !f.node.HasUser(u.Value("Service", "User")) && len(u.List("Service", "LoadCredential")) == 0 {
-		warn("DynamicUser", "the user is in no /etc/passwd, so readable_by and owner never pass for it, and without them the gate opens on files that it cannot read",
-			"give the unit a static User=")
-	}
 }
