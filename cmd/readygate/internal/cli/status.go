@@ -59,10 +59,12 @@ readygate status --unmet`,
 }
 
 func (a *app) showStatus(names []gate.Name, asJSON bool) error {
+	warnOfDrift := a.lookForDrift()
 	status, err := (&observer{app: a}).look(context.Background(), names)
 	if err != nil {
 		return err
 	}
+	defer warnOfDrift(status.Gates)
 	if asJSON {
 		err = printJSON(a.stdout, status)
 	} else {

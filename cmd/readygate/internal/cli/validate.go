@@ -24,7 +24,8 @@ func validateCommand() command {
 		summary: "Find config errors and deadlocks",
 		details: `Reads the config, the systemd units and the static-pod manifests, and runs no
 check. Errors and deadlocks exit 2. Swallowed failures, units that defeat their
-wait, and drop-ins that have drifted from the config are warnings.
+wait, files and endpoints that a held service names and its gates do not check,
+and drop-ins that have drifted from the config are warnings.
 
 A FILE that begins as cloud-init's user-data does, such as with "#cloud-config", is
 read as that, with the config that it writes. Another FILE is a config that is to
@@ -95,7 +96,7 @@ func (v validation) run() error {
 	if err != nil {
 		return err
 	}
-	cfg, findings, err := inspect.Validate(base, v.userData, inspect.Options{Root: string(v.root), Usage: checkUsage})
+	cfg, findings, err := inspect.Validate(base, v.userData, inspect.Options{Root: string(v.root), Usage: checkUsage, Drift: true})
 	refused := v.add(findings...)
 	if err != nil {
 		return badConfig(err)

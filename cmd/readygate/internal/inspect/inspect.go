@@ -27,3 +27,6 @@ type Options = traps.Options
 
 // Traps returns the traps that gates would set, errors first.
 func Traps(gates []gate.Gate, opts Options) ([]Finding, error) { return traps.Find(gates, opts) }
+
+// Drift warns of what this node's held services name and their gates do not check.
+func Drift(gates []gate.Gate) ([]Finding, error) { return traps.Drift(gates, "") }

@@ -31,6 +31,11 @@ func proposeFor(t testing.TB, request inspect.Request) (text string, gates map[g
 			t.Fatalf("%+v\n%s", finding, raw)
 		}
 	}
+	for _, finding := range driftOf(t, root, string(raw)) {
+		if !slices.Contains(proposal.Warnings, finding.Message) {
+			t.Errorf("it has drifted already: %+v\n%s", finding, raw)
+		}
+	}
 	gates = map[gate.Name]gate.Gate{}
 	for _, g := range load(t, root, string(raw)) {
 		gates[g.Name] = g

@@ -33,7 +33,7 @@ type Finding struct {
 	Message  string
 	Advice   string // the way out
 
-	// Gate is the gate whose holds or one_at_a_time an error is about, if any.
+	// Gate is the gate whose holds or one_at_a_time an error is about, or that has drifted.
 	Gate gate.Name
 }
 
@@ -48,6 +48,7 @@ type Options struct {
 	Root     string              // "" is this node
 	UserData *cloudinit.UserData // of its first boot, or nil
 	Usage    Usage               // if nil, the flags of hand-written waits are not checked
+	Drift    bool                // also warn as Drift does
 }
 
 // A finder holds what the searches for the several traps share.
@@ -109,6 +110,9 @@ func Find(gates []gate.Gate, opts Options) ([]Finding, error) {
 	}
 	if opts.UserData != nil {
 		f.checkUserData(opts.UserData)
+	}
+	if opts.Drift {
+		f.findDrift()
 	}
 	f.reportGaps()
 	slices.SortStableFunc(f.findings, func(a, b Finding) int { return cmp.Compare(a.Severity, b.Severity) })
