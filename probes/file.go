@@ -29,6 +29,7 @@ type File struct {
 	NotEmpty     bool         `key:"not_empty" doc:"A file must hold a byte, and a directory an entry."`
 	Contains     string       `key:"contains" doc:"Text that it must contain."`
 	Matches      string       `key:"matches" doc:"A regular expression that its contents must match; ^ and $ match at each line."`
+	Format       string       `key:"format" doc:"What its contents must parse as." enum:"certificates,only-certificates,one-certificate,public-keys,crl,yaml"`
 	SHA256       string       `key:"sha256" doc:"Its SHA-256 digest, in hex."`
 	Type         string       `key:"type" doc:"What it must be." enum:"file,directory,socket,symlink,fifo,device"`
 	Absent       bool         `key:"absent" doc:"It must not exist."`
@@ -94,7 +95,7 @@ func (f *File) validateCombination() error {
 	case f.Absent && (permissions || f.readsContents() || f.NotEmpty || f.ReadableBy+f.WritableBy != "" || f.Type != "" || f.AtLeast > 1):
 		return option.Errorf("absent", "absent cannot go with options that describe the file")
 	case f.readsContents() && f.Type != "" && f.Type != "file" && f.Type != "symlink":
-		return option.Errorf("type", "contains, matches and sha256 need a regular file, not a %s", f.Type)
+		return option.Errorf("type", "contains, matches, format and sha256 need a regular file, not a %s", f.Type)
 	case f.Repair && !permissions:
 		return option.Errorf("repair", "repair needs something to set: owner, group, mode or max_mode")
 	case f.Repair && f.Type != "" && f.Type != "file" && f.Type != "directory":

@@ -44,7 +44,7 @@ type scanResult struct {
 	fault   error
 }
 
-func (f *File) readsContents() bool { return f.Contains+f.Matches+f.SHA256 != "" }
+func (f *File) readsContents() bool { return f.Contains+f.Matches+f.Format+f.SHA256 != "" }
 
 func (f *File) compile(expression string) (err error) {
 	if _, err := regexp.Compile(expression); err != nil { // so that the error quotes only what the user wrote

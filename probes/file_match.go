@@ -77,6 +77,9 @@ func (r *fileRun) check(ctx context.Context, path string) error {
 	if err := r.checkContents(ctx, path); err != nil {
 		return err
 	}
+	if err := r.checkFormat(ctx, path); err != nil {
+		return err
+	}
 	return r.checkMatches(ctx, path)
 }
 

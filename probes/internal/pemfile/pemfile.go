@@ -65,6 +65,17 @@ func ParseCertificates(name string, data []byte) ([]*x509.Certificate, error) {
 	return certs, nil
 }
 
+// OnlyCertificates fails if data has a block of another kind, which etcd refuses in a file of CAs.
+func OnlyCertificates(name string, data []byte) error {
+	blocks, err := decode(name, data)
+	for i, block := range blocks {
+		if block.Type != "CERTIFICATE" {
+			return fmt.Errorf("%s holds %s in PEM block %d, want only certificates", name, describe(blocks[:i+1]), i+1)
+		}
+	}
+	return err
+}
+
 // ParseKey returns the first private key in data, be it PKCS#1, SEC 1 or PKCS#8.
 func ParseKey(name string, data []byte) (crypto.Signer, error) {
 	blocks, err := decode(name, data)

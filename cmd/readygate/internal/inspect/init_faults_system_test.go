@@ -200,7 +200,7 @@ func TestEachClientIsHeldForItsOwnKubeconfig(t *testing.T) {
 	t.Parallel()
 	api := fixture.StartAPIServer(t, fixture.StartEtcd(t, fixture.EtcdOptions{}))
 	kubeconfig := func(ca *fixture.Cert, end time.Time) string {
-		text, err := os.ReadFile(api.Kubeconfig(ca.Issue(t, fixture.CertSpec{NotAfter: end})))
+		text, err := os.ReadFile(api.Kubeconfig(ca.Issue(t, fixture.CertSpec{NotAfter: end, Groups: []string{"system:masters"}})))
 		fixture.Must(t, err)
 		return string(text)
 	}

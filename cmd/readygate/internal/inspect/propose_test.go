@@ -127,6 +127,7 @@ func TestChoices(t *testing.T) {
 		"sched.service": service("ExecStart=/usr/bin/hyperkube scheduler --config=/s.yaml"),
 		"/s.yaml":       "clientConnection: {kubeconfig: /pki/client.conf}",
 	}
+	local := tree{"sched.service": service("ExecStart=/usr/bin/kube-scheduler --kubeconfig=/pki/client.conf --master=https://127.0.0.1:6443")}
 	for name, c := range map[string]struct {
 		node      tree
 		want, not []string
@@ -147,11 +148,13 @@ func TestChoices(t *testing.T) {
 			node: merge(etcd(""), tree{"/data": "-> mnt", "mnt.mount": "[Mount]\nWhat=/dev/disk/by-uuid/12-34\nWhere=/mnt"}),
 			want: []string{`mount: {path: /mnt, uuid: "12-34"`, "What mounts /mnt at boot"},
 		},
-		"no disk":       {node: etcd(""), want: []string{"/data/db is on the root file system"}, not: []string{"mount:"}},
-		"a kubeconfig":  {node: merge(certs, scheduler, apiserverUnit("")), want: []string{`url: "https://127.0.0.1:6443", kubeconfig: /pki/client.conf}`, "apiserver: {kubeconfig: /pki/client.conf} holds: [sched.service]"}, not: []string{"hunter2"}},
-		"no way in":     {node: merge(certs, apiserverUnit("--authorization-mode=RBAC --anonymous-auth=false")), want: []string{"How to log in"}, not: []string{"- apiserver:"}},
-		"a lone client": {node: merge(certs, scheduler), want: []string{"apiserver: {kubeconfig: /pki/client.conf} holds: [sched.service]"}},
-		"a password":    {node: apiserverUnit("--etcd-servers=http://root:hunter2@master-1:2379"), want: []string{`"http://master-1:2379"`}, not: []string{"hunter2"}},
+		"no disk":              {node: etcd(""), want: []string{"/data/db is on the root file system"}, not: []string{"mount:"}},
+		"a kubeconfig":         {node: merge(certs, scheduler, apiserverUnit("")), want: []string{`url: "https://127.0.0.1:6443", kubeconfig: /pki/client.conf}`, "{kubeconfig: /pki/client.conf, paths: /api/v1/namespaces/readygate/pods} id: may-list-pods holds: [sched.service]"}, not: []string{"hunter2"}},
+		"SNI for another name": {node: merge(certs, apiserverUnit("--tls-sni-cert-key=/s.crt,/s.key:api.example"), local), want: []string{`names: "127.0.0.1"`}},
+		"SNI for that name":    {node: merge(certs, apiserverUnit("--tls-sni-cert-key=/s.crt,/s.key:127.0.0.1"), local), not: []string{"names:"}},
+		"no way in":            {node: merge(certs, apiserverUnit("--authorization-mode=RBAC --anonymous-auth=false")), want: []string{"How to log in"}, not: []string{"- apiserver:"}},
+		"a lone client":        {node: merge(certs, scheduler), want: []string{"{kubeconfig: /pki/client.conf, paths: /api/v1/namespaces/readygate/pods} id: may-list-pods holds: [sched.service]"}},
+		"a password":           {node: apiserverUnit("--etcd-servers=http://root:hunter2@master-1:2379"), want: []string{`"http://master-1:2379"`}, not: []string{"hunter2"}},
 		"an instance": {
 			node: tree{"etcd@.service": service("ExecStart=/usr/bin/etcd --cert-file=/pki/%i.crt"), "multi-user.target.wants/etcd@events.service": "-> ../etcd@.service"},
 			want: []string{"/pki/events.crt", `holds: ["etcd@events.service"]`},
@@ -174,7 +177,7 @@ func TestChoices(t *testing.T) {
 		},
 		"external etcd": {
 			node: pod("kube-apiserver", `containers: [{command: [kube-apiserver, "--etcd-servers=http://e1:2379,http://e2:2379"]}]`),
-			want: []string{`endpoints: ["http://e1:2379", "http://e2:2379"]`}, not: []string{"holds:", "one_at_a_time", "provided_by: pod/etcd", "cluster:"},
+			want: []string{`endpoints: ["http://e1:2379", "http://e2:2379"]`}, not: []string{"holds:", "one_at_a_time", "provided_by: pod/etcd", "cluster: etcd:"},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -11,28 +11,19 @@ import (
 	"readygate/gate"
 )
 
-const (
-	endOfCert = "-----END CERTIFICATE-----"
-	// No line begins with a dash but those around a certificate.
-	onlyCerts = `\A(-----(BEGIN|END) CERTIFICATE-----|[^-\n].*|\n)*\z`
-	// There is one line that begins a certificate.
-	oneCert = `\A(([^-\n].*|-----(END.*|BEGIN [^C].*))?\n)*-----BEGIN CERT.*\n(([^-\n].*|-----(END.*|BEGIN [^C].*))?(\n|\z))*\z`
-)
-
 func (s *service) readable() setting { return text("readable_by", s.user) }
 
-// addFile adds a file check, unless another check has read that file already.
-func (s *service) addFile(file string, want setting) {
-	if file != "" && !slices.ContainsFunc(s.files.checks, func(c check) bool { return slices.Contains(c.files(), file) }) {
-		s.files.add(newCheck("file", paths("path", file), want, s.readable()))
+// addFile adds a file check, unless a check of another kind has parsed that file already.
+func (s *service) addFile(file string, want ...setting) {
+	if !slices.ContainsFunc(s.files.checks, func(c check) bool { return c.kind != "file" && slices.Contains(c.files(), file) }) {
+		s.requireFile(file, want...)
 	}
 }
 
-// addPattern adds a check with an id, because its cause can show only the expression.
-func (s *service) addPattern(file, id, pattern, comment string) {
-	c := newCheck("file", paths("path", file), literal("matches", "'"+pattern+"'"))
-	c.id, c.comment = id, comment
-	s.files.add(c)
+func (s *service) requireFile(file string, want ...setting) {
+	if file != "" {
+		s.files.add(newCheck("file", paths("path", file)).with(want...).with(s.readable()))
+	}
 }
 
 func (s *service) addCert(r rule, cert, key string) {
@@ -52,7 +43,7 @@ func (s *service) addCert(r rule, cert, key string) {
 		s.files.add(newCheck("keypair", paths("public", cert), paths("private", key), s.readable()))
 	}
 	if r.need == signingCert {
-		s.addPattern(cert, "one-certificate-in-"+r.flag, oneCert, "The signer refuses a bundle.")
+		s.requireFile(cert, text("format", "one-certificate"))
 		whole = newCheck("cert", paths("path", cert))
 	}
 	s.addExpiry(r.flag, whole)
@@ -60,8 +51,7 @@ func (s *service) addCert(r rule, cert, key string) {
 
 func (s *service) addSNICerts(r rule) {
 	for _, value := range s.Flags[r.flag] {
-		files, _, _ := strings.Cut(value, ":")
-		cert, key, _ := strings.Cut(files, ",")
+		cert, key, _ := splitSNI(value)
 		s.addCert(r, s.fileNamed(r.flag, cert), s.fileNamed(r.flag, key))
 	}
 }
@@ -72,9 +62,10 @@ func (s *service) addBundle(r rule) {
 	if file == "" {
 		return
 	}
-	s.addFile(file, text("contains", endOfCert))
 	if r.need == strictCABundle {
-		s.addPattern(file, "only-certificates-in-"+r.flag, onlyCerts, "etcd's TLS code refuses a CA file with a key or any other block in it.")
+		s.requireFile(file, text("format", "only-certificates"))
+	} else {
+		s.addFile(file, text("format", "certificates"))
 	}
 	s.addExpiry(r.flag, newCheck("cert", paths("path", file)))
 }
@@ -129,6 +120,11 @@ func (s *service) addOwnKubeconfig(r rule) {
 	}
 	s.server = &draft{name: gate.Name("apiserver-for-" + short(s.Role)), comment: "The apiserver is ready, and accepts " + s.String() + "."}
 	s.server.add(c)
+	if file != "" {
+		rights := c.with(text("paths", "/api/v1/namespaces/readygate/pods"))
+		rights.id, rights.comment = "may-list-pods", "Any user may ask for its health. This asks for an empty list, which needs a role."
+		s.server.add(rights)
+	}
 	s.warnOfProxy(s.serverOf(s.Service))
 }
 

@@ -39,9 +39,11 @@ const (
 	privateKey                   // whose public key is among the issuers
 	kubeconfig                   // that client-go loads
 	ownKubeconfig                // the same, and its server must be ready
-	content                      // a file that cannot be empty
-	anyFile                      // a file that can
-	encryptionConfig             // content, and the KMS plugins that it names must listen
+	yamlFile                     // which cannot be empty
+	yamlOrEmpty                  // which can
+	crlFile                      // read at each handshake
+	anyFile                      // of a format that no check knows
+	encryptionConfig             // a yamlFile, and the KMS plugins that it names must listen
 	logFile                      // created and rotated in its directory
 	dataDir                      // etcd's, with its disk
 	walDir                       // the same
@@ -62,7 +64,7 @@ func rules(role survey.Role) []rule {
 			{flag: "tls-sni-cert-key", need: sniCert},
 			{flag: "client-ca-file", need: caBundle},
 			{flag: "requestheader-client-ca-file", need: caBundle},
-			{flag: "allow-metric-labels-manifest", need: anyFile},
+			{flag: "allow-metric-labels-manifest", need: yamlOrEmpty},
 			{flag: "cloud-config", need: anyFile},
 			{flag: "bind-address", need: listenIP},
 		}
@@ -88,8 +90,8 @@ func rules(role survey.Role) []rule {
 			{flag: "ca-file", need: strictCABundle},
 			{flag: "peer-trusted-ca-file", need: strictCABundle},
 			{flag: "peer-ca-file", need: strictCABundle},
-			{flag: "client-crl-file", need: content},
-			{flag: "peer-crl-file", need: content},
+			{flag: "client-crl-file", need: crlFile},
+			{flag: "peer-crl-file", need: crlFile},
 			{flag: "data-dir", need: dataDir},
 			{flag: "wal-dir", need: walDir},
 			{flag: "listen-client-urls", need: listenURLs},
@@ -113,24 +115,24 @@ func rules(role survey.Role) []rule {
 			{flag: "oidc-ca-file", need: caBundle},
 			{flag: "peer-ca-file", need: caBundle},
 			{flag: "encryption-provider-config", need: encryptionConfig},
-			{flag: "admission-control-config-file", need: anyFile},
-			{flag: "audit-policy-file", need: content},
-			{flag: "audit-webhook-config-file", need: content},
-			{flag: "authentication-config", need: content},
-			{flag: "authentication-token-webhook-config-file", need: content},
-			{flag: "authorization-config", need: content},
+			{flag: "admission-control-config-file", need: yamlOrEmpty},
+			{flag: "audit-policy-file", need: yamlFile},
+			{flag: "audit-webhook-config-file", need: yamlFile},
+			{flag: "authentication-config", need: yamlFile},
+			{flag: "authentication-token-webhook-config-file", need: yamlFile},
+			{flag: "authorization-config", need: yamlFile},
 			{flag: "authorization-policy-file", need: anyFile},
-			{flag: "authorization-webhook-config-file", need: content},
-			{flag: "egress-selector-config-file", need: content},
+			{flag: "authorization-webhook-config-file", need: yamlFile},
+			{flag: "egress-selector-config-file", need: yamlFile},
 			{flag: "token-auth-file", need: anyFile},
-			{flag: "tracing-config-file", need: content},
+			{flag: "tracing-config-file", need: yamlFile},
 			{flag: "audit-log-path", need: logFile},
 			{flag: "advertise-address", need: advertiseIP},
 			{flag: "etcd-servers", need: etcdURLs},
 			{flag: "etcd-servers-overrides", need: etcdOverrides},
 		}, serving...)
 	case survey.Scheduler:
-		return append(clients, rule{flag: "config", need: content})
+		return append(clients, rule{flag: "config", need: yamlFile})
 	case survey.ControllerManager:
 		return append(clients, []rule{
 			{flag: "service-account-private-key-file", need: privateKey, issuers: []source{{survey.APIServer, "service-account-key-file"}}},
@@ -140,9 +142,9 @@ func rules(role survey.Role) []rule {
 			{flag: "cluster-signing-kubelet-client-cert-file", need: signingCert, key: "cluster-signing-kubelet-client-key-file"},
 			{flag: "cluster-signing-kubelet-serving-cert-file", need: signingCert, key: "cluster-signing-kubelet-serving-key-file"},
 			{flag: "cluster-signing-legacy-unknown-cert-file", need: signingCert, key: "cluster-signing-legacy-unknown-key-file"},
-			{flag: "leader-migration-config", need: content},
-			{flag: "pv-recycler-pod-template-filepath-hostpath", need: content},
-			{flag: "pv-recycler-pod-template-filepath-nfs", need: content},
+			{flag: "leader-migration-config", need: yamlFile},
+			{flag: "pv-recycler-pod-template-filepath-hostpath", need: yamlFile},
+			{flag: "pv-recycler-pod-template-filepath-nfs", need: yamlFile},
 		}...)
 	}
 	return nil

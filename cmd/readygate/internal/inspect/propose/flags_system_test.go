@@ -19,7 +19,7 @@ func TestTheRulesKnowEveryFlagForAFile(t *testing.T) {
 	// The survey reads the first in place of the flags. The others name no file that the start depends on.
 	others := []string{"config-file", "runtime-config", "log-rotation-config", "discovery-cert", "discovery-key"}
 	for role, program := range map[survey.Role]string{
-		survey.Etcd:              fixture.Program(t, "./test/fixture/etcd37"),
+		survey.Etcd:              fixture.EtcdBinary(t, fixture.Etcd37),
 		survey.APIServer:         fixture.Tool(t, "kube-apiserver"),
 		survey.Scheduler:         fixture.Tool(t, "kube-scheduler"),
 		survey.ControllerManager: fixture.Tool(t, "kube-controller-manager"),

@@ -130,7 +130,7 @@ func (p *Proposal) addControlPlane() {
 		p.cluster.apiserver = ready.name
 	}
 	if p.cluster.etcd == "" && len(apiservers) > 0 {
-		p.gap("Which the other masters are, since etcd is not on this node. For `readygate guard`, add the key cluster with its masters.")
+		p.gap("Which the other masters are, since etcd is not on this node. For `readygate guard`, add `cluster: {etcd: etcd, apiserver: apiserver, masters: [HOST, ...]}`.")
 	}
 	for _, client := range clients {
 		client.keepOwnGates()

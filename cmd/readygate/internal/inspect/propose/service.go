@@ -89,7 +89,7 @@ func (s *service) apply(r rule) {
 		s.addBundle(r)
 	case publicKeys:
 		for _, name := range s.Flags[r.flag] {
-			s.addFile(s.fileNamed(r.flag, name), text("contains", "-----END"))
+			s.addFile(s.fileNamed(r.flag, name), text("format", "public-keys"))
 		}
 	case privateKey:
 		s.addPrivateKey(r)
@@ -97,12 +97,16 @@ func (s *service) apply(r rule) {
 		s.addKubeconfig(r.flag, s.file(r.flag))
 	case ownKubeconfig:
 		s.addOwnKubeconfig(r)
-	case content:
-		s.addFile(s.file(r.flag), literal("not_empty", "true"))
+	case yamlFile:
+		s.addFile(s.file(r.flag), literal("not_empty", "true"), text("format", "yaml"))
+	case yamlOrEmpty:
+		s.addFile(s.file(r.flag), text("format", "yaml"))
+	case crlFile:
+		s.addFile(s.file(r.flag), text("format", "crl"))
 	case anyFile:
 		s.addFile(s.file(r.flag), literal("type", "file"))
 	case encryptionConfig:
-		s.addFile(s.file(r.flag), literal("not_empty", "true"))
+		s.addFile(s.file(r.flag), literal("not_empty", "true"), text("format", "yaml"))
 		s.addKMS(r)
 	case logFile:
 		s.addLogDir(r)

@@ -58,8 +58,7 @@ func (s *service) issuer(r rule, cert string) string {
 // kubeconfigs, never from the certificate, which may be the wrong one.
 func (s *service) names(r rule) []string {
 	urls := s.Flags.List(r.names)
-	// With SNI, other certificates may cover them.
-	if r.dialled && s.Flags.Get("tls-sni-cert-key") == "" {
+	if r.dialled {
 		for _, client := range s.services {
 			if config, err := s.node.Kubeconfig(s.node.KubeconfigOf(client)); err != nil || config.ServerName == "" && !config.InsecureSkipVerify {
 				urls = append(urls, s.dialled(client, s.Service)...)
@@ -68,11 +67,30 @@ func (s *service) names(r rule) []string {
 	}
 	var hosts []string
 	for _, url := range urls {
-		if to, ok := probes.ParseEndpoint(url, 0); ok && to.Host != "" && strings.HasPrefix(url, "https://") && !slices.Contains(hosts, to.Host) {
+		if to, ok := probes.ParseEndpoint(url, 0); ok && to.Host != "" && strings.HasPrefix(url, "https://") && !slices.Contains(hosts, to.Host) && !s.mayServeBySNI(to.Host) {
 			hosts = append(hosts, to.Host)
 		}
 	}
 	return hosts
+}
+
+// mayServeBySNI reports whether another certificate than the main one may be shown for host.
+func (s *service) mayServeBySNI(host string) bool {
+	return slices.ContainsFunc(s.Flags["tls-sni-cert-key"], func(value string) bool {
+		cert, _, names := splitSNI(value)
+		if names != "" {
+			return strings.Contains(names, "*") || slices.Contains(strings.Split(names, ","), host)
+		}
+		chain := s.node.Certificates(s.HostPath(cert))
+		return len(chain) == 0 || chain[0].VerifyHostname(host) == nil || chain[0].Subject.CommonName == host
+	})
+}
+
+// splitSNI reads CERT,KEY[:NAMES].
+func splitSNI(value string) (cert, key, names string) {
+	files, names, _ := strings.Cut(value, ":")
+	cert, key, _ = strings.Cut(files, ",")
+	return strings.TrimSpace(cert), strings.TrimSpace(key), strings.ReplaceAll(names, " ", "")
 }
 
 // dialled returns the URLs by which one service of this node reaches another.

@@ -76,7 +76,7 @@ func (p *Proposal) trial(c check) (string, bool) {
 				return "", false
 			}
 		}
-	case "address", "route", "etcd_data":
+	case "mount", "address", "route", "etcd_data":
 		if !here || os.Geteuid() != 0 && c.kind == "etcd_data" {
 			return "", false
 		}
