@@ -24,6 +24,9 @@ func TestEveryAlertHasACaseAndARunbookEntry(t *testing.T) {
 		if !strings.Contains(cases, "- alertname: "+alert[1]+"\n") {
 			t.Errorf("%s has no case in which it fires", alert[1])
 		}
+		if !strings.Contains(cases, "runbook.md#"+strings.ToLower(alert[1])+"\n") {
+			t.Errorf("%s has no runbook_url of its own", alert[1])
+		}
 		if !strings.Contains(runbook, "\n## "+alert[1]+"\n") {
 			t.Errorf("%s has no runbook entry", alert[1])
 		}

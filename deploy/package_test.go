@@ -43,6 +43,7 @@ func TestEveryFormatHoldsTheSameFiles(t *testing.T) {
 			"/usr/share/man/man1/readygate.1.gz",
 			"/usr/share/readygate/alerts.yaml",
 			"/usr/share/readygate/config.schema.json",
+			"/usr/share/readygate/dashboard.json",
 			"/usr/share/readygate/examples/config.yaml",
 			"/usr/share/readygate/examples/user-data.yaml",
 			zsh,

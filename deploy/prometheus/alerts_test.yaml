@@ -1,9 +1,9 @@
 # promtool test rules alerts_test.yaml
 rule_files: [alerts.yaml]
-evaluation_interval: 1m
+evaluation_interval: 30s
 
 tests:
-  - name: a timeout fires on the very first scrape, and ends when it is met
+  - name: with an older daemon, a timeout fires on the very first scrape, and ends when it is met
     interval: 1m
     input_series:
       - {series: 'readygate_gate_timed_out{instance="m0",gate="certs"}', values: '_ 1x4 0x5'}
@@ -15,11 +15,12 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, instance: m0, gate: certs}
             exp_annotations:
-              summary: A wait for certs timed out on m0 and is still unmet.
+              summary: A wait timed out on m0 because of gate certs.
               action: readygate status --unmet
+              runbook_url: file:///usr/share/doc/readygate/runbook.md#readygatewaittimedout
       - {alertname: ReadygateWaitTimedOut, eval_time: 7m, exp_alerts: []}
 
-  - name: a long hold fires, and a slow boot does not
+  - name: with an older daemon, a long hold fires, and a slow boot does not
     interval: 1m
     input_series:
       - {series: 'readygate_unit_held{instance="m0",gate="certs",unit="etcd.service"}', values: '1x20 0x5'}
@@ -33,9 +34,10 @@ tests:
             exp_annotations:
               summary: Gate certs has held etcd.service on m0 for 15 minutes.
               action: readygate status certs
+              runbook_url: file:///usr/share/doc/readygate/runbook.md#readygateunitheldtoolong
       - {alertname: ReadygateUnitHeldTooLong, eval_time: 22m, exp_alerts: []}
 
-  - name: a gate that stays closed fires, and one that closes briefly does not
+  - name: with an older daemon, a gate that stays closed fires, and one that closes briefly does not
     interval: 1m
     input_series:
       - {series: 'readygate_gate_open{instance="m0",gate="etcd"}', values: '0x15 1x5'}
@@ -49,6 +51,7 @@ tests:
             exp_annotations:
               summary: Gate etcd on m0 is closed, so its units could not restart.
               action: readygate status etcd
+              runbook_url: file:///usr/share/doc/readygate/runbook.md#readygategateclosed
       - {alertname: ReadygateGateClosed, eval_time: 17m, exp_alerts: []}
 
   - name: a bypass fires for as long as it lasts
@@ -64,6 +67,7 @@ tests:
             exp_annotations:
               summary: Gate etcd on m0 is bypassed and holds nothing.
               action: readygate status etcd
+              runbook_url: file:///usr/share/doc/readygate/runbook.md#readygatebypassactive
       - {alertname: ReadygateBypassActive, eval_time: 6m, exp_alerts: []}
 
   - name: a certificate that has 30 days left at minute 10 fires until it is renewed
@@ -80,6 +84,7 @@ tests:
             exp_annotations:
               summary: /pki/etcd.crt on m0 has expired or will within 30 days.
               action: Renew it.
+              runbook_url: file:///usr/share/doc/readygate/runbook.md#readygatecertificateexpiring
       - {alertname: ReadygateCertificateExpiring, eval_time: 32m, exp_alerts: []}
 
   - name: a bad config fires, and a slip that is mended at once does not
@@ -96,6 +101,7 @@ tests:
             exp_annotations:
               summary: The config on m0 is invalid and is not in use.
               action: readygate validate
+              runbook_url: file:///usr/share/doc/readygate/runbook.md#readygateconfigreloadfailed
       - {alertname: ReadygateConfigReloadFailed, eval_time: 12m, exp_alerts: []}
 
   - name: a fallback from before the first scrape fires for an hour
@@ -111,6 +117,7 @@ tests:
             exp_annotations:
               summary: readygate on m0 took the fallback no_daemon in the last hour.
               action: readygate history
+              runbook_url: file:///usr/share/doc/readygate/runbook.md#readygatefallbacktaken
       - {alertname: ReadygateFallbackTaken, eval_time: 62m, exp_alerts: []}
 
   - name: only readygate's own job counts as down
@@ -127,4 +134,183 @@ tests:
             exp_annotations:
               summary: readygate on m0 cannot be scraped.
               action: systemctl status readygate
+              runbook_url: file:///usr/share/doc/readygate/runbook.md#readygatedown
       - {alertname: ReadygateDown, eval_time: 12m, exp_alerts: []}
+
+  - name: one bad file is one critical alert, before and after its timeout, and its symptoms are quiet
+    interval: 1m
+    input_series:
+      - {series: 'readygate_root_cause{instance="m0",gate="certs",check="file:/key",unit="etcd.service"}', values: '1x30'}
+      - {series: 'readygate_root_cause_timed_out{instance="m0",gate="certs",check="file:/key",unit="etcd.service"}', values: '0x19 1x10'}
+      - {series: 'readygate_gate_open{instance="m0",gate="certs"}', values: '0x30'}
+      - {series: 'readygate_gate_open{instance="m0",gate="etcd"}', values: '0x30'}
+      - {series: 'readygate_gate_timed_out{instance="m0",gate="etcd"}', values: '0x19 1x10'}
+      - {series: 'readygate_unit_held{instance="m0",gate="certs",unit="etcd.service"}', values: '1x30'}
+      - {series: 'readygate_unit_held{instance="m0",gate="etcd",unit="api.service"}', values: '1x30'}
+    alert_rule_test:
+      - {alertname: ReadygateUnitHeldTooLong, eval_time: 14m, exp_alerts: []}
+      - alertname: ReadygateUnitHeldTooLong
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: m0, gate: certs, check: "file:/key", unit: etcd.service}
+            exp_annotations:
+              summary: "Gate certs has held etcd.service on m0 for 15 minutes: its check file:/key fails."
+              action: readygate status certs
+              runbook_url: file:///usr/share/doc/readygate/runbook.md#readygateunitheldtoolong
+      - {alertname: ReadygateWaitTimedOut, eval_time: 16m, exp_alerts: []}
+      - alertname: ReadygateWaitTimedOut
+        eval_time: 21m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: m0, gate: certs, check: "file:/key", unit: etcd.service}
+            exp_annotations:
+              summary: A wait timed out on m0 because of gate certs, whose check file:/key fails. etcd.service is held.
+              action: readygate status --unmet
+              runbook_url: file:///usr/share/doc/readygate/runbook.md#readygatewaittimedout
+      - {alertname: ReadygateUnitHeldTooLong, eval_time: 21m, exp_alerts: []}
+      - alertname: ReadygateGateClosed
+        eval_time: 21m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: m0, gate: certs}
+            exp_annotations:
+              summary: Gate certs on m0 is closed, so its units could not restart.
+              action: readygate status certs
+              runbook_url: file:///usr/share/doc/readygate/runbook.md#readygategateclosed
+
+  - name: a long hold fires though its cause has changed
+    interval: 1m
+    input_series:
+      - {series: 'readygate_root_cause{instance="m0",gate="certs",check="file:/crt",unit="etcd.service"}', values: '1x9 stale'}
+      - {series: 'readygate_root_cause_timed_out{instance="m0",gate="certs",check="file:/crt",unit="etcd.service"}', values: '0x9 stale'}
+      - {series: 'readygate_root_cause{instance="m0",gate="certs",check="file:/key",unit="etcd.service"}', values: '_x10 1x10'}
+      - {series: 'readygate_root_cause_timed_out{instance="m0",gate="certs",check="file:/key",unit="etcd.service"}', values: '_x10 0x10'}
+      - {series: 'readygate_unit_held{instance="m0",gate="certs",unit="etcd.service"}', values: '1x20'}
+    alert_rule_test:
+      - alertname: ReadygateUnitHeldTooLong
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: m0, gate: certs, check: "file:/key", unit: etcd.service}
+            exp_annotations:
+              summary: "Gate certs has held etcd.service on m0 for 15 minutes: its check file:/key fails."
+              action: readygate status certs
+              runbook_url: file:///usr/share/doc/readygate/runbook.md#readygateunitheldtoolong
+
+  - name: a service that keeps failing fires, and one that stumbles does not
+    interval: 1m
+    input_series:
+      - {series: 'readygate_unit_failures{instance="m0",unit="etcd.service"}', values: '0+2x6 0'}
+      - {series: 'readygate_unit_failures{instance="m1",unit="etcd.service"}', values: '0 1 2 3 0x4'}
+    alert_rule_test:
+      - alertname: ReadygateServiceFailing
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: m0, unit: etcd.service}
+            exp_annotations:
+              summary: etcd.service on m0 was released, and keeps failing.
+              action: journalctl -b -u etcd.service
+              runbook_url: file:///usr/share/doc/readygate/runbook.md#readygateservicefailing
+      - {alertname: ReadygateServiceFailing, eval_time: 7m, exp_alerts: []}
+
+  - name: a missing hold fires, and one that is observed on purpose does not
+    interval: 1m
+    input_series:
+      - {series: 'readygate_hold_enforced{instance="m0",gate="a",unit="a.service"}', values: '0x6 1'}
+      - {series: 'readygate_hold_enforced{instance="m0",gate="b",unit="b.service"}', values: '0x7'}
+      - {series: 'readygate_gate_observed{instance="m0",gate="a"}', values: '0x7'}
+      - {series: 'readygate_gate_observed{instance="m0",gate="b"}', values: '1x7'}
+    alert_rule_test:
+      - alertname: ReadygateHoldNotInForce
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: m0, gate: a, unit: a.service}
+            exp_annotations:
+              summary: a.service on m0 would start without waiting for gate a.
+              action: readygate units sync
+              runbook_url: file:///usr/share/doc/readygate/runbook.md#readygateholdnotinforce
+      - {alertname: ReadygateHoldNotInForce, eval_time: 7m, exp_alerts: []}
+
+  - name: a pod that started unheld fires for an hour
+    interval: 1m
+    input_series:
+      - {series: 'readygate_last_unheld_start_timestamp_seconds{instance="m0",unit="pod/etcd"}', values: '_x10 60x70'}
+    alert_rule_test:
+      - alertname: ReadygateStartedUnheld
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: m0, unit: pod/etcd}
+            exp_annotations:
+              summary: pod/etcd on m0 started in the last hour without waiting for its gates.
+              action: readygate history
+              runbook_url: file:///usr/share/doc/readygate/runbook.md#readygatestartedunheld
+      - {alertname: ReadygateStartedUnheld, eval_time: 62m, exp_alerts: []}
+
+  - name: a lost quorum is one page, half a minute after the scrape, and another cluster does not hide it
+    interval: 1m
+    input_series:
+      - {series: 'readygate_cluster_has_quorum{instance="m0",cluster="a"}', values: '1 0x9'}
+      - {series: 'readygate_cluster_has_quorum{instance="m1",cluster="a"}', values: '1 0x9'}
+      - {series: 'readygate_cluster_has_quorum{instance="m0",cluster="b"}', values: '1x10'}
+      - {series: 'readygate_cluster_own_member_up{instance="m0",cluster="a"}', values: '1 0x9'}
+      - {series: 'readygate_cluster_spare_members{instance="m0",cluster="a"}', values: '1 0x9'}
+      - {series: 'readygate_cluster_voters{instance="m0",cluster="a"}', values: '3x10'}
+    alert_rule_test:
+      - {alertname: ReadygateQuorumLost, eval_time: 1m, exp_alerts: []}
+      - alertname: ReadygateQuorumLost
+        eval_time: 1m30s
+        exp_alerts:
+          - exp_labels: {severity: critical, cluster: a}
+            exp_annotations:
+              summary: No master finds a quorum of etcd.
+              action: readygate status --cluster
+              runbook_url: file:///usr/share/doc/readygate/runbook.md#readygatequorumlost
+      - {alertname: ReadygateOwnMemberDown, eval_time: 9m, exp_alerts: []}
+
+  - name: a master that is cut off has its member down, and leaves none to spare
+    interval: 1m
+    input_series:
+      - {series: 'readygate_cluster_has_quorum{instance="m0",cluster="a"}', values: '0x20'}
+      - {series: 'readygate_cluster_own_member_up{instance="m0",cluster="a"}', values: '0x20'}
+      - {series: 'readygate_cluster_has_quorum{instance="m1",cluster="a"}', values: '1x20'}
+      - {series: 'readygate_cluster_spare_members{instance="m1",cluster="a"}', values: '0x20'}
+      - {series: 'readygate_cluster_voters{instance="m1",cluster="a"}', values: '3x20'}
+      - {series: 'readygate_cluster_has_quorum{instance="m2",cluster="a"}', values: '1x20'}
+      - {series: 'readygate_cluster_spare_members{instance="m2",cluster="a"}', values: '0x20'}
+      - {series: 'readygate_cluster_voters{instance="m2",cluster="a"}', values: '3x20'}
+      - {series: 'readygate_cluster_has_quorum{instance="lone",cluster="b"}', values: '1x20'}
+      - {series: 'readygate_cluster_spare_members{instance="lone",cluster="b"}', values: '0x20'}
+      - {series: 'readygate_cluster_voters{instance="lone",cluster="b"}', values: '1x20'}
+    alert_rule_test:
+      - {alertname: ReadygateQuorumLost, eval_time: 6m, exp_alerts: []}
+      - alertname: ReadygateOwnMemberDown
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: a, instance: m0}
+            exp_annotations:
+              summary: The etcd member on m0 is down or cut off.
+              action: readygate status --cluster
+              runbook_url: file:///usr/share/doc/readygate/runbook.md#readygateownmemberdown
+      - {alertname: ReadygateNoMemberToSpare, eval_time: 14m, exp_alerts: []}
+      - alertname: ReadygateNoMemberToSpare
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: a}
+            exp_annotations:
+              summary: etcd has had no member to spare for 15 minutes. Restart no master.
+              action: readygate status --cluster
+              runbook_url: file:///usr/share/doc/readygate/runbook.md#readygatenomembertospare
+
+  - name: a split is one page
+    interval: 1m
+    input_series:
+      - {series: 'readygate_cluster_split{instance="m0",cluster="a"}', values: '0 1x3'}
+      - {series: 'readygate_cluster_split{instance="m1",cluster="a"}', values: '0 1x3'}
+      - {series: 'readygate_cluster_has_quorum{instance="m0",cluster="a"}', values: '1 0x3'}
+    alert_rule_test:
+      - alertname: ReadygateClusterSplit
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, cluster: a}
+            exp_annotations:
+              summary: The members of etcd are not of one cluster with one leader.
+              action: readygate status --cluster
+              runbook_url: file:///usr/share/doc/readygate/runbook.md#readygateclustersplit
+      - {alertname: ReadygateQuorumLost, eval_time: 2m, exp_alerts: []}

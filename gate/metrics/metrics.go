@@ -21,6 +21,7 @@ const maxScrapes = 8
 
 // A Snapshot is the daemon's state at one scrape.
 type Snapshot struct {
+	Config   []gate.Gate
 	Gates    []gate.Status
 	Ledger   *history.Ledger
 	Waiters  map[gate.Name]int
@@ -94,8 +95,7 @@ func (m *Metrics) Describe(chan<- *prometheus.Desc) {}
 func (m *Metrics) Collect(out chan<- prometheus.Metric) {
 	s := m.snapshot()
 	collectGates(out, s)
-	collectRecord(out, s)
-	collectHolds(out, s)
+	collectCauses(out, s, collectRecord(out, s), collectHolds(out, s))
 	expiry := gauge(out, "certificate_expiry_timestamp_seconds", "When the certificate ends.", "path")
 	for path, notAfter := range s.Expiries {
 		expiry(float64(notAfter.Unix()), label(path))
@@ -108,6 +108,10 @@ func collectGates(out chan<- prometheus.Metric, s Snapshot) {
 	bypassed := gauge(out, "gate_bypassed", "1 while the gate is bypassed.", "gate")
 	waiters := gauge(out, "waiters", "Waits in progress at the daemon.", "gate")
 	passing := gauge(out, "check_passing", "1 while the check passes. start_only checks have no series.", "gate", "check", "kind")
+	observed := gauge(out, "gate_observed", "1 if the gate has enforce: false.", "gate")
+	for _, g := range s.Config {
+		observed(truth(g.Observe), label(g.Name))
+	}
 	for _, g := range s.Gates {
 		open(truth(g.Cause == ""), label(g.Name))
 		bypassed(truth(g.State == gate.Bypassed), label(g.Name))
@@ -120,7 +124,8 @@ func collectGates(out chan<- prometheus.Metric, s Snapshot) {
 	}
 }
 
-func collectRecord(out chan<- prometheus.Metric, s Snapshot) {
+// collectRecord returns the gates that have an unmet timeout.
+func collectRecord(out chan<- prometheus.Metric, s Snapshot) map[gate.Name]bool {
 	unmet := map[gate.Name]bool{}
 	for _, timeout := range s.Ledger.Unmet {
 		for _, name := range timeout.Gates {
@@ -147,9 +152,11 @@ func collectRecord(out chan<- prometheus.Metric, s Snapshot) {
 		fallbacks(float64(s.Ledger.Fallbacks[reason].Count), string(reason))
 		lastFallback(timestamp(s.Ledger.Fallbacks[reason]), string(reason))
 	}
+	return unmet
 }
 
-func collectHolds(out chan<- prometheus.Metric, s Snapshot) {
+// collectHolds returns, for each hold, whether it keeps its unit from running now.
+func collectHolds(out chan<- prometheus.Metric, s Snapshot) map[Hold]bool {
 	holds := map[Hold]bool{}
 	for _, g := range s.Gates {
 		for _, unit := range g.Holds {
@@ -166,6 +173,7 @@ func collectHolds(out chan<- prometheus.Metric, s Snapshot) {
 	for hold, isHeld := range holds {
 		held(truth(isHeld), label(hold.Unit), label(hold.Gate))
 	}
+	return holds
 }
 
 // A series emits one sample of a metric.

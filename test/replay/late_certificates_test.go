@@ -77,8 +77,7 @@ runcmd:
 
 	p.WriteEtcdKeys(n)
 	server := prometheus.Start(t, n)
-	server.Await(`ALERTS{alertname="ReadygateWaitTimedOut", alertstate="firing", gate="etcd-certs"}`)
-	server.Await(`ALERTS{alertname="ReadygateUnitHeldTooLong", alertstate="pending", unit="etcd.service"}`)
+	server.Await(`ALERTS{alertname="ReadygateWaitTimedOut", alertstate="firing", gate="etcd-certs", unit="etcd.service"}`)
 	wantProperty(t, n, controlplane.Etcd, "ExecMainPID", "0")
 
 	n.Must("chown", "etcd", "/pki/etcd.key", "/pki/etcd-peer.key")

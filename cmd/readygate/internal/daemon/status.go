@@ -29,6 +29,9 @@ func (d *daemon) snapshot() metrics.Snapshot {
 		Gates: gates, Ledger: d.recorder.Ledger(), Expiries: d.host.Engine.Expiries(), ConfigOK: d.host.ConfigOK(),
 		Waiters: map[gate.Name]int{}, Waiting: map[metrics.Hold]bool{},
 	}
+	if cfg, _ := d.host.Config(); cfg != nil {
+		s.Config = cfg.Gates
+	}
 	for _, w := range d.waits.list() {
 		for _, name := range w.Gates {
 			s.Waiters[name]++
