@@ -177,7 +177,7 @@ func TestChoices(t *testing.T) {
 		},
 		"external etcd": {
 			node: pod("kube-apiserver", `containers: [{command: [kube-apiserver, "--etcd-servers=http://e1:2379,http://e2:2379"]}]`),
-			want: []string{`endpoints: ["http://e1:2379", "http://e2:2379"]`}, not: []string{"holds:", "one_at_a_time", "provided_by: pod/etcd", "cluster: etcd:"},
+			want: []string{`endpoints: ["http://e1:2379", "http://e2:2379"]`}, not: []string{"holds:", "one_at_a_time", "provided_by: pod/etcd", "`readygate status --cluster`. cluster:"},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -115,7 +115,7 @@ func rules(role survey.Role) []rule {
 			{flag: "oidc-ca-file", need: caBundle},
 			{flag: "peer-ca-file", need: caBundle},
 			{flag: "encryption-provider-config", need: encryptionConfig},
-			{flag: "admission-control-config-file", need: yamlOrEmpty},
+			{flag: "admission-control-config-file", need: yamlFile},
 			{flag: "audit-policy-file", need: yamlFile},
 			{flag: "audit-webhook-config-file", need: yamlFile},
 			{flag: "authentication-config", need: yamlFile},
