@@ -1,6 +1,9 @@
 package gate
 
-import "fmt"
+import (
+	"cmp"
+	"fmt"
+)
 
 // String puts the event into one line, which ends in its cause if it has one.
 func (e Event) String() string {
@@ -21,7 +24,12 @@ func (e Event) headline() string {
 			return fmt.Sprintf("%s passed after %s, with %s bypassed", e.waiter(), FormatDuration(e.Wait.Took), DescribeGates(e.Wait.Bypassed))
 		}
 		return fmt.Sprintf("%s passed after %s", e.waiter(), FormatDuration(e.Wait.Took))
+	case WouldHold:
+		return fmt.Sprintf("%s would have held %s", gates, e.Unit)
 	case WaitTimedOut:
+		if e.Wait.NeverRan {
+			return fmt.Sprintf("the start of %s failed before its wait for %s", e.Unit, gates)
+		}
 		return fmt.Sprintf("%s timed out after %s", e.waiter(), FormatDuration(e.Wait.Took))
 	case WaitInterrupted:
 		return fmt.Sprintf("%s was interrupted after %s", e.waiter(), FormatDuration(e.Wait.Took))
@@ -42,9 +50,9 @@ func (e Event) headline() string {
 	case FileRepaired:
 		return "repaired"
 	case BypassSet:
-		return gates + " bypassed"
+		return cmp.Or(string(e.Unit), gates) + " bypassed"
 	case BypassEnded:
-		return fmt.Sprintf("the bypass of %s ended", gates)
+		return fmt.Sprintf("the bypass of %s ended", cmp.Or(string(e.Unit), gates))
 	case FallbackTaken:
 		return fmt.Sprintf("fallback (%s)", e.Fallback)
 	case DaemonStarted:

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -180,13 +181,10 @@ func (e *Engine) Timeout(names []Name) time.Duration {
 	var longest time.Duration
 	for _, name := range names {
 		if g := e.gates[name]; g != nil {
-			longest = max(longest, g.Timeout)
+			longest = max(longest, cmp.Or(g.Timeout, DefaultTimeout))
 		}
 	}
-	if longest == 0 {
-		return DefaultTimeout
-	}
-	return longest
+	return cmp.Or(longest, DefaultTimeout)
 }
 
 // Knows returns an error unless each gate can be waited for.

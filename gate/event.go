@@ -23,6 +23,7 @@ const (
 	UnitReleased    EventType = "released"     // started late
 	UnitWithdrawn   EventType = "withdrawn"    // will not be started late
 	StartedUnheld   EventType = "unheld"       // a held pod ran without its hook
+	WouldHold       EventType = "would-hold"   // a gate with enforce: false was closed at a start
 	FileRepaired    EventType = "repaired"
 	BypassSet       EventType = "bypass-set"
 	BypassEnded     EventType = "bypass-ended"
@@ -49,11 +50,12 @@ const (
 	BypassOnItsOwn   Fallback = "bypass_without_config"
 	DaemonOutOfDate  Fallback = "daemon_config_differs"
 	HistoryInRuntime Fallback = "history_unwritable"
+	ForcedSync       Fallback = "forced_sync"
 )
 
 // Fallbacks lists every Fallback.
 func Fallbacks() []Fallback {
-	return []Fallback{NoDaemon, DaemonSilent, LastGoodConfig, NoTurn, BypassOnItsOwn, DaemonOutOfDate, HistoryInRuntime}
+	return []Fallback{NoDaemon, DaemonSilent, LastGoodConfig, NoTurn, BypassOnItsOwn, DaemonOutOfDate, HistoryInRuntime, ForcedSync}
 }
 
 // An EventID is unique to one event, so that a copy of it counts once.
@@ -93,8 +95,16 @@ type WaitRecord struct {
 	// among the event's Gates. Checks is their fingerprint.
 	OneOff Name   `json:"one_off,omitempty"`
 	Checks string `json:"checks,omitempty"`
-	// OtherConfig is the config that the gates are from, if the daemon runs another.
+	// Config is the config that the gates are from, where that is known.
+	// OtherConfig repeats it if the daemon runs another.
+	Config      string `json:"config,omitempty"`
 	OtherConfig string `json:"other_config,omitempty"`
+	// Hold says that the wait was for whatever holds its unit. Gates lists what that was at its end.
+	Hold bool `json:"hold,omitempty"`
+	// NeverRan says that the unit's start failed before it came to the wait.
+	NeverRan bool `json:"never_ran,omitempty"`
+	// Closed lists those of the event's Gates that kept the wait from passing.
+	Closed []Name `json:"closed,omitempty"`
 	// Bypassed lists the gates that counted as open without being so.
 	Bypassed []Name `json:"bypassed,omitempty"`
 	// AskedTurn is set for exec --turn.
@@ -109,6 +119,25 @@ type WaitRecord struct {
 
 // DaemonCanRepeat reports whether the daemon knows all the checks of the wait.
 func (w *WaitRecord) DaemonCanRepeat() bool { return w.OneOff == "" && w.OtherConfig == "" }
+
+// NoteConfig marks a wait whose gates are from another config than own.
+func (w *WaitRecord) NoteConfig(own string) {
+	if w != nil && w.Config != "" && w.Config != own {
+		w.OtherConfig = w.Config
+	}
+}
+
+// Blamed returns the gates that a failed wait counts against. Another config's
+// gate is not this one's, whatever its name.
+func (e Event) Blamed() []Name {
+	switch {
+	case e.Wait.OtherConfig != "":
+		return []Name{Adhoc}
+	case len(e.Wait.Closed) > 0:
+		return e.Wait.Closed
+	}
+	return e.Gates
+}
 
 // ConfiguredGates returns the event's gates without a wait's one-off checks.
 func (e Event) ConfiguredGates() []Name {

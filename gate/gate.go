@@ -16,6 +16,9 @@ type Name string
 // Adhoc is the name of a one-off wait that was given none. No gate may have it.
 const Adhoc Name = "adhoc"
 
+// NoConfig stands for the gates of a held unit while there is no config to name them.
+const NoConfig Name = "config"
+
 // A Kind is a kind of check, such as "file".
 type Kind string
 
@@ -45,6 +48,14 @@ type Gate struct {
 	ProvidedBy Unit  // what makes its checks pass on this node, or ""
 	Turn       *Turn // nil without one_at_a_time
 	Source     Position
+}
+
+// Names returns the names of gates, in their order.
+func Names(gates []Gate) (names []Name) {
+	for _, g := range gates {
+		names = append(names, g.Name)
+	}
+	return names
 }
 
 // A Check is a probe and the part that it plays in its gate.

@@ -303,7 +303,7 @@ func (m *model) verifyRecord(t *rapid.T) {
 	stored, want := map[gate.EventID]bool{}, map[gate.Name]int{}
 	for _, event := range m.disk.events {
 		if !stored[event.ID] {
-			for _, name := range event.Gates {
+			for _, name := range event.Blamed() {
 				want[name]++
 			}
 		}

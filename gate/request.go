@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"slices"
 	"time"
 )
 
@@ -52,6 +53,12 @@ func (r Result) Event(req Request, took time.Duration) Event {
 	event := Event{Gates: req.Gates, Message: r.Cause.Cause, Wait: &WaitRecord{
 		Took: took, StableFor: req.StableFor, Spent: r.Spent, Bypassed: r.Bypassed, Queued: r.Cause.Phase == PhaseTurn,
 	}}
+	for _, g := range r.Gates {
+		queuedAt := event.Wait.Queued && g.Name == r.Cause.Gate
+		if r.Outcome != Passed && (g.State == Closed || queuedAt) && slices.Contains(req.Gates, g.Name) {
+			event.Wait.Closed = append(event.Wait.Closed, g.Name)
+		}
+	}
 	switch r.Outcome {
 	case Passed:
 		event.Type = WaitPassed

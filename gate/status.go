@@ -32,11 +32,30 @@ type Status struct {
 	State State     `json:"state"`
 	Since time.Time `json:"since"`
 	// Cause is why the gate is closed, or would be without its bypass.
-	Cause    string        `json:"cause"`
-	Checks   []CheckStatus `json:"checks"`
-	Needs    []Name        `json:"needs,omitempty"`
-	Holds    []Unit        `json:"holds,omitempty"`
-	Settling bool          `json:"settling,omitempty"`
+	Cause  string        `json:"cause"`
+	Checks []CheckStatus `json:"checks"`
+	Needs  []Name        `json:"needs,omitempty"`
+	Holds  []Unit        `json:"holds,omitempty"`
+	// Observe is enforce: false.
+	Observe    bool `json:"observe,omitempty"`
+	ProvidedBy Unit `json:"provided_by,omitempty"`
+	// Provider says what ProvidedBy is doing, while the gate is closed.
+	Provider string `json:"provider,omitempty"`
+	Settling bool   `json:"settling,omitempty"`
+}
+
+// Obstacle returns what would fail a start at this gate now, or "". Unlike
+// Cause it covers start_only checks, and leaves out a stable_for that is running.
+func (s Status) Obstacle() string {
+	if s.State == Closed && !s.Settling {
+		return s.Cause
+	}
+	for _, check := range s.Checks {
+		if s.State != Bypassed && !check.Advisory && check.State != Passing {
+			return check.Message
+		}
+	}
+	return ""
 }
 
 // A CheckStatus describes one check.
@@ -67,7 +86,7 @@ func (e *Engine) Status(names []Name) ([]Status, error) {
 func (e *Engine) describe(g *gateState, fresh tick, now time.Time) Status {
 	status := Status{
 		Name: g.Name, State: Open, Since: g.since, Cause: g.cause, Checks: make([]CheckStatus, len(g.Checks)),
-		Needs: g.Needs, Holds: g.Holds, Settling: g.settling,
+		Needs: g.Needs, Holds: g.Holds, Observe: g.Observe, ProvidedBy: g.ProvidedBy, Settling: g.settling,
 	}
 	if e.bypassed[g.Name] {
 		status.State = Bypassed

@@ -67,7 +67,10 @@ func QuoteNames(names []Name) string {
 
 // DescribeGates writes names as `gate "a"` or `gates "a", "b"`.
 func DescribeGates(names []Name) string {
-	if len(names) == 1 {
+	switch len(names) {
+	case 0:
+		return "no gate"
+	case 1:
 		return "gate " + QuoteNames(names)
 	}
 	return "gates " + QuoteNames(names)

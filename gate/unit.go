@@ -1,6 +1,9 @@
 package gate
 
-import "strings"
+import (
+	"strings"
+	"time"
+)
 
 // A Unit names what a gate can hold: a systemd unit such as "etcd.service",
 // or a static pod such as "pod/etcd".
@@ -16,3 +19,30 @@ func (u Unit) Pod() (name string, ok bool) { return strings.CutPrefix(string(u),
 
 // IsPod reports whether u is a static pod.
 func (u Unit) IsPod() bool { return strings.HasPrefix(string(u), podPrefix) }
+
+// AsUnit returns the unit or pod that a name stands for, unless a gate has that very name.
+func (n Name) AsUnit() (Unit, bool) {
+	return Unit(n), Unit(n).IsPod() || strings.HasSuffix(string(n), ".service")
+}
+
+// A RunPhase is how far a unit or pod has come.
+type RunPhase int
+
+// The phases.
+const (
+	NotInstalled RunPhase = iota
+	Stopped
+	Starting // which includes its wait
+	Running
+	Failed // also while it waits to be restarted
+)
+
+// A RunState is what systemd or the container runtime says of a unit or pod.
+type RunState struct {
+	Phase RunPhase
+	// Failures counts the runs that have failed since it last stayed up.
+	Failures int
+}
+
+// StayedUp is how long a unit or pod must run for its earlier failures not to count.
+const StayedUp = 2 * time.Minute

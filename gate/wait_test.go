@@ -272,7 +272,7 @@ func TestAWaitNeedsKnownGates(t *testing.T) {
 func TestTheTimeoutIsTheLongestOfTheNamedGates(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		r.load(gate.Gate{Name: "short", Timeout: second}, gate.Gate{Name: "long", Timeout: time.Hour}, gate.Gate{Name: "plain", Needs: []gate.Name{"long"}})
-		for want, names := range map[time.Duration][]gate.Name{time.Hour: {"short", "long"}, second: {"short", "plain"}, 10 * minute: {"plain"}} {
+		for want, names := range map[time.Duration][]gate.Name{time.Hour: {"short", "long"}, second: {"short"}, 10 * minute: {"short", "plain"}} {
 			if got := r.Timeout(names); got != want {
 				t.Errorf("Timeout(%v) = %s, want %s", names, got, want)
 			}

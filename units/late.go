@@ -1,4 +1,3 @@
-// Package units owns what is held: its name, its state and its late start.
 package units
 
 import (
@@ -28,7 +27,7 @@ type LateStarter struct {
 	Systemd    *systemd.Manager
 	Recorder   *history.Recorder
 	RuntimeDir string
-	AwaitOpen  history.AwaitOpen
+	AwaitAgain history.AwaitAgain
 	Record     func(gate.Event)
 	Warn       func(string)
 
@@ -74,7 +73,7 @@ func (l *LateStarter) release(ctx context.Context, r history.Refusal) {
 		if !gate.Sleep(ctx, event.Uptime+pause-boot.Uptime()) {
 			return ctx.Err()
 		}
-		_, err := l.AwaitOpen(ctx, gate.Request{Gates: event.Gates, StableFor: event.Wait.StableFor})
+		_, err := l.AwaitAgain(ctx, event, gate.Request{StableFor: event.Wait.StableFor})
 		return err
 	}
 	report := func(outcome systemd.Outcome) {
@@ -87,7 +86,7 @@ func (l *LateStarter) release(ctx context.Context, r history.Refusal) {
 	for told := false; ; told = true {
 		err := l.Systemd.ReleaseLate(ctx, systemd.Refusal{
 			Unit: event.Unit, Invocation: event.Wait.Invocation, At: event.Uptime,
-			Signalled: event.Type == gate.WaitInterrupted, Dependents: r.Dependents,
+			Signalled: event.Type == gate.WaitInterrupted, NeverRan: event.Wait.NeverRan, Dependents: r.Dependents,
 			Marker:   filepath.Join(l.RuntimeDir, "releasing-"+string(event.ID)),
 			Watching: func() { l.watched(event.ID) },
 		}, awaitOpen, report)

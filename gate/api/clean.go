@@ -25,7 +25,10 @@ func (r *WaitRequest) clean() error {
 	if r.ID == "" {
 		r.ID = gate.NewEventID()
 	}
-	if len(r.Gates) == 0 {
+	if r.Hold && (r.Unit == "" || r.Turn || r.Once) {
+		return Errorf(BadRequest, "a hold names a unit, and nothing else")
+	}
+	if len(r.Gates) == 0 && !r.Hold {
 		return Errorf(BadRequest, "the wait names no gate")
 	}
 	if r.Timeout < 0 {
@@ -38,8 +41,8 @@ func (r *WaitRequest) clean() error {
 
 func cleanEvent(e *gate.Event) error {
 	switch {
-	case e.Type.EndsWait() && e.Wait != nil && len(e.Gates) > 0:
-	case e.Type == gate.FallbackTaken && slices.Contains(gate.Fallbacks(), e.Fallback), e.Type == gate.BypassSet, e.Type == gate.BypassEnded:
+	case e.Type.EndsWait() && e.Wait != nil && (len(e.Gates) > 0 || e.Wait.Hold):
+	case e.Type == gate.FallbackTaken && slices.Contains(gate.Fallbacks(), e.Fallback), e.Type == gate.BypassSet, e.Type == gate.BypassEnded, e.Type == gate.WouldHold:
 		e.Wait = nil
 	default:
 		return Errorf(BadRequest, "a command cannot report such a %q event", e.Type)
@@ -53,7 +56,8 @@ func cleanEvent(e *gate.Event) error {
 	if err != nil || w == nil {
 		return err
 	}
-	w.OtherConfig = gate.OneLine(w.OtherConfig)
+	w.Config, w.OtherConfig, w.NeverRan = gate.OneLine(w.Config), gate.OneLine(w.OtherConfig), false
+	w.Closed = slices.DeleteFunc(slices.Clone(e.Gates), func(name gate.Name) bool { return !slices.Contains(w.Closed, name) })
 	if w.OneOff != "" && !slices.Contains(e.Gates, w.OneOff) {
 		return Errorf(BadRequest, "the one-off's name is not among the gates")
 	}
@@ -69,7 +73,7 @@ func checkNames(names []gate.Name) error {
 		return Errorf(TooLarge, "more than %d gates", MaxGates)
 	}
 	for _, name := range names {
-		if parsed, err := option.ParseName(string(name)); name != gate.Adhoc && (err != nil || parsed != name) {
+		if parsed, err := option.ParseTarget(string(name)); name != gate.Adhoc && (err != nil || parsed != name) {
 			return Errorf(BadRequest, "%q is not a gate's name", name)
 		}
 	}
@@ -94,7 +98,7 @@ func checkTokens(tokens ...string) error {
 
 func checkUnits(units ...gate.Unit) error {
 	for _, unit := range units {
-		if len(unit) > 255 || strings.ContainsFunc(string(unit), func(r rune) bool { return r <= ' ' || r > '~' || r == '/' }) {
+		if name, _ := unit.Pod(); len(unit) > 255 || strings.ContainsFunc(name, func(r rune) bool { return r <= ' ' || r > '~' || r == '/' }) {
 			return Errorf(BadRequest, "%q is not a unit's name", unit)
 		}
 	}

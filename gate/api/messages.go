@@ -45,6 +45,21 @@ type WaitRequest struct {
 	Turn       bool          `json:"turn,omitempty"` // exec --turn
 	// Config, if set, must be the daemon's: another file's gate of the same name is another gate.
 	Config string `json:"config,omitempty"`
+	// Hold asks for whatever gates hold Unit. Gates are then the last that were known to.
+	Hold bool `json:"hold,omitempty"`
+}
+
+// A Scope is what a wait has turned out to be for.
+type Scope struct {
+	Gates []gate.Name `json:"gates"`
+	Hold  bool        `json:"hold,omitempty"`
+}
+
+// Adopt takes over the scope in a message, if it has one.
+func (r *WaitRequest) Adopt(message WaitMessage) {
+	if scope := message.Scope; scope != nil {
+		r.Gates, r.Hold = scope.Gates, scope.Hold
+	}
 }
 
 // Fallback returns the event of a fallback that the wait takes.
@@ -56,6 +71,7 @@ func (r WaitRequest) Fallback(reason gate.Fallback, message string) gate.Event {
 func (r WaitRequest) Event(result gate.Result, took time.Duration) gate.Event {
 	event := result.Event(gate.Request{Gates: r.Gates, StableFor: r.StableFor}, took)
 	event.ID, event.Unit, event.Wait.Invocation, event.Wait.AskedTurn = r.ID, r.Unit, r.Invocation, r.Turn
+	event.Wait.Hold = r.Hold
 	return event
 }
 
@@ -66,6 +82,7 @@ type WaitMessage struct {
 	Uptime   time.Duration `json:"uptime_ns"`            // when this one was written
 	Timeout  time.Duration `json:"timeout_ns,omitempty"` // in the first line
 	Notice   string        `json:"notice,omitempty"`     // a fallback to announce
+	Scope    *Scope        `json:"scope,omitempty"`      // in the first line, and when it changes
 	Progress *gate.Span    `json:"progress,omitempty"`
 	Result   *gate.Result  `json:"result,omitempty"` // in the last line
 	// SkippedTurn comes with a result from a host that hands out no turns.
@@ -81,6 +98,7 @@ type StatusRequest struct {
 // A Status is the document that status --json prints.
 type Status struct {
 	Gates    []gate.Status `json:"gates"`
+	Holds    []Hold        `json:"holds,omitempty"`
 	Waiting  []Waiting     `json:"waiting,omitempty"`
 	Turns    []HeldTurn    `json:"turns,omitempty"`
 	Bypasses []Bypass      `json:"bypasses,omitempty"`
@@ -96,6 +114,16 @@ const AwaitsReload = "has changed on disk, but the daemon uses the old one until
 
 // NeedsReload follows the daemon's answer that it does not know a gate of the config on disk.
 const NeedsReload = " at the daemon, which needs: systemctl reload readygate"
+
+// A Hold is one unit or pod in one gate's holds.
+type Hold struct {
+	Unit     gate.Unit `json:"unit"`
+	Gate     gate.Name `json:"gate"`
+	Enforced bool      `json:"enforced"`
+	// Fault is why its starts do not come to the gate at all.
+	Fault    string `json:"fault,omitempty"`
+	Failures int    `json:"failures,omitempty"` // as in gate.RunState
+}
 
 // Waiting describes a wait in progress.
 type Waiting struct {
@@ -115,7 +143,7 @@ type HeldTurn struct {
 
 // A Bypass is an active bypass.
 type Bypass struct {
-	Gate   gate.Name `json:"gate"`
+	Gate   gate.Name `json:"gate"` // or the unit or pod
 	Reason string    `json:"reason"`
 	Until  time.Time `json:"until"`
 }

@@ -3,6 +3,7 @@ package boot
 
 import (
 	"os"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -12,14 +13,23 @@ import (
 	"readygate/gate"
 )
 
-// ID returns the kernel's id of this boot, or "unknown" where /proc is hidden.
+// softReboots is where readygate.socket notes how often systemd has restarted
+// all of userspace, which leaves the kernel's id and /run as they were.
+const softReboots = "/run/readygate-soft-reboots"
+
+// ID returns the id of this boot, or "unknown" where /proc is hidden.
 var ID = sync.OnceValue(func() gate.BootID {
 	text, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	if err != nil {
 		return "unknown"
 	}
 	// Without the dashes, as journalctl --list-boots writes it.
-	return gate.BootID(strings.ReplaceAll(strings.TrimSpace(string(text)), "-", ""))
+	id := strings.ReplaceAll(strings.TrimSpace(string(text)), "-", "")
+	text, _ = os.ReadFile(softReboots) // no file, no soft reboot
+	if count, _ := strconv.Atoi(strings.TrimSpace(string(text))); count > 0 {
+		id += "." + strconv.Itoa(count)
+	}
+	return gate.BootID(id)
 })
 
 // Uptime returns the monotonic clock, which all processes of a boot share.

@@ -6,6 +6,8 @@
 package bypass
 
 import (
+	"cmp"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -22,11 +24,12 @@ const (
 	suffix        = ".json"
 )
 
-// A Bypass treats one gate as open.
+// A Bypass treats one gate as open, or lets one unit or pod through all its gates.
 type Bypass struct {
 	Version int           `json:"version"`
 	ID      gate.EventID  `json:"id"` // of the event that set it
 	Gate    gate.Name     `json:"gate"`
+	Unit    gate.Unit     `json:"unit,omitempty"` // in place of Gate
 	Reason  string        `json:"reason"`
 	Boot    gate.BootID   `json:"boot"`
 	Ends    time.Duration `json:"ends_uptime_ns"`
@@ -35,9 +38,23 @@ type Bypass struct {
 // Left returns how much longer it holds.
 func (b Bypass) Left() time.Duration { return b.Ends - boot.Uptime() }
 
-// Ended returns the unstamped event of its end. Whoever notices the end makes the same one.
+// Name returns the gate, unit or pod that it is of.
+func (b Bypass) Name() gate.Name { return cmp.Or(b.Gate, gate.Name(b.Unit)) }
+
+// Event returns an unstamped event about it.
+func (b Bypass) Event(id gate.EventID, what gate.EventType, message string) gate.Event {
+	event := gate.Event{ID: id, Type: what, Unit: b.Unit, Message: message}
+	if b.Gate != "" {
+		event.Gates = []gate.Name{b.Gate}
+	}
+	return event
+}
+
+// Ended returns the event of its end. Whoever notices the end makes the same one.
 func (b Bypass) Ended(how string) gate.Event {
-	return gate.Event{ID: "end-" + b.ID, Type: gate.BypassEnded, Ref: b.ID, Gates: []gate.Name{b.Gate}, Message: how}
+	event := b.Event("end-"+b.ID, gate.BypassEnded, how)
+	event.Ref = b.ID
+	return event
 }
 
 // A Dir holds the bypasses.
@@ -46,30 +63,27 @@ type Dir string
 // In returns the bypasses of a runtime directory.
 func In(runtimeDir string) Dir { return Dir(filepath.Join(runtimeDir, "bypass")) }
 
-func (d Dir) path(name gate.Name) string { return filepath.Join(string(d), string(name)+suffix) }
+func fileName(name gate.Name) string { return url.PathEscape(string(name)) + suffix }
 
-// Set bypasses a gate, whose name must be valid, in place of any earlier bypass of it.
-func (d Dir) Set(name gate.Name, length time.Duration, reason string) (Bypass, error) {
-	b := Bypass{
-		Version: formatVersion, ID: gate.NewEventID(), Gate: name, Reason: gate.OneLine(reason),
-		Boot: boot.ID(), Ends: boot.Uptime() + length,
-	}
-	return b, disk.WriteJSON(d.path(name), b, 0o644)
+// Set puts in force a bypass of b's Gate or Unit, in place of any earlier one.
+func (d Dir) Set(b Bypass, length time.Duration) (Bypass, error) {
+	b.Version, b.ID, b.Reason = formatVersion, gate.NewEventID(), gate.OneLine(b.Reason)
+	b.Boot, b.Ends = boot.ID(), boot.Uptime()+length
+	return b, disk.WriteJSON(filepath.Join(string(d), fileName(b.Name())), b, 0o644)
 }
 
-// Clear ends a gate's bypass.
-func (d Dir) Clear(name gate.Name) error { return os.Remove(d.path(name)) }
+// Clear ends a bypass.
+func (d Dir) Clear(name gate.Name) error { return os.Remove(filepath.Join(string(d), fileName(name))) }
 
 // List returns this boot's bypasses. A file that cannot be read, or is not root's, is none.
 func (d Dir) List() (active, expired []Bypass) {
 	entries, _ := os.ReadDir(string(d))
 	for _, entry := range entries {
-		name, ok := strings.CutSuffix(entry.Name(), suffix)
-		if !ok || !isRootsAlone(entry) {
+		if !strings.HasSuffix(entry.Name(), suffix) || !isRootsAlone(entry) {
 			continue
 		}
-		switch b, err := disk.ReadJSON[Bypass](d.path(gate.Name(name))); {
-		case err != nil || b.Version != formatVersion || b.Boot != boot.ID() || string(b.Gate) != name:
+		switch b, err := disk.ReadJSON[Bypass](filepath.Join(string(d), entry.Name())); {
+		case err != nil || b.Version != formatVersion || b.Boot != boot.ID() || fileName(b.Name()) != entry.Name():
 		case b.Left() > 0:
 			active = append(active, b)
 		default:

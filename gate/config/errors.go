@@ -33,6 +33,14 @@ type Errors struct { //nolint:errname // a list of Error, as go/scanner has
 	More int // how many were left out
 	// public is set if any user may read every file that the messages could quote.
 	public bool
+	// envMissing is set if a file of env_files does not exist.
+	envMissing bool
+}
+
+// LacksEnvFile reports whether a Loader's error may pass once a file of env_files is written.
+func LacksEnvFile(err error) bool {
+	faults, ok := errors.AsType[*Errors](err)
+	return ok && faults.envMissing
 }
 
 // Public returns the text of a Loader's error for where any user can read it.

@@ -82,6 +82,7 @@ func (d *decoder) envFiles(n *yaml.Node) {
 			continue
 		}
 		if err := v.read(path); err != nil && (!optional || !errors.Is(err, fs.ErrNotExist)) {
+			d.errs.envMissing = d.errs.envMissing || errors.Is(err, fs.ErrNotExist)
 			d.fail(member, "%s: %v", keyEnvFiles, err)
 		}
 	}

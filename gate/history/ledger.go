@@ -20,9 +20,18 @@ type Ledger struct {
 	Refused map[gate.Unit]Refusal
 	// LateStarts counts the late starts of each unit since a wait of it last passed.
 	LateStarts map[gate.Unit]int
-	Timeouts   map[gate.Name]Tally
-	Expired    map[gate.Name]Tally // turns
-	Fallbacks  map[gate.Fallback]Tally
+	// LastStart holds the invocation of each unit's latest wait that has ended.
+	LastStart map[gate.Unit]string
+	WouldHold map[Hold]Tally
+	Timeouts  map[gate.Name]Tally
+	Expired   map[gate.Name]Tally // turns
+	Fallbacks map[gate.Fallback]Tally
+}
+
+// A Hold is a unit and one of its gates.
+type Hold struct {
+	Unit gate.Unit
+	Gate gate.Name
 }
 
 // A Tally counts events of one sort.
@@ -45,6 +54,7 @@ func NewLedger(events []gate.Event) *Ledger {
 	l := &Ledger{
 		Refused: map[gate.Unit]Refusal{}, LateStarts: map[gate.Unit]int{}, Timeouts: map[gate.Name]Tally{},
 		Expired: map[gate.Name]Tally{}, Fallbacks: map[gate.Fallback]Tally{},
+		LastStart: map[gate.Unit]string{}, WouldHold: map[Hold]Tally{},
 	}
 	for _, event := range events {
 		l.Apply(event)
@@ -55,9 +65,16 @@ func NewLedger(events []gate.Event) *Ledger {
 // Apply adds an event. For a wait that passed, it returns an event for each
 // timeout thereby met: passes age out of the record sooner than timeouts do.
 func (l *Ledger) Apply(event gate.Event) (met []gate.Event) {
+	if event.Type.EndsWait() && (event.Wait.Invocation != "" || event.Wait.NeverRan) {
+		l.LastStart[event.Unit] = event.Wait.Invocation
+	}
 	switch event.Type {
+	case gate.WouldHold:
+		if event.Unit != "" && len(event.Gates) == 1 { // a user's word has no unit
+			count(l.WouldHold, event, Hold{event.Unit, event.Gates[0]})
+		}
 	case gate.WaitTimedOut:
-		count(l.Timeouts, event, event.Gates...)
+		count(l.Timeouts, event, event.Blamed()...)
 		l.addUnmet(event)
 		l.addRefusal(event)
 	case gate.WaitInterrupted:
@@ -87,7 +104,8 @@ func count[K comparable](tallies map[K]Tally, event gate.Event, keys ...K) {
 func (l *Ledger) addUnmet(timeout gate.Event) {
 	l.Unmet = slices.DeleteFunc(l.Unmet, func(t gate.Event) bool {
 		return t.UID == timeout.UID && t.Unit == timeout.Unit && t.Wait.Checks == timeout.Wait.Checks &&
-			t.Wait.AskedTurn == timeout.Wait.AskedTurn && t.Wait.OtherConfig == timeout.Wait.OtherConfig && slices.Equal(t.Gates, timeout.Gates)
+			t.Wait.AskedTurn == timeout.Wait.AskedTurn && t.Wait.StableFor == timeout.Wait.StableFor && sameConfig(t.Wait, timeout.Wait) &&
+			(t.Wait.Hold && timeout.Wait.Hold || slices.Equal(t.Gates, timeout.Gates))
 	})
 	l.Unmet = append(l.Unmet, timeout)
 	if Privileged(timeout.UID) {
@@ -122,7 +140,7 @@ func (l *Ledger) addPass(pass gate.Event) (met []gate.Event) {
 // IsRefusal reports whether event failed a unit's start that may be made late.
 func IsRefusal(event gate.Event) bool {
 	failed := event.Type == gate.WaitTimedOut || event.Type == gate.WaitInterrupted
-	return failed && event.Unit != "" && event.Wait != nil && event.Wait.Invocation != "" && event.Wait.DaemonCanRepeat()
+	return failed && event.Unit != "" && event.Wait != nil && (event.Wait.Invocation != "" || event.Wait.NeverRan) && event.Wait.DaemonCanRepeat()
 }
 
 func (l *Ledger) addRefusal(event gate.Event) {
@@ -154,9 +172,20 @@ func (l *Ledger) settleRefusal(event gate.Event) {
 	}
 }
 
+// owed returns the events that something has yet to make good.
+func (l *Ledger) owed() (events []gate.Event) {
+	for _, refusal := range l.Refused {
+		wait := *refusal.Event.Wait
+		wait.Dependents, refusal.Event.Wait = refusal.Dependents, &wait
+		events = append(events, refusal.Event)
+	}
+	return inOrder(append(events, l.Unmet...))
+}
+
 func (l *Ledger) clone() *Ledger {
 	return &Ledger{
 		Unmet: slices.Clone(l.Unmet), Refused: maps.Clone(l.Refused), Timeouts: maps.Clone(l.Timeouts),
 		LateStarts: maps.Clone(l.LateStarts), Expired: maps.Clone(l.Expired), Fallbacks: maps.Clone(l.Fallbacks),
+		LastStart: maps.Clone(l.LastStart), WouldHold: maps.Clone(l.WouldHold),
 	}
 }

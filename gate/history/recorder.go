@@ -31,16 +31,6 @@ type Disk interface {
 	Read() ([]gate.Event, error)
 }
 
-// Disk returns the store as a Recorder uses it.
-func (s *Store) Disk() Disk {
-	reader := s.Reader()
-	reader.Boot = boot.ID()
-	return struct {
-		*Store
-		*Reader
-	}{s, reader}
-}
-
 // Listeners hear from a Recorder. None may block or call it.
 type Listeners struct {
 	// OnEvent hears of each event once. own is false for one found on disk.

@@ -10,7 +10,7 @@ import (
 
 func TestReportedEventKeepsOnlyARecentTime(t *testing.T) {
 	var got gate.Event
-	r := NewRecorder(t.Context(), NewStore(t.TempDir(), t.TempDir()).Disk(), Listeners{OnEvent: func(e gate.Event, _ bool) { got = e }})
+	r := NewRecorder(t.Context(), NewStore(t.TempDir(), t.TempDir()).Disk(""), Listeners{OnEvent: func(e gate.Event, _ bool) { got = e }})
 	for age, kept := range map[time.Duration]bool{time.Second: true, 2 * maxReportAge: false, -time.Hour: false} {
 		event := boot.Stamp(gate.Event{Type: gate.FallbackTaken})
 		event.Uptime -= age

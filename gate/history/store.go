@@ -34,7 +34,7 @@ const (
 // routine events nor other users can push a timeout out.
 type Store struct {
 	dir   string
-	spare string // on tmpfs, for when dir is full or read-only
+	spare string // on tmpfs, for when dir is full, read-only or not mounted yet
 }
 
 // NewStore returns the record under stateDir. It touches nothing yet.
@@ -54,14 +54,12 @@ func (e *spareError) Error() string {
 
 // Append stores an event. It may block on a dead disk.
 func (s *Store) Append(event gate.Event) error {
-	text, err := encode(event)
-	if err != nil {
-		return err
-	}
-	if err = appendTo(s.dir, event, text); err == nil {
+	err := appendTo(s.dir, event)
+	// A disk may yet be mounted over dir, so an incident goes to both.
+	if err == nil && (!isIncident(event.Type) || !Privileged(event.UID)) {
 		return nil
 	}
-	if appendTo(s.spare, event, text) == nil {
+	if appendTo(s.spare, event) == nil && err != nil {
 		return &spareError{Spare: s.spare, Err: err}
 	}
 	return err
@@ -101,7 +99,11 @@ func isIncident(t gate.EventType) bool {
 	}
 }
 
-func appendTo(dir string, event gate.Event, text []byte) error {
+func appendTo(dir string, event gate.Event) error {
+	text, err := encode(event)
+	if err != nil {
+		return err
+	}
 	if err := disk.MakePublicDir(dir); err != nil {
 		return err
 	}
@@ -114,6 +116,9 @@ func appendTo(dir string, event gate.Event, text []byte) error {
 	name, limit := streamOf(dir, event)
 	path := filepath.Join(dir, name+current)
 	if info, err := os.Lstat(path); err == nil && info.Size()+int64(len(text)) > limit {
+		if name == incidents {
+			text = append(owedIn(dir), text...)
+		}
 		if err := os.Rename(path, filepath.Join(dir, name+previous)); err != nil {
 			return err
 		}

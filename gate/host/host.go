@@ -12,9 +12,12 @@ import (
 
 	"readygate/gate"
 	"readygate/gate/api"
+	"readygate/gate/boot"
 	"readygate/gate/bypass"
 	"readygate/gate/config"
 	"readygate/probes/watch"
+	"readygate/units"
+	"readygate/units/systemd"
 )
 
 // A Role is what a host's engine is for.
@@ -29,19 +32,21 @@ const (
 
 // Options connect a host to its process. The functions are optional, and may not block.
 type Options struct {
-	Paths  Paths
-	Role   Role
-	OneOff *gate.Gate // a wait's own checks
-	Record func(gate.Event)
-	Warn   func(string)
-	OnRun  func(gate.Kind, time.Duration)
+	Paths   Paths
+	Role    Role
+	OneOff  *gate.Gate       // a wait's own checks
+	Systemd *systemd.Manager // if the process has one
+	Record  func(gate.Event)
+	Warn    func(string)
+	OnRun   func(gate.Kind, time.Duration)
 }
 
 // A Host is an engine and what it runs on.
 type Host struct {
-	Engine *gate.Engine
-	opts   Options
-	hub    *watch.Hub // nil under Look
+	Engine   *gate.Engine
+	Runtimes units.Runtimes
+	opts     Options
+	hub      *watch.Hub // nil under Look
 
 	loadMu   sync.Mutex // orders changes of the config
 	glanceMu sync.Mutex // lets a dead disk under the config block one thread, not one for each wait
@@ -49,6 +54,8 @@ type Host struct {
 	mu            sync.Mutex     // guards the rest
 	config        *config.Config // nil if there is none to use
 	refused       error          // why the config on disk is not the one in use
+	loadedAt      time.Duration  // the uptime at which config came into use
+	changed       chan struct{}  // closed and replaced when the config or a bypass changes
 	unwatchName   func()
 	bypasses      []bypass.Bypass
 	bypassTimeout *time.Timer
@@ -59,7 +66,7 @@ func New(opts Options) *Host {
 	if opts.Record == nil {
 		opts.Record = func(gate.Event) {}
 	}
-	h := &Host{opts: opts, bypassTimeout: time.NewTimer(gate.Never)}
+	h := &Host{opts: opts, Runtimes: opts.Paths.Runtimes(opts.Systemd), bypassTimeout: time.NewTimer(gate.Never), changed: make(chan struct{})}
 	engine := gate.Options{Monitor: opts.Role == Daemon, Renew: h.followHostname, OnRun: opts.OnRun}
 	if opts.Role != Look {
 		h.hub = watch.New()
@@ -152,10 +159,47 @@ func (h *Host) use(cfg *config.Config, refused error) {
 		}
 		h.opts.Paths.lendStateDir(gates)
 		h.Engine.Load(gates)
+		h.loadedAt = boot.Uptime()
+		h.announceChange()
 	}
 	h.config, h.refused = cfg, refused
 	if cfg != nil && cfg.UsesHostname && h.hub != nil && h.unwatchName == nil {
 		h.unwatchName = h.hub.Watch(gate.Hints{Hostname: true}, func() { go h.followHostname() })
+	}
+}
+
+// announceChange is called under mu.
+func (h *Host) announceChange() {
+	close(h.changed)
+	h.changed = make(chan struct{})
+}
+
+// Gates returns those of the config in use, and a channel that is closed when they or the bypasses change.
+func (h *Host) Gates() ([]gate.Gate, <-chan struct{}) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return gatesOf(h.config), h.changed
+}
+
+// CatchUp takes the config on disk if the host has none, or is a command, which no one reloads.
+func (h *Host) CatchUp() {
+	h.loadMu.Lock()
+	defer h.loadMu.Unlock()
+	old, _ := h.Config()
+	if old != nil && (h.opts.Role == Daemon || !h.editedSince(old)) {
+		return
+	}
+	cfg, err := h.opts.Paths.Load()
+	if err == nil {
+		h.use(cfg, nil)
+		h.keep(cfg)
+	} else if old == nil {
+		h.mu.Lock()
+		h.refused = err
+		h.mu.Unlock()
+	}
+	if err == nil && h.opts.Role == Daemon {
+		h.opts.Record(gate.Event{Type: gate.ConfigReloaded, Message: CountGates(cfg)})
 	}
 }
 
@@ -177,9 +221,12 @@ func (h *Host) ReadBypasses() []bypass.Bypass {
 	var names []gate.Name
 	firstEnd := gate.Never
 	for _, b := range active {
-		if h.opts.OneOff == nil || b.Gate != h.opts.OneOff.Name {
-			names, firstEnd = append(names, b.Gate), min(firstEnd, b.Left())
+		if firstEnd = min(firstEnd, b.Left()); b.Gate != "" && (h.opts.OneOff == nil || b.Gate != h.opts.OneOff.Name) {
+			names = append(names, b.Gate)
 		}
+	}
+	if !slices.Equal(active, h.bypasses) {
+		h.announceChange()
 	}
 	h.Engine.SetBypassed(names)
 	h.bypassTimeout.Stop()
@@ -215,5 +262,7 @@ func CountGates(cfg *config.Config) string {
 	return "1 gate"
 }
 
-// Flatten puts a config's errors on one line.
-func Flatten(err error) string { return gate.OneLine(strings.ReplaceAll(err.Error(), "\n", "; ")) }
+// Flatten puts a config's errors on one line that any user may read.
+func Flatten(err error) string {
+	return gate.OneLine(strings.ReplaceAll(config.Public(err), "\n", "; "))
+}

@@ -2,6 +2,7 @@ package host
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,6 +13,8 @@ import (
 	"readygate/gate/config"
 	"readygate/gate/disk"
 	"readygate/probes"
+	"readygate/units"
+	"readygate/units/systemd"
 )
 
 // Paths are the three places that every command knows. They are absolute.
@@ -24,6 +27,19 @@ type Paths struct {
 // Defaults returns the paths of a packaged readygate.
 func Defaults() Paths {
 	return Paths{Config: "/etc/readygate/config.yaml", RuntimeDir: "/run/readygate", StateDir: "/var/lib/readygate"}
+}
+
+// Runtimes returns what runs this node's units and pods. With nil it makes its own client of systemd.
+func (p Paths) Runtimes(manager *systemd.Manager) units.Runtimes {
+	return units.Runtimes{Services: p.Services(manager)}
+}
+
+// Services is the part of Runtimes that is systemd's.
+func (p Paths) Services(manager *systemd.Manager) units.Services {
+	if manager == nil {
+		manager = systemd.NewManager()
+	}
+	return units.Services{Manager: manager, Config: p.Config, DefaultConfig: Defaults().Config}
 }
 
 // Loader returns a config loader that knows every kind of check.
@@ -87,4 +103,12 @@ func (p Paths) keepLastGood(cfg *config.Config) error {
 	return disk.DoWithin(disk.Timeout, p.StateDir, func() error { return disk.WriteJSON(p.lastGood(), cfg.Sources, 0o600) })
 }
 
-func (p Paths) lastGood() string { return filepath.Join(p.StateDir, "last-good-config.json") }
+// lastGood returns the place of this config's copy. The first config to use a
+// state directory keeps the plain name, so a trial daemon replaces no other's copy.
+func (p Paths) lastGood() string {
+	plain := filepath.Join(p.StateDir, "last-good-config.json")
+	if kept, err := disk.ReadJSON[config.Sources](plain); err != nil || kept.Path == p.Config {
+		return plain
+	}
+	return filepath.Join(p.StateDir, fmt.Sprintf("last-good-config-%.6x.json", sha256.Sum256([]byte(p.Config))))
+}

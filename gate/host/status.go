@@ -9,6 +9,7 @@ import (
 	"readygate/gate/api"
 	"readygate/gate/config"
 	"readygate/gate/disk"
+	"readygate/units"
 )
 
 const (
@@ -25,6 +26,8 @@ func (h *Host) Status(ctx context.Context, req api.StatusRequest) (status api.St
 		return status, err
 	}
 	cfg, refused := h.Config()
+	req.Gates = units.Expand(gatesOf(cfg), req.Gates)
+	asking := ctx
 	if h.opts.Role == Daemon {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, refreshTimeout)
@@ -43,13 +46,58 @@ func (h *Host) Status(ctx context.Context, req api.StatusRequest) (status api.St
 			break
 		}
 	}
-	for _, b := range h.ReadBypasses() {
-		status.Bypasses = append(status.Bypasses, api.Bypass{Gate: b.Gate, Reason: b.Reason, Until: time.Now().Add(b.Left())})
+	h.ReadBypasses()
+	status.Bypasses, status.Holds = h.Bypasses(), h.Runtimes.Holds(asking, status.Gates)
+	for i, g := range status.Gates {
+		if g.State == gate.Closed {
+			status.Gates[i].Provider = h.provider(asking, g.Name)
+		}
 	}
 	if err := h.refusedEdit(); err != nil {
 		status.ConfigError = Flatten(err)
 	}
 	return status, err
+}
+
+// Bypasses lists those in force.
+func (h *Host) Bypasses() (list []api.Bypass) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, b := range h.bypasses {
+		list = append(list, api.Bypass{Gate: b.Name(), Reason: b.Reason, Until: time.Now().Add(b.Left())})
+	}
+	return list
+}
+
+// provider says what the unit or pod in a gate's provided_by is doing, or "".
+func (h *Host) provider(ctx context.Context, name gate.Name) string {
+	g, _ := h.Engine.Gate(name) // one that is gone has no provider
+	if g.ProvidedBy == "" {
+		return ""
+	}
+	return h.Runtimes.Provider(ctx, g.ProvidedBy, func() (closed []gate.Name) {
+		ctx, cancel := context.WithTimeout(ctx, refreshTimeout)
+		defer cancel()
+		holders := h.holdOn(g.ProvidedBy, nil).gates
+		if h.opts.Role == Daemon { // its checks are always running
+			cancel()
+		}
+		for _, holder := range h.look(ctx, holders) {
+			if holder.State == gate.Closed || holder.Obstacle() != "" {
+				closed = append(closed, holder.Name)
+			}
+		}
+		return closed
+	})
+}
+
+// look runs the checks of gates once, and describes just those gates.
+func (h *Host) look(ctx context.Context, names []gate.Name) []gate.Status {
+	if len(names) == 0 || h.Engine.Refresh(ctx, names) != nil {
+		return nil
+	}
+	gates, _ := h.Engine.Status(names) // a reload may have taken one away
+	return slices.DeleteFunc(gates, func(g gate.Status) bool { return !slices.Contains(names, g.Name) })
 }
 
 // refusedEdit returns why the config on disk is not in use, unless no one has written one yet.

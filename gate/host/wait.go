@@ -9,6 +9,8 @@ import (
 
 	"readygate/gate"
 	"readygate/gate/api"
+	"readygate/units"
+	"readygate/units/dropin"
 )
 
 const (
@@ -37,25 +39,47 @@ func badConfig(refused error) error { return &api.Error{Code: api.BadConfig, Mes
 
 // Timeout returns the timeout of a wait, or why this host cannot run it.
 func (h *Host) Timeout(req api.WaitRequest) (time.Duration, error) {
-	if err := h.prepare(req.Config, len(req.Gates) > 0); err != nil {
-		return 0, err
+	req, _, err := h.admit(req)
+	return req.Timeout, err
+}
+
+// admit settles what a wait is for and how long it may take.
+func (h *Host) admit(req api.WaitRequest) (admitted api.WaitRequest, s scope, err error) {
+	// A drop-in of format 1 names the gates that held its unit when it was written.
+	req.Hold = req.Hold || req.Invocation != "" && h.opts.OneOff == nil && !req.Once && !req.Turn && req.StableFor == 0 && dropin.Names(req.Unit, req.Gates)
+	if err := h.prepare(req.Config, len(req.Gates) > 0 || req.Hold); err != nil {
+		return admitted, s, err
 	}
+	if req.Hold {
+		s, err = h.admitHold(req)
+	} else {
+		s, err = h.admitNamed(req)
+	}
+	if err != nil {
+		return admitted, s, err
+	}
+	req.Timeout = cmp.Or(req.Timeout, h.Engine.Timeout(s.gates))
+	return req, s, nil
+}
+
+func (h *Host) admitNamed(req api.WaitRequest) (scope, error) {
 	cfg, refused := h.Config()
-	unknown := h.Engine.Knows(req.Gates)
+	req.Gates = units.Expand(gatesOf(cfg), req.Gates)
+	s, unknown := scope{gates: req.Gates, turns: h.TurnsOf(req)}, h.Engine.Knows(req.Gates)
 	switch {
-	case h.opts.OneOff != nil && slices.ContainsFunc(gatesOf(cfg), func(g gate.Gate) bool { return g.Name == h.opts.OneOff.Name }):
-		return 0, api.Errorf(api.BadRequest, "--name %s is the name of a gate", h.opts.OneOff.Name)
+	case h.opts.OneOff != nil && slices.Contains(cfg.Names(), h.opts.OneOff.Name):
+		return s, api.Errorf(api.BadRequest, "--name %s is the name of a gate", h.opts.OneOff.Name)
 	case unknown != nil && cfg == nil && h.opts.Role != Daemon:
-		return 0, badConfig(refused)
+		return s, badConfig(refused)
 	case unknown != nil:
-		return 0, unknown
+		return s, unknown
 	case !req.Turn || slices.ContainsFunc(req.Gates, h.lacks): // a gate that is unknown here is bypassed
 	case h.opts.Role != Daemon && os.Geteuid() != 0:
-		return 0, api.Errorf(api.Forbidden, "only root may take a turn")
-	case len(h.TurnsOf(req)) == 0:
-		return 0, api.Errorf(api.BadRequest, "--turn: there is no one_at_a_time in %s", gate.DescribeGates(req.Gates))
+		return s, api.Errorf(api.Forbidden, "only root may take a turn")
+	case len(s.turns) == 0:
+		return s, api.Errorf(api.BadRequest, "--turn: there is no one_at_a_time in %s", gate.DescribeGates(req.Gates))
 	}
-	return cmp.Or(req.Timeout, h.Engine.Timeout(req.Gates)), nil
+	return s, nil
 }
 
 func (h *Host) lacks(name gate.Name) bool {
@@ -68,23 +92,26 @@ func (h *Host) lacks(name gate.Name) bool {
 func (h *Host) TurnsOf(req api.WaitRequest) []gate.Gate {
 	var gates []gate.Gate
 	for _, name := range req.Gates {
-		if g, _ := h.Engine.Gate(name); g.Turn != nil && !req.Once && (req.Turn || slices.Contains(g.Holds, req.Unit)) {
+		if g, _ := h.Engine.Gate(name); g.Turn != nil && !req.Once {
 			gates = append(gates, g)
 		}
+	}
+	if len(gates) > 0 && !req.Turn {
+		gates, _ = units.Holding(gates, req.Unit) // with no unit files there is no unit to hold
 	}
 	return gates
 }
 
 // Wait runs a wait in this process, as api.Client has the daemon run one. It takes no turn.
 func (h *Host) Wait(ctx context.Context, req api.WaitRequest, hear func(api.WaitMessage)) error {
-	if len(req.Gates) > 0 {
-		defer gate.Go(ctx, func(ctx context.Context) { h.pollBypasses(ctx, req) })()
+	if len(req.Gates) > 0 || req.Hold {
+		defer gate.Go(ctx, func(ctx context.Context) { h.poll(ctx, req) })()
 	}
 	return h.WaitInTurn(ctx, req, nil, hear)
 }
 
-// pollBypasses stands in for the message with which the daemon is told of a bypass.
-func (h *Host) pollBypasses(ctx context.Context, req api.WaitRequest) {
+// poll stands in for the messages with which the daemon is told of a bypass or a new config.
+func (h *Host) poll(ctx context.Context, req api.WaitRequest) {
 	for began := time.Now().Add(-req.Elapsed); ; {
 		pause := gate.Backstop(min(time.Since(began), cmp.Or(req.Timeout, gate.Never)-time.Since(began)))
 		if len(h.ReadBypasses()) > 0 {
@@ -93,6 +120,9 @@ func (h *Host) pollBypasses(ctx context.Context, req api.WaitRequest) {
 		if !gate.Sleep(ctx, pause) {
 			return
 		}
+		if req.Hold || req.Invocation != "" && dropin.Names(req.Unit, req.Gates) {
+			h.CatchUp()
+		}
 	}
 }
 
@@ -100,28 +130,40 @@ func (h *Host) pollBypasses(ctx context.Context, req api.WaitRequest) {
 // An error comes before the first message.
 func (h *Host) WaitInTurn(ctx context.Context, req api.WaitRequest, queue func([]gate.Gate) gate.Queue, hear func(api.WaitMessage)) error {
 	began := time.Now().Add(-req.Elapsed)
-	timeout, err := h.Timeout(req)
+	_, changed := h.Gates()
+	req, s, err := h.admit(req)
 	if err != nil {
 		return err
 	}
-	hear(api.WaitMessage{Timeout: timeout, Notice: h.configNotice(req)})
-
-	request := gate.Request{
-		Gates: req.Gates, Timeout: max(timeout-time.Since(began), min(leastLook, timeout)), StableFor: req.StableFor, Once: req.Once,
-		Progress: func(span gate.Span) { hear(api.WaitMessage{Progress: &span}) },
+	hear(api.WaitMessage{Timeout: req.Timeout, Notice: h.configNotice(req), Scope: &api.Scope{Gates: s.gates, Hold: req.Hold}})
+	h.observe(ctx, req, s.observed, hear)
+	told := s.gates
+	attempt := func(ctx context.Context, now scope) (gate.Result, error) {
+		if s = now; !slices.Equal(s.gates, told) {
+			told = s.gates
+			hear(api.WaitMessage{Scope: &api.Scope{Gates: told, Hold: req.Hold}})
+		}
+		request := gate.Request{
+			Timeout: max(req.Timeout-time.Since(began), min(leastLook, req.Timeout)), StableFor: req.StableFor, Once: req.Once,
+			Progress: func(span gate.Span) { hear(api.WaitMessage{Progress: &span}) },
+		}
+		if queue != nil && len(s.turns) > 0 {
+			request.Queue = queue(s.turns)
+		}
+		return h.await(ctx, s, request)
 	}
-	if h.opts.OneOff != nil {
-		request.Gates = append(slices.Clip(req.Gates), h.opts.OneOff.Name)
+	var result gate.Result
+	if req.Hold {
+		result = h.follow(ctx, s, changed, func() scope { return h.holdOn(req.Unit, req.Gates) }, attempt)
+	} else if result, err = attempt(ctx, s); err != nil {
+		return nil //nolint:nilerr // a reload has just taken the gate away; the client asks again and is told
 	}
-	turns := h.TurnsOf(req)
-	if queue != nil && len(turns) > 0 {
-		request.Queue = queue(turns)
+	if result.Outcome != gate.Passed && result.Cause.Phase == gate.PhaseCheck {
+		if provider := h.provider(ctx, result.Cause.Gate); provider != "" {
+			result.Cause.Cause = gate.OneLine(result.Cause.Cause + "; " + provider)
+		}
 	}
-	result, err := h.Engine.Wait(ctx, request)
-	if err != nil {
-		return nil // a reload has just taken the gate away; the client asks again and is told
-	}
-	skipped := queue == nil && slices.ContainsFunc(turns, func(g gate.Gate) bool { return !slices.Contains(result.Bypassed, g.Name) })
+	skipped := queue == nil && slices.ContainsFunc(s.turns, func(g gate.Gate) bool { return !slices.Contains(result.Bypassed, g.Name) })
 	hear(api.WaitMessage{Result: &result, SkippedTurn: skipped})
 	return nil
 }
@@ -130,15 +172,15 @@ func (h *Host) WaitInTurn(ctx context.Context, req api.WaitRequest, queue func([
 func (h *Host) configNotice(req api.WaitRequest) string {
 	cfg, refused := h.Config()
 	switch {
-	case h.opts.Role == Daemon && !h.ConfigOK():
+	case h.opts.Role == Daemon && cfg != nil && !h.ConfigOK():
 		return "the daemon is using the last good config: " + Flatten(refused)
 	case h.opts.Role == Daemon && h.editedSince(cfg):
 		return "warning: the config " + api.AwaitsReload
 	case h.opts.Role == Daemon || refused == nil:
 	case cfg != nil:
-		h.opts.Record(req.Fallback(gate.LastGoodConfig, "using the last good config: "+refused.Error()))
-	default:
-		h.opts.Record(req.Fallback(gate.BypassOnItsOwn, "passing on the bypass alone: "+refused.Error()))
+		h.opts.Record(req.Fallback(gate.LastGoodConfig, "using the last good config: "+Flatten(refused)))
+	case !req.Hold || h.holdOn(req.Unit, req.Gates).fault == "":
+		h.opts.Record(req.Fallback(gate.BypassOnItsOwn, "passing on the bypass alone: "+Flatten(refused)))
 	}
 	return ""
 }
@@ -146,8 +188,12 @@ func (h *Host) configNotice(req api.WaitRequest) string {
 // AwaitOpen waits without a deadline, even for a gate that only a later config has.
 func (h *Host) AwaitOpen(ctx context.Context, request gate.Request) (gate.Result, error) {
 	request.Timeout = gate.Never
+	return untilPassed(ctx, func() (gate.Result, error) { return h.Engine.Wait(ctx, request) })
+}
+
+func untilPassed(ctx context.Context, wait func() (gate.Result, error)) (gate.Result, error) {
 	for {
-		result, err := h.Engine.Wait(ctx, request)
+		result, err := wait()
 		if err == nil && result.Outcome == gate.Passed {
 			return result, nil
 		}

@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"readygate/gate"
+	"readygate/gate/history"
 )
 
 // A rootCause is a failing check that nothing deeper explains, with all that follows from it.
@@ -35,7 +36,7 @@ type tracer struct {
 }
 
 // collectCauses gives each root cause one series, so that it raises one alert.
-func collectCauses(out chan<- prometheus.Metric, s Snapshot, unmet map[gate.Name]bool, holds map[Hold]bool) {
+func collectCauses(out chan<- prometheus.Metric, s Snapshot, unmet map[gate.Name]bool, holds map[history.Hold]bool) {
 	present := gauge(out, "root_cause", "1 for each cause of closed gates, held units and unmet timeouts that nothing deeper explains.", "gate", "check", "unit")
 	timedOut := gauge(out, "root_cause_timed_out", "1 while a timeout that follows from the root cause is unmet.", "gate", "check", "unit")
 	for _, root := range rootCauses(s, unmet, holds) {
@@ -44,7 +45,7 @@ func collectCauses(out chan<- prometheus.Metric, s Snapshot, unmet map[gate.Name
 	}
 }
 
-func rootCauses(s Snapshot, unmet map[gate.Name]bool, holds map[Hold]bool) map[string]*rootCause {
+func rootCauses(s Snapshot, unmet map[gate.Name]bool, holds map[history.Hold]bool) map[string]*rootCause {
 	t := tracer{
 		gates: map[gate.Name]gate.Status{}, providers: map[gate.Name]gate.Unit{}, heldAt: map[gate.Unit][]gate.Name{},
 		traces: map[gate.Name]trace{}, roots: map[string]*rootCause{},
@@ -55,7 +56,7 @@ func rootCauses(s Snapshot, unmet map[gate.Name]bool, holds map[Hold]bool) map[s
 	for _, g := range s.Config {
 		t.providers[g.Name] = g.ProvidedBy
 	}
-	for _, hold := range slices.SortedFunc(maps.Keys(holds), func(a, b Hold) int { return cmp.Compare(a.Gate, b.Gate) }) {
+	for _, hold := range slices.SortedFunc(maps.Keys(holds), func(a, b history.Hold) int { return cmp.Compare(a.Gate, b.Gate) }) {
 		if holds[hold] {
 			t.heldAt[hold.Unit] = append(t.heldAt[hold.Unit], hold.Gate)
 		}

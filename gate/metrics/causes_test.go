@@ -66,13 +66,13 @@ func TestRootCauses(t *testing.T) {
 			Gates: c.gates, Ledger: &history.Ledger{Unmet: []gate.Event{{Gates: c.timedOut}}},
 			Config: []gate.Gate{{Name: "etcd", ProvidedBy: "etcd.service"}, {Name: "api", ProvidedBy: "api.service"}},
 		}
-		unmet, holds := map[gate.Name]bool{}, map[Hold]bool{}
+		unmet, holds := map[gate.Name]bool{}, map[history.Hold]bool{}
 		for _, name := range c.timedOut {
 			unmet[name] = true
 		}
 		for unit, names := range c.held {
 			for _, name := range names {
-				holds[Hold{Unit: unit, Gate: name}] = true
+				holds[history.Hold{Unit: unit, Gate: name}] = true
 			}
 		}
 		var got []string

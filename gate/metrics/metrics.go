@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/http"
 	"runtime"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"readygate/gate"
+	"readygate/gate/api"
 	"readygate/gate/history"
 )
 
@@ -25,15 +27,11 @@ type Snapshot struct {
 	Gates    []gate.Status
 	Ledger   *history.Ledger
 	Waiters  map[gate.Name]int
-	Waiting  map[Hold]bool // units that are in a wait now
+	Waiting  map[history.Hold]bool // units that are in a wait now
+	Holds    []api.Hold
+	Bypasses []api.Bypass
 	Expiries map[string]time.Time
 	ConfigOK bool
-}
-
-// A Hold is a unit and a gate that it waits for.
-type Hold struct {
-	Unit gate.Unit
-	Gate gate.Name
 }
 
 // Metrics is the set of all metrics.
@@ -105,12 +103,17 @@ func (m *Metrics) Collect(out chan<- prometheus.Metric) {
 
 func collectGates(out chan<- prometheus.Metric, s Snapshot) {
 	open := gauge(out, "gate_open", "1 while the gate's checks pass and its needs are met. A bypass does not count.", "gate")
-	bypassed := gauge(out, "gate_bypassed", "1 while the gate is bypassed.", "gate")
+	bypassed := gauge(out, "gate_bypassed", "1 while the gate is bypassed. A bypassed unit or pod has a series of its own.", "gate")
 	waiters := gauge(out, "waiters", "Waits in progress at the daemon.", "gate")
 	passing := gauge(out, "check_passing", "1 while the check passes. start_only checks have no series.", "gate", "check", "kind")
 	observed := gauge(out, "gate_observed", "1 if the gate has enforce: false.", "gate")
 	for _, g := range s.Config {
 		observed(truth(g.Observe), label(g.Name))
+	}
+	for _, b := range s.Bypasses {
+		if _, isUnit := b.Gate.AsUnit(); isUnit && !slices.ContainsFunc(s.Gates, func(g gate.Status) bool { return g.Name == b.Gate }) {
+			bypassed(1, label(b.Gate))
+		}
 	}
 	for _, g := range s.Gates {
 		open(truth(g.Cause == ""), label(g.Name))
@@ -128,7 +131,7 @@ func collectGates(out chan<- prometheus.Metric, s Snapshot) {
 func collectRecord(out chan<- prometheus.Metric, s Snapshot) map[gate.Name]bool {
 	unmet := map[gate.Name]bool{}
 	for _, timeout := range s.Ledger.Unmet {
-		for _, name := range timeout.Gates {
+		for _, name := range timeout.Blamed() {
 			unmet[name] = true
 		}
 	}
@@ -156,22 +159,32 @@ func collectRecord(out chan<- prometheus.Metric, s Snapshot) map[gate.Name]bool 
 }
 
 // collectHolds returns, for each hold, whether it keeps its unit from running now.
-func collectHolds(out chan<- prometheus.Metric, s Snapshot) map[Hold]bool {
-	holds := map[Hold]bool{}
-	for _, g := range s.Gates {
-		for _, unit := range g.Holds {
-			holds[Hold{unit, g.Name}] = false
-		}
+func collectHolds(out chan<- prometheus.Metric, s Snapshot) map[history.Hold]bool {
+	holds, wouldHold, failures := map[history.Hold]bool{}, maps.Clone(s.Ledger.WouldHold), map[gate.Unit]int{}
+	enforced := gauge(out, "hold_enforced", "0 while the hold only observes, or its drop-in or plugin is missing.", "unit", "gate")
+	for _, h := range s.Holds {
+		hold := history.Hold{Unit: h.Unit, Gate: h.Gate}
+		holds[hold], wouldHold[hold], failures[h.Unit] = false, s.Ledger.WouldHold[hold], h.Failures
+		enforced(truth(h.Enforced), label(h.Unit), label(h.Gate))
 	}
 	maps.Copy(holds, s.Waiting)
 	for unit, refusal := range s.Ledger.Refused {
-		for _, name := range refusal.Event.Gates {
-			holds[Hold{unit, name}] = holds[Hold{unit, name}] || !refusal.Overtaken
+		for _, name := range refusal.Event.Blamed() {
+			hold := history.Hold{Unit: unit, Gate: name}
+			holds[hold] = holds[hold] || !refusal.Overtaken
 		}
 	}
 	held := gauge(out, "unit_held", "1 while the unit waits for the gate, or was refused by it and is still to be started.", "unit", "gate")
 	for hold, isHeld := range holds {
 		held(truth(isHeld), label(hold.Unit), label(hold.Gate))
+	}
+	wouldHave := counter(out, "would_hold_total", "Starts of this boot that a gate with enforce: false would have held.", "unit", "gate")
+	for hold, tally := range wouldHold {
+		wouldHave(float64(tally.Count), label(hold.Unit), label(hold.Gate))
+	}
+	failed := gauge(out, "unit_failures", "Runs of a held unit or pod that have failed since it last stayed up.", "unit")
+	for unit, count := range failures {
+		failed(float64(count), label(unit))
 	}
 	return holds
 }

@@ -29,6 +29,16 @@ func ParseName(s string) (gate.Name, error) {
 	return gate.Name(s), nil
 }
 
+// ParseTarget is ParseName, but also takes NAME.service and pod/NAME, which stand for the gates that hold them.
+func ParseTarget(s string) (gate.Name, error) {
+	name, err := ParseName(s)
+	if _, isUnit := gate.Name(s).AsUnit(); err != nil && isUnit {
+		unit, err := ParseHeld(s)
+		return gate.Name(unit), err
+	}
+	return name, err
+}
+
 // A Unit is a systemd unit's full name. "etcd" is read as "etcd.service".
 type Unit gate.Unit
 

@@ -17,8 +17,8 @@ import (
 	"readygate/gate/api"
 	"readygate/gate/boot"
 	"readygate/gate/disk"
-	"readygate/gate/history"
 	"readygate/gate/lock"
+	"readygate/units"
 )
 
 const (
@@ -57,8 +57,8 @@ type claim struct {
 type Node struct {
 	Dir       string // where claims are kept for the next daemon
 	Etcd      func(gate.Name) (Etcd, error)
-	Starts    Starts
-	AwaitOpen history.AwaitOpen
+	Runtimes  units.Runtimes
+	AwaitOpen func(context.Context, gate.Request) (gate.Result, error)
 	Record    func(gate.Event)
 	Warn      func(string)
 }
@@ -67,12 +67,6 @@ type Node struct {
 type Etcd interface {
 	Connect(context.Context) (*clientv3.Client, error)
 	Queue(name string) lock.Queue
-}
-
-// Starts tells how far one start of a unit has come.
-type Starts interface {
-	AwaitStarted(ctx context.Context, unit gate.Unit, invocation string) error
-	AwaitEnded(ctx context.Context, unit gate.Unit, invocation string) error
 }
 
 // Turns gives starts their turns, and watches those that this node holds.

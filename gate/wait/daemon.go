@@ -21,6 +21,9 @@ const (
 	// leastSilence is allowed a daemon however near the deadline is.
 	leastSilence = 500 * time.Millisecond
 	redialPause  = 50 * time.Millisecond
+	// A wait leaves a daemon that keeps dying under its stable_for: mostLosses times running, each within shortLife.
+	mostLosses = 3
+	shortLife  = 15 * time.Second
 )
 
 // ErrSilent means that the daemon took the connection and then said nothing.
@@ -32,8 +35,15 @@ var errStale = errors.New("its answer is too old")
 // askDaemon has the daemon run the wait, and follows it through restarts. With nil, the wait has its result.
 func (w *Wait) askDaemon(ctx context.Context) error {
 	var lostAt time.Time
-	for {
+	for losses := 0; ; {
+		dialed := time.Now()
 		heard, err := w.connect(ctx)
+		if time.Since(dialed) > shortLife {
+			losses = 0
+		}
+		if heard {
+			losses++
+		}
 		_, turnedDown := errors.AsType[*api.Error](err)
 		switch {
 		case err == nil:
@@ -44,6 +54,8 @@ func (w *Wait) askDaemon(ctx context.Context) error {
 			return nil
 		case turnedDown, errors.Is(err, ErrSilent), errors.Is(err, api.ErrNoDaemon) && lostAt.IsZero():
 			return err
+		case losses >= mostLosses && w.cause.Phase == gate.PhaseSettle && w.learnTimeout() == nil:
+			return errors.New("it keeps restarting")
 		case heard || lostAt.IsZero():
 			lostAt = time.Now()
 		case time.Since(lostAt) > w.allowedSilence(lostAt, 0):

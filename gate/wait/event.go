@@ -29,8 +29,15 @@ func (w *Wait) Record(r *Reporter) {
 }
 
 func (w *Wait) event() gate.Event {
-	event := w.Request.Event(w.result, w.took)
-	event.Gates, event.Wait.Spent = w.Names(), w.sheet.Spans(time.Now())
+	req := w.Request
+	req.Gates = w.Names()
+	event := req.Event(w.result, w.took)
+	event.Wait.Spent, event.Wait.Config = w.sheet.Spans(time.Now()), req.Config
+	if len(w.Request.Gates) == 0 && !req.Hold {
+		event.Wait.Config = "" // one-off checks are the same under any
+	} else if w.leftDaemon || w.OneOff != nil {
+		event.Wait.Config = w.Config
+	}
 	if w.otherConfig {
 		event.Wait.OtherConfig = w.Config
 	}

@@ -40,20 +40,24 @@ type Reporter struct {
 	pending   sync.WaitGroup
 }
 
-// Announce tells of a fallback once, and records it without holding up the checks.
+// Announce tells of a fallback or a would-hold once, and records it without holding up the checks.
 func (r *Reporter) Announce(event gate.Event) {
-	if slices.Contains(r.announced, event.Message) {
+	line := event.Message
+	if event.Type != gate.FallbackTaken {
+		line = event.String()
+	}
+	if slices.Contains(r.announced, line) {
 		return
 	}
-	r.announced = append(r.announced, event.Message)
-	if r.Say(event.Message); r.Quiet {
+	r.announced = append(r.announced, line)
+	if r.Say(line); r.Quiet {
 		return
 	}
 	timeout := routineTimeout
 	if r.DaemonSilent() {
 		timeout = 0
 	}
-	r.pending.Go(func() { r.tell("fallback", r.record(event, timeout)) })
+	r.pending.Go(func() { r.tell(string(event.Type), r.record(event, timeout)) })
 }
 
 // Finish returns when all that was announced is recorded.

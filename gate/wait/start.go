@@ -3,9 +3,14 @@ package wait
 import (
 	"context"
 	"fmt"
+	"os"
+	"slices"
+	"sync"
+	"syscall"
 	"time"
 
 	"readygate/gate"
+	"readygate/units/dropin"
 	"readygate/units/notify"
 	"readygate/units/systemd"
 )
@@ -29,21 +34,73 @@ func ExtendStart(ctx context.Context) {
 	}
 }
 
-// WarnOfStartTimeout says so if systemd will kill a wait of unit before its own timeout.
-func WarnOfStartTimeout(unit gate.Unit, timeout time.Duration, say func(string)) {
-	if notify.Allowed() {
+// StartLimit returns a start timeout that outlasts a wait's, and is no shorter than the unit's own.
+func StartLimit(own, timeout time.Duration) time.Duration {
+	return max(own, min(timeout, gate.Never-ExtendBy)+ExtendBy)
+}
+
+// A Start is the start of the service that runs a wait as one of its Exec lines.
+type Start struct {
+	Unit gate.Unit
+	Say  func(string)
+	// StopOn hears the signal with which systemd will stop the service.
+	StopOn func(syscall.Signal)
+
+	mu    sync.Mutex // guards ended, and the cover
+	ended bool
+}
+
+// Protect keeps a daemon-reload from ending a wait that has proved not to pass at once.
+func (s *Start) Protect(ctx context.Context, timeout time.Duration) {
+	start, err := s.ask(ctx, systemd.CallTimeout)
+	if err == nil {
+		s.StopOn(start.KillSignal)
+	}
+	if !notify.Allowed() {
+		s.warn(start.Timeout, timeout, err)
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), systemdTimeout)
-	defer cancel()
-	limit, err := systemd.NewManager().StartTimeout(ctx, unit)
-	if err == nil && (limit == gate.Never || limit > timeout) {
+	// systemctl status calls a unit with a new drop-in changed, so short waits write none.
+	// But a timeout that an earlier cover has raised is gone at the next reload.
+	limit := StartLimit(start.Timeout, timeout)
+	if !slices.ContainsFunc(start.DropIns, dropin.IsCover) && (limit == start.Timeout || !gate.Sleep(ctx, start.Timeout/3)) {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.ended && dropin.ByWait.Write(s.Unit, limit) != nil && os.Geteuid() == 0 {
+		s.Say("warning: cannot write to /run/systemd/system, so a daemon-reload may end this wait")
+	}
+}
+
+// warn says so if systemd will kill the wait before its own timeout.
+func (s *Start) warn(limit, timeout time.Duration, unknown error) {
+	if unknown == nil && (limit == gate.Never || limit > timeout) {
 		return
 	}
 	when := "at its start timeout"
-	if err == nil {
+	if unknown == nil {
 		when = "after TimeoutStartSec=" + gate.FormatDuration(limit)
 	}
-	say(fmt.Sprintf("warning: systemd will end this wait %s, because %s does not let it ask for more time; "+
-		"set NotifyAccess=exec there, or name the unit in holds: and run readygate units sync", when, unit))
+	s.Say(fmt.Sprintf("warning: systemd will end this wait %s, because %s does not let it ask for more time; "+
+		"set NotifyAccess=exec there, or name the unit in holds: and run readygate units sync", when, s.Unit))
+}
+
+// End undoes Protect, and reports whether systemd's start timeout is what ended the wait.
+func (s *Start) End(outcome gate.Outcome) (timedOut bool) {
+	s.mu.Lock()
+	s.ended = true
+	dropin.ByWait.Remove(s.Unit)
+	s.mu.Unlock()
+	if outcome != gate.Cancelled {
+		return false
+	}
+	start, _ := s.ask(context.Background(), systemdTimeout) // if unsure, it was stopped
+	return start.TimedOut
+}
+
+func (s *Start) ask(ctx context.Context, limit time.Duration) (systemd.Start, error) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	return systemd.NewManager().Start(ctx, s.Unit)
 }

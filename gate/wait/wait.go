@@ -101,10 +101,20 @@ func (w *Wait) Run(ctx context.Context) (gate.Result, error) {
 
 // Names returns all that is waited for.
 func (w *Wait) Names() []gate.Name {
+	if w.Request.Hold && len(w.Request.Gates) == 0 && w.result.Outcome != gate.Passed {
+		return []gate.Name{gate.NoConfig}
+	}
 	if w.OneOff == nil {
 		return w.Request.Gates
 	}
 	return append(slices.Clip(w.Request.Gates), w.OneOff.Name)
+}
+
+// TimedOutBySystemd turns the end of a wait that a signal cancelled into a timeout.
+func (w *Wait) TimedOutBySystemd() gate.Result {
+	w.result.Outcome = gate.TimedOut
+	w.result.Cause.Cause = gate.OneLine("systemd's start timeout ended the wait: " + w.result.Cause.Cause)
+	return w.result
 }
 
 // Waited reports whether anything held the wait.
@@ -120,7 +130,7 @@ func (w *Wait) runWithDaemon(ctx context.Context) state {
 		return ended
 	case w.leftDaemon: // it came back only for its turn, and what it saw itself is old by now
 		return onItsOwn
-	case api.HasCode(err, api.BadRequest, api.Forbidden, api.TooLarge):
+	case api.HasCode(err, api.BadRequest, api.Forbidden, api.TooLarge) && !w.Request.Hold: // a daemon from before an upgrade knows no holds
 		return w.fail(err)
 	}
 	reason, text := w.explain(err)
@@ -216,7 +226,7 @@ func (w *Wait) giveUp(outcome gate.Outcome) {
 }
 
 func (w *Wait) spanOf(cause string) *gate.Span {
-	return &gate.Span{Phase: gate.PhaseCheck, Gate: w.Names()[0], Cause: cause}
+	return &gate.Span{Phase: gate.PhaseCheck, Gate: append(slices.Clip(w.Names()), gate.NoConfig)[0], Cause: cause}
 }
 
 // request returns the wait as another checker would take it over now.
@@ -234,6 +244,7 @@ func (w *Wait) learnTimeout() error {
 
 // hear takes in a message from either checker. The first timeout stands.
 func (w *Wait) hear(message api.WaitMessage) {
+	w.Request.Adopt(message)
 	w.Request.Timeout = cmp.Or(w.Request.Timeout, message.Timeout)
 	if message.Notice != "" {
 		w.Listener.Notice(message.Notice)

@@ -86,19 +86,17 @@ func wantedFiles(gates []gate.Gate, opts Options) ([]Change, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the unit files: %w", err)
 	}
-	holders := map[gate.Unit][]gate.Name{}
+	held := map[gate.Unit]bool{}
 	for _, g := range gates {
 		for _, name := range g.Holds {
-			name = tree.Canonical(name)
-			holders[name] = append(holders[name], g.Name)
+			if !name.IsPod() {
+				held[tree.Canonical(name)] = true
+			}
 		}
 	}
 	var files []Change
-	for _, name := range slices.Sorted(maps.Keys(holders)) {
-		// An instance's drop-in hides its template's, so it names the gates of both.
-		names := slices.Concat(holders[name], holders[unitfile.Template(name)])
-		slices.Sort(names)
-		file, err := wantedFile(tree, name, slices.Compact(names), opts)
+	for _, name := range slices.Sorted(maps.Keys(held)) {
+		file, err := wantedFile(tree, name, opts)
 		if err != nil {
 			return nil, fmt.Errorf("%w %s: %w", ErrCannotHold, name, err)
 		}
@@ -107,12 +105,12 @@ func wantedFiles(gates []gate.Gate, opts Options) ([]Change, error) {
 	return files, nil
 }
 
-func wantedFile(tree *unitfile.Tree, name gate.Unit, gates []gate.Name, opts Options) (Change, error) {
+func wantedFile(tree *unitfile.Tree, name gate.Unit, opts Options) (Change, error) {
 	unit, err := tree.Load(name)
 	if err != nil {
 		return Change{}, err
 	}
-	content, err := render(unit.Without(IsOurs), gates, opts)
+	content, err := render(unit.Without(IsOurs), opts)
 	if err != nil {
 		return Change{}, err
 	}
@@ -149,8 +147,8 @@ func pathOf(root string, name gate.Unit) (string, error) {
 	return filepath.Join(root, dir, FileName), err
 }
 
-// IsOurs reports whether path has the name of readygate's drop-in.
-func IsOurs(path string) bool { return filepath.Base(path) == FileName }
+// IsOurs reports whether path has the name of one of readygate's drop-ins.
+func IsOurs(path string) bool { return filepath.Base(path) == FileName || IsCover(path) }
 
 var errForeign = errors.New("was not written by readygate; move it away")
 

@@ -7,14 +7,13 @@ import (
 	"slices"
 	"strings"
 
-	"readygate/gate"
 	"readygate/units/unitfile"
 )
 
 const (
 	marker = "# readygate drop-in, format "
 
-	header = marker + `1
+	header = marker + `2
 # Written by "readygate units sync", which overwrites any edit.
 
 [Unit]
@@ -38,11 +37,11 @@ NotifyAccess=exec
 )
 
 // render returns the drop-in for a unit, which is given without that drop-in.
-func render(unit *unitfile.Unit, gates []gate.Name, opts Options) (string, error) {
+func render(unit *unitfile.Unit, opts Options) (string, error) {
 	if err := checkHoldable(unit); err != nil {
 		return "", err
 	}
-	command, err := waitCommand(gates, opts)
+	command, err := waitCommand(opts)
 	if err != nil {
 		return "", err
 	}
@@ -54,7 +53,7 @@ func render(unit *unitfile.Unit, gates []gate.Name, opts Options) (string, error
 	if !hearsExecStartPre(unit) {
 		content += notifyAccess
 	}
-	return content + "ExecStartPre=" + command + "\n", nil
+	return content + "ExecStartPre=" + command + "\n" + strandedLine(opts.Binary), nil
 }
 
 // hearsExecStartPre reports whether NotifyAccess= is "exec" or "all". Unset, it is
@@ -86,17 +85,13 @@ func checkHoldable(unit *unitfile.Unit) error {
 	return nil
 }
 
-func waitCommand(gates []gate.Name, opts Options) (string, error) {
+func waitCommand(opts Options) (string, error) {
 	// "+" runs the wait as root and outside the unit's sandbox.
 	program, err := unitfile.QuoteProgram("+", opts.Binary)
 	if err != nil {
 		return "", err
 	}
-	words := []string{program, "wait"}
-	for _, name := range gates {
-		words = append(words, unitfile.Quote(string(name)))
-	}
-	words = append(words, "--unit", "%n")
+	words := []string{program, "wait", "--hold", "%n"}
 	for _, flag := range opts.Flags {
 		words = append(words, unitfile.Quote(flag))
 	}

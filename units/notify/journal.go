@@ -42,7 +42,7 @@ func priorityOf(event gate.Event) journal.Priority {
 	switch event.Type {
 	case gate.WaitTimedOut, gate.TurnExpired, gate.StartedUnheld, gate.ConfigRefused:
 		return journal.PriErr
-	case gate.GateClosed, gate.WaitInterrupted, gate.BypassSet, gate.FallbackTaken:
+	case gate.GateClosed, gate.WaitInterrupted, gate.WouldHold, gate.BypassSet, gate.FallbackTaken:
 		return journal.PriWarning
 	default:
 		return journal.PriInfo

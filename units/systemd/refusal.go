@@ -12,6 +12,7 @@ type Refusal struct {
 	Invocation string
 	At         time.Duration // when the wait ended, on CLOCK_MONOTONIC
 	Signalled  bool          // a signal ended the wait, not its own timeout
+	NeverRan   bool          // the start failed before the wait; with no Invocation, before it began
 	Dependents []gate.Unit   // their queued starts failed with it
 	// Watching, if set, is called once a stop can no longer go unseen.
 	Watching func()
@@ -58,7 +59,10 @@ const (
 // judge applies the rules of late release to the refused unit. stopped says
 // that a stop was seen, and now is the monotonic clock.
 func (r Refusal) judge(s state, stopped bool, now time.Duration) (verdict, string) {
-	later := s.invocation != r.Invocation
+	later, neverBegan := s.invocation != r.Invocation, r.NeverRan && r.Invocation == ""
+	if neverBegan {
+		later = s.began > r.At || s.active.up()
+	}
 	switch {
 	case s.load != "loaded":
 		return abandoned, unloadedReason(s)
@@ -72,7 +76,7 @@ func (r Refusal) judge(s state, stopped bool, now time.Duration) (verdict, strin
 		return abandoned, reasonCarriedOn
 	case s.hasJob || !s.active.atRest():
 		return undecided, ""
-	case s.active == inactive:
+	case s.active == inactive && (later || !neverBegan):
 		return abandoned, reasonNotFailed
 	case later && len(r.Dependents) > 0:
 		return undecided, "" // they follow whichever start gets through

@@ -74,6 +74,9 @@ func (f *follower) step(ctx context.Context) error {
 		return err
 	}
 	f.watch.catchUp()
+	if version, err := f.m.Version(ctx); err == nil {
+		f.watch.expectVersion(version)
+	}
 	if watching := f.refusal.Watching; watching != nil {
 		f.refusal.Watching = nil
 		watching()

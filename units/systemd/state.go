@@ -3,9 +3,9 @@ package systemd
 import (
 	"context"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"strings"
+	"syscall"
 	"time"
 
 	sddbus "github.com/coreos/go-systemd/v22/dbus"
@@ -42,12 +42,18 @@ type state struct {
 	began      time.Duration // when it last left rest
 
 	startTimeout time.Duration // or gate.Never
+	killSignal   syscall.Signal
+	restarts     int
+	dropIns      []string
+	startPre     [][]string // the command lines
 
 	controlPID, mainPID int
 	mainBegan           time.Duration
 	mainEnded           time.Duration
 	mainStatus          int // its exit code, or the signal that ended it
 
+	needs     []gate.Unit // its start fails with theirs
+	wantedBy  []gate.Unit // their starts start it
 	pullsIn   []gate.Unit // started with it
 	neededBy  []gate.Unit // their starts fail with its start
 	conflicts []gate.Unit // stopped by its start
@@ -90,6 +96,12 @@ func (m *Manager) state(ctx context.Context, unit gate.Unit) (state, error) {
 		mainBegan:    p.time("ExecMainStartTimestampMonotonic"),
 		mainEnded:    p.time("ExecMainExitTimestampMonotonic"),
 		mainStatus:   int(property[int32](p, "ExecMainStatus")),
+		killSignal:   syscall.Signal(property[int32](p, "KillSignal")),
+		restarts:     int(property[uint32](p, "NRestarts")),
+		dropIns:      property[[]string](p, "DropInPaths"),
+		startPre:     p.commands("ExecStartPre"),
+		needs:        p.units("Requires", "BindsTo", "Requisite"),
+		wantedBy:     p.units("WantedBy", "RequiredBy"),
 		pullsIn:      p.units("Requires", "BindsTo", "Wants", "Upholds"),
 		neededBy:     p.units("RequiredBy", "BoundBy", "RequisiteOf"),
 		conflicts:    p.units("Conflicts", "ConflictedBy"),
@@ -121,49 +133,20 @@ func (p properties) units(names ...string) []gate.Unit {
 	return units
 }
 
+func (p properties) commands(name string) (commands [][]string) {
+	for _, command := range property[[][]any](p, name) { // the path, the arguments, and how it last ran
+		if len(command) > 1 {
+			argv, _ := command[1].([]string)
+			commands = append(commands, argv)
+		}
+	}
+	return commands
+}
+
 func jobID(p properties) uint32 {
 	var id uint32
 	if job := property[[]any](p, "Job"); len(job) > 0 {
 		id, _ = job[0].(uint32)
 	}
 	return id
-}
-
-// StartTimeout returns a service's TimeoutStartSec=, or gate.Never.
-func (m *Manager) StartTimeout(ctx context.Context, unit gate.Unit) (time.Duration, error) {
-	s, err := m.state(ctx, unit)
-	return s.startTimeout, err
-}
-
-// Active returns nil if the unit is active, and otherwise what it is instead.
-func (m *Manager) Active(ctx context.Context, unit gate.Unit) error {
-	s, err := m.state(ctx, unit)
-	switch {
-	case err != nil && ctx.Err() != nil:
-		return fmt.Errorf("cannot tell whether %s is active: systemd did not answer in time", unit)
-	case err != nil:
-		return fmt.Errorf("cannot tell whether %s is active: %w", unit, errors.Unwrap(err))
-	case s.active.up():
-		return nil
-	case s.load == "not-found":
-		return fmt.Errorf("%s is not found: systemd has no such unit", unit)
-	case s.load == "masked":
-		return fmt.Errorf("%s is masked, want it active", unit)
-	case s.load != "loaded":
-		return fmt.Errorf("%s could not be loaded (%s), want it active", unit, s.load)
-	}
-	var details []string
-	if s.sub != string(s.active) {
-		details = append(details, s.sub)
-	}
-	if s.result != "" && (s.active == failed || s.sub == "auto-restart") {
-		details = append(details, "result: "+s.result)
-	}
-	if s.skipped {
-		details = append(details, "a Condition of it is not met")
-	}
-	if len(details) == 0 {
-		return fmt.Errorf("%s is %s, want it active", unit, s.active)
-	}
-	return fmt.Errorf("%s is %s (%s), want it active", unit, s.active, strings.Join(details, ", "))
 }

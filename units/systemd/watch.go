@@ -18,7 +18,10 @@ type watch struct {
 
 	mu       sync.Mutex // guards the rest
 	units    map[dbus.ObjectPath]*jobTrace
-	caughtUp bool // every signal from now on is younger than the watch
+	failures *failures // nil unless they are collected
+	// everyJobCounts is set for a systemd that does not let an empty job be told from a stop.
+	everyJobCounts bool
+	caughtUp       bool // every signal from now on is younger than the watch
 }
 
 // A jobTrace works out from a unit's signals whether someone stopped it. The
@@ -29,6 +32,7 @@ type jobTrace struct {
 	fresh    bool   // last came after the last news of a job
 	emptyJob uint32 // the last job that had nothing to do, such as a try-restart
 	stopped  bool
+	emptied  bool // such a job has ended as a stop would
 }
 
 // An announcement is what matters here of a unit's PropertiesChanged.
@@ -66,8 +70,8 @@ func (t *jobTrace) jobNew(id uint32) {
 
 func (t *jobTrace) jobRemoved(id uint32, result string) {
 	down := t.last.active == "" || t.last.active.atRest()
-	if id != t.emptyJob && (result == "canceled" || result == "done" && down) {
-		t.stopped = true
+	if result == "canceled" || result == "done" && down {
+		t.stopped, t.emptied = t.stopped || id != t.emptyJob, t.emptied || id == t.emptyJob
 	}
 	t.fresh = false
 }
@@ -117,6 +121,16 @@ func (m *Manager) watchStops(ctx context.Context, units ...gate.Unit) *watch {
 	return w
 }
 
+// expectVersion adapts to systemd's age. Before 240, no change of a unit comes ahead of JobNew to name the job.
+func (w *watch) expectVersion(version int) {
+	if w.witness != nil {
+		w.witness.expectVersion(version)
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.everyJobCounts = 0 < version && version < 240
+}
+
 func (w *watch) add(unit gate.Unit) {
 	if w.witness != nil {
 		w.witness.add(unit)
@@ -133,7 +147,7 @@ func (w *watch) sawStop(unit gate.Unit) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	trace := w.units[unitPath(unit)]
-	return w.caughtUp && trace != nil && trace.stopped || w.witness != nil && w.witness.sawStop(unit)
+	return w.caughtUp && trace != nil && (trace.stopped || trace.emptied && w.everyJobCounts) || w.witness != nil && w.witness.sawStop(unit)
 }
 
 // catchUp is called after an answer on the watch's connection. Until the first,
@@ -142,7 +156,7 @@ func (w *watch) catchUp() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, trace := range w.units {
-		trace.stopped = trace.stopped && w.caughtUp
+		trace.stopped, trace.emptied = trace.stopped && w.caughtUp, trace.emptied && w.caughtUp
 	}
 	w.caughtUp = true
 }
@@ -172,6 +186,9 @@ func (m *Manager) wakeAll() {
 		for _, trace := range w.units {
 			trace.last, trace.fresh = announcement{}, false
 		}
+		if w.failures != nil {
+			w.failures.missed = true
+		}
 		w.mu.Unlock()
 		w.wake()
 	}
@@ -197,6 +214,9 @@ func (d dispatcher) DeliverSignal(_, _ string, signal *dbus.Signal) {
 	case managerInterface + ".JobRemoved":
 		if dbus.Store(signal.Body, &id, &job, &name, &result) == nil {
 			d.update(unitPath(gate.Unit(name)), func(t *jobTrace) bool { t.jobRemoved(id, result); return true })
+			if result == "failed" || result == "dependency" {
+				d.jobFailed(gate.Unit(name), result == "dependency")
+			}
 		}
 	case managerInterface + ".UnitNew":
 		// Reading an unloaded unit loads it for a moment, so waking would never end.

@@ -1,12 +1,14 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -15,8 +17,10 @@ import (
 	"readygate/gate"
 	"readygate/gate/api"
 	"readygate/gate/bypass"
+	"readygate/gate/host"
 	"readygate/gate/option"
 	"readygate/gate/wait"
+	"readygate/units"
 )
 
 // maxBypass keeps a bypass from standing in for a change of the config.
@@ -24,13 +28,14 @@ const maxBypass = 30 * 24 * time.Hour
 
 func bypassCommand() command {
 	return command{
-		name: "bypass", args: "GATE (--for DURATION --reason TEXT | --clear)", takesGates: true,
+		name: "bypass", args: "GATE|UNIT|pod/NAME (--for DURATION --reason TEXT | --clear)", takesGates: true,
 		summary: "Treat a gate as open for a while, on the record",
 		details: `For recovery, when a gate holds the very service that is needed to mend it. The
-gate counts as open whatever it needs, and its turn is skipped. Only root may.
-A bypass always expires, and is gone at reboot. It needs neither the daemon nor
-a valid config.`,
+gate counts as open whatever it needs, and its turn is skipped. A bypass of a unit
+or pod lets only that one through its gates. Only root may. A bypass always
+expires, and is gone at reboot. It needs neither the daemon nor a valid config.`,
 		examples: `readygate bypass etcd --for 30m --reason "NOSPACE; starting the apiserver to delete events"
+readygate bypass pod/etcd --for 10m --reason "restoring a snapshot"
 readygate bypass etcd --clear`,
 		define: func(flags *pflag.FlagSet) action {
 			var length time.Duration
@@ -62,65 +67,83 @@ readygate bypass etcd --clear`,
 }
 
 func (a *app) setBypass(name gate.Name, length time.Duration, reason string) error {
-	unchecked, err := a.checkGateExists(name)
+	b, unchecked, err := a.bypassOf(name)
 	if err != nil {
 		return err
 	}
-	b, err := bypass.In(a.paths.RuntimeDir).Set(name, length, reason)
-	if err != nil {
-		return fmt.Errorf("cannot bypass gate %q: %w", name, err)
+	b.Reason = reason
+	if b, err = bypass.In(a.paths.RuntimeDir).Set(b, length); errors.Is(err, syscall.ENOSPC) {
+		return fmt.Errorf("cannot bypass %s, because %s is full; make room, as with: mount -o remount,size=50%% /run", subjectOf(b), a.paths.RuntimeDir)
+	} else if err != nil {
+		return fmt.Errorf("cannot bypass %s: %w", subjectOf(b), err)
 	}
-	message := fmt.Sprintf("for %s: %s", option.Duration(length), b.Reason)
-	r := a.publishBypass(gate.Event{ID: b.ID, Type: gate.BypassSet, Gates: []gate.Name{name}, Message: message})
+	r := a.publishBypass(b.Event(b.ID, gate.BypassSet, fmt.Sprintf("for %s: %s", option.Duration(length), b.Reason)))
 	if unchecked != nil {
-		r.Announce(gate.Event{
-			Type: gate.FallbackTaken, Fallback: gate.BypassOnItsOwn, Gates: []gate.Name{name},
-			Message: gate.OneLine("the gate's name is taken on trust: " + unchecked.Error()),
-		})
+		event := b.Event("", gate.FallbackTaken, "the name is taken on trust: "+host.Flatten(unchecked))
+		event.Fallback = gate.BypassOnItsOwn
+		r.Announce(event)
 		r.Finish()
 	}
-	_, err = fmt.Fprintf(a.stdout, "gate %q counts as open until %s, or the next reboot\n", name, time.Now().Add(b.Left()).Format(time.DateTime))
+	effect := "counts as open"
+	if b.Unit != "" {
+		effect = "may start whatever its gates say"
+	} else if unchecked != nil {
+		a.say("with no config, nothing says what this gate holds; to let a held unit start, bypass NAME.service or pod/NAME")
+	}
+	_, err = fmt.Fprintf(a.stdout, "%s %s until %s, or the next reboot\n", subjectOf(b), effect, time.Now().Add(b.Left()).Format(time.DateTime))
 	return err
 }
 
-// checkGateExists catches a misspelt name where it can. unchecked is why it could not.
-func (a *app) checkGateExists(name gate.Name) (unchecked, err error) {
+func subjectOf(b bypass.Bypass) string { return cmp.Or(string(b.Unit), fmt.Sprintf("gate %q", b.Gate)) }
+
+// bypassOf tells a gate from a unit, and catches a misspelt name where it can. unchecked is why it could not.
+func (a *app) bypassOf(name gate.Name) (b bypass.Bypass, unchecked, err error) {
 	cfg, refused := a.paths.LoadOrLastGood()
-	if cfg == nil {
-		return refused, nil
+	unit, isUnit := name.AsUnit()
+	if b.Gate = name; slices.Contains(cfg.Names(), name) {
+		return b, nil, nil
 	}
-	if slices.ContainsFunc(cfg.Gates, func(g gate.Gate) bool { return g.Name == name }) {
-		return nil, nil
+	if isUnit {
+		if canonical, err := units.Canonical(); err == nil && !unit.IsPod() {
+			unit = canonical(unit)
+		}
+		if b = (bypass.Bypass{Unit: unit}); strings.HasSuffix(string(unit), "@.service") {
+			return b, nil, usagef("%s is a template; name one of its instances", unit)
+		}
+	}
+	if cfg != nil && !slices.Contains(units.Expand(cfg.Gates, []gate.Name{name}), name) {
+		return b, nil, nil
 	} else if refused != nil {
-		return refused, nil
+		return b, refused, nil
 	}
 	// The daemon may still have a gate that the config has lost.
 	ctx, cancel := context.WithTimeout(context.Background(), statusTimeout)
 	defer cancel()
 	if _, daemonErr := a.daemon().Status(ctx, api.StatusRequest{Gates: []gate.Name{name}}); daemonErr == nil {
-		return nil, nil
+		return b, nil, nil
 	}
-	return nil, &gate.UnknownGateError{Name: name, Known: cfg.Names()}
+	return b, nil, &gate.UnknownGateError{Name: name, Known: cfg.Names()}
 }
 
 func (a *app) clearBypass(name gate.Name) error {
+	named, _, unknown := a.bypassOf(name)
 	dir := bypass.In(a.paths.RuntimeDir)
 	active, _ := dir.List()
 	for _, b := range active {
-		if b.Gate != name {
+		if b.Name() != named.Name() {
 			continue
 		}
-		if err := dir.Clear(name); err != nil {
+		if err := dir.Clear(b.Name()); err != nil {
 			return fmt.Errorf("cannot clear the bypass: %w", err)
 		}
 		a.publishBypass(b.Ended("it was cleared"))
-		_, err := fmt.Fprintf(a.stdout, "gate %q is no longer bypassed\n", name)
+		_, err := fmt.Fprintf(a.stdout, "%s is no longer bypassed\n", subjectOf(b))
 		return err
 	}
-	if _, err := a.checkGateExists(name); err != nil {
-		return err
+	if unknown != nil {
+		return unknown
 	}
-	_, err := fmt.Fprintf(a.stdout, "gate %q was not bypassed\n", name)
+	_, err := fmt.Fprintf(a.stdout, "%s was not bypassed\n", subjectOf(named))
 	return err
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"readygate/cmd/readygate/internal/cmdline"
+	"readygate/gate"
 	"readygate/gate/api"
 	"readygate/gate/host"
 	"readygate/gate/option"
@@ -162,7 +163,7 @@ func (a *app) wantedConfig() string {
 
 // say writes a line to stderr.
 func (a *app) say(format string, args ...any) {
-	fmt.Fprintf(a.stderr, "readygate: %s\n", fmt.Sprintf(format, args...))
+	fmt.Fprintf(a.stderr, "readygate: %s\n", gate.Printable(fmt.Sprintf(format, args...)))
 }
 
 func printJSON[T any](w io.Writer, document T) error {

@@ -77,6 +77,9 @@ func (a *app) exit(err error) ExitCode {
 // explainUnknown adds the errors of a refused config, which may well define the gate.
 func (a *app) explainUnknown(unknown *gate.UnknownGateError) string {
 	_, refused := a.paths.Load()
+	if _, isUnit := unknown.Name.AsUnit(); isUnit && refused == nil {
+		return fmt.Sprintf("no gate in %s holds %s, or has that name", a.paths.Config, unknown.Name)
+	}
 	if refused == nil || errors.Is(refused, fs.ErrNotExist) || errors.Is(refused, fs.ErrPermission) {
 		return unknown.Error() + suggest(unknown.Name, unknown.Known, "gates in "+a.paths.Config)
 	}
@@ -93,18 +96,26 @@ func (e signalError) exit() error { return exitWith(exitSignal + ExitCode(e.sign
 // untilSignal returns a context that ends at one of the signals, unless the
 // caller has that one ignored, as nohup does.
 func untilSignal(signals ...syscall.Signal) context.Context {
+	ctx, add := untilSignals()
+	add(signals...)
+	return ctx
+}
+
+// untilSignals is untilSignal for signals that are not all known yet.
+func untilSignals() (_ context.Context, add func(...syscall.Signal)) {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	caught := make(chan os.Signal, 1)
-	for _, s := range signals {
-		if !signal.Ignored(s) {
-			signal.Notify(caught, s)
-		}
-	}
 	go func() {
 		s, _ := (<-caught).(syscall.Signal)
 		cancel(signalError{s})
 	}()
-	return ctx
+	return ctx, func(signals ...syscall.Signal) {
+		for _, s := range signals {
+			if !signal.Ignored(s) {
+				signal.Notify(caught, s)
+			}
+		}
+	}
 }
 
 // surviveClosedPipes keeps a reader that has gone from killing the process

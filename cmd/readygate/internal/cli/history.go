@@ -47,7 +47,7 @@ readygate history --svg > boot.svg`,
 				case *asSVG && (*asJSON || *which == "all"):
 					return usagef("--svg draws one boot, and does not go with --json")
 				}
-				boots, err := a.selectBoots(*which, names)
+				boots, err := a.selectBoots(*which, a.withHolders(names))
 				switch {
 				case err != nil:
 					return err

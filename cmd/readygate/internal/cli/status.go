@@ -17,6 +17,7 @@ import (
 	"readygate/gate/history"
 	"readygate/gate/host"
 	"readygate/gate/wait"
+	"readygate/units"
 )
 
 const (
@@ -78,6 +79,11 @@ func (a *app) showStatus(names []gate.Name, asJSON bool) error {
 
 // anyClosed looks at the named gates, or all. What a bypassed gate needs may well be closed.
 func anyClosed(gates []gate.Status, names []gate.Name) bool {
+	var holds []gate.Gate
+	for _, g := range gates {
+		holds = append(holds, gate.Gate{Name: g.Name, Holds: g.Holds})
+	}
+	names = units.Expand(holds, names)
 	return slices.ContainsFunc(gates, func(g gate.Status) bool {
 		return g.State == gate.Closed && (len(names) == 0 || slices.Contains(names, g.Name))
 	})

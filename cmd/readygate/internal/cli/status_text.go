@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"readygate/gate"
@@ -22,7 +23,7 @@ func renderStatus(status api.Status, now time.Time) []byte {
 	for _, g := range status.Gates {
 		if g.State == gate.Closed && !told[g.Cause] {
 			told[g.Cause] = true
-			line("cause: %s: %s", g.Name, g.Cause)
+			line("cause: %s: %s", g.Name, strings.TrimSuffix(g.Cause+"; "+g.Provider, "; "))
 		}
 	}
 	if status.ConfigError != "" {
@@ -30,6 +31,13 @@ func renderStatus(status api.Status, now time.Time) []byte {
 	}
 	if status.ConfigChanged {
 		line("config: %s", api.AwaitsReload)
+	}
+	unheld := map[gate.Unit]bool{}
+	for _, hold := range status.Holds {
+		if hold.Fault != "" && !unheld[hold.Unit] {
+			unheld[hold.Unit] = true
+			line("hold: not in force for %s: %s", hold.Unit, hold.Fault)
+		}
 	}
 	for _, b := range status.Bypasses {
 		line("bypass: %s, for %s more: %s", b.Gate, gate.FormatDuration(b.Until.Sub(now)), b.Reason)
@@ -61,7 +69,7 @@ func renderStatus(status api.Status, now time.Time) []byte {
 	rank := map[gate.State]int{gate.Closed: 0, gate.Bypassed: 1, gate.Open: 2}
 	slices.SortStableFunc(gates, func(a, b gate.Status) int { return rank[a.State] - rank[b.State] })
 	for _, g := range gates {
-		line("%s", gateHeading(g, ago(g.Since)))
+		line("%s", gateHeading(g, ago(g.Since), unheld))
 		checks := slices.Clone(g.Checks)
 		rank := map[gate.CheckState]int{gate.Failing: 0, gate.Unknown: 1, gate.Passing: 2}
 		slices.SortStableFunc(checks, func(a, b gate.CheckStatus) int { return rank[a.State] - rank[b.State] })
@@ -72,7 +80,7 @@ func renderStatus(status api.Status, now time.Time) []byte {
 	return out.Bytes()
 }
 
-func gateHeading(g gate.Status, age string) string {
+func gateHeading(g gate.Status, age string, unheld map[gate.Unit]bool) string {
 	heading := fmt.Sprintf("%s: %s", g.Name, g.State)
 	if g.State != gate.Bypassed {
 		heading += " for " + age
@@ -80,8 +88,16 @@ func gateHeading(g gate.Status, age string) string {
 	if len(g.Needs) > 0 {
 		heading += "; needs " + gate.Join(g.Needs, ", ")
 	}
-	if len(g.Holds) > 0 {
-		heading += "; holds " + gate.Join(g.Holds, ", ")
+	holds := slices.Clone(g.Holds)
+	for i, unit := range holds {
+		if unheld[unit] {
+			holds[i] += " (not in force)"
+		}
+	}
+	if len(holds) > 0 && g.Observe {
+		heading += "; only observes " + gate.Join(holds, ", ")
+	} else if len(holds) > 0 {
+		heading += "; holds " + gate.Join(holds, ", ")
 	}
 	return heading
 }

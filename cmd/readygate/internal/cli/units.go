@@ -7,31 +7,29 @@ import (
 	"io/fs"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"github.com/spf13/pflag"
 
 	"readygate/cmd/readygate/internal/cmdline"
 	"readygate/cmd/readygate/internal/inspect"
 	"readygate/gate"
-	"readygate/gate/api"
 	"readygate/gate/option"
+	"readygate/gate/wait"
+	"readygate/units"
 	"readygate/units/dropin"
-	"readygate/units/systemd"
 )
 
-// reloadTimeout allows for a daemon-reload on a busy machine.
-const reloadTimeout = time.Minute
-
 func unitsCommand() command {
-	operands := []string{"sync", "remove"}
+	operands := []string{"sync", "remove", "reload"}
 	return command{
-		name: "units", args: "(sync | remove) [FLAGS]", operands: operands,
+		name: "units", args: "(sync | remove | reload) [FLAGS]", operands: operands,
 		summary: "Make the held units' drop-ins match the config, or remove them",
 		details: `"sync" writes a drop-in for each unit in a gate's holds, removes those of its own
-that are stale, and reloads systemd and the daemon. It refuses a config with a
-deadlock. "remove" takes all of its drop-ins away, and needs no config. Neither
-starts or stops a unit, or touches a file that readygate did not write.`,
+that are stale, reloads systemd and the daemon, and confirms each hold with
+systemd. It refuses a config with a deadlock. "remove" takes all of its drop-ins
+away, and needs no config. Neither touches a file that readygate did not write.
+"reload" is systemctl daemon-reload for an upgrade of readygate: it first makes
+sure that the waits of the old release will live through it.`,
 		examples: `readygate units sync --dry-run
 readygate units sync --root /mnt/image
 readygate units remove`,
@@ -39,13 +37,18 @@ readygate units remove`,
 			root := defineRoot(flags)
 			dryRun := flags.Bool("dry-run", false, "show what would change")
 			asJSON := flags.Bool("json", false, "print the changes, the errors and the warnings as JSON")
+			force := flags.Bool("force", false, "sync in spite of a deadlock, and put that on the record")
 			binary := defineBinary(flags)
 			return func(a *app, args []string) error {
 				switch r := a.newReport(*asJSON); {
 				case len(args) != 1:
-					return usagef(`units wants "sync" or "remove"`)
+					return usagef(`units wants "sync" or "remove", or in an upgrade "reload"`)
 				case args[0] == "sync":
-					return r.finish(r.syncUnits(*root, *binary, *dryRun))
+					return r.finish(r.syncUnits(*root, *binary, *dryRun, *force))
+				case args[0] == "reload" && *root == "" && !*dryRun:
+					return r.finish(r.reloadSystemd())
+				case args[0] == "reload":
+					return usagef("units reload goes with neither --root nor --dry-run")
 				case args[0] == "remove":
 					return r.finish(r.changeUnits(nil, dropin.Options{Root: string(*root)}, *dryRun))
 				}
@@ -66,7 +69,7 @@ func defineBinary(flags *pflag.FlagSet) *string {
 	return &binary
 }
 
-func (r *report) syncUnits(root rootDir, binary string, dryRun bool) error {
+func (r *report) syncUnits(root rootDir, binary string, dryRun, force bool) error {
 	cfg, err := r.loadUnder(root)
 	if err != nil {
 		return err
@@ -75,8 +78,14 @@ func (r *report) syncUnits(root rootDir, binary string, dryRun bool) error {
 	if err != nil {
 		return badConfig(err)
 	}
+	var overruled []string
+	for i, f := range findings {
+		if force && f.Severity == inspect.Error {
+			findings[i].Severity, overruled = inspect.Warning, append(overruled, f.Message)
+		}
+	}
 	if r.add(findings...) != nil {
-		return usagef("no drop-in was changed")
+		return usagef("no drop-in was changed; if this is a false alarm, use --force")
 	}
 	opts, err := r.dropinOptions(root, cfg, binary)
 	if err != nil {
@@ -91,29 +100,27 @@ func (r *report) syncUnits(root rootDir, binary string, dryRun bool) error {
 	if _, inside := root.inside(cfg.Path); !inside {
 		r.warn("%s is outside %s; the drop-ins expect these gates in the node's own config", cfg.Path, root)
 	}
-	// The daemon first, so that no unit asks it for a gate that it does not know.
-	if root == "" && !dryRun {
-		if err := r.reloadDaemon(); err != nil {
-			return err
-		}
+	if root != "" || dryRun {
+		return r.changeUnits(cfg.Gates, opts, dryRun)
 	}
-	return r.changeUnits(cfg.Gates, opts, dryRun)
-}
-
-func (r *report) reloadDaemon() error {
-	ctx, cancel := context.WithTimeout(context.Background(), 2*statusTimeout)
-	defer cancel()
-	err := r.daemon().Reload(ctx)
-	switch {
-	case err == nil:
-	case api.HasCode(err, api.Forbidden):
+	if err := r.paths.Services(nil).CanHold(context.Background()); err != nil && len(units.HeldServices(cfg.Gates)) > 0 {
+		return usagef("%v; no drop-in was changed", err)
+	}
+	// The daemon first, so that no unit asks it for a hold that it does not know.
+	if err := r.reloadDaemon(); err != nil {
 		return err
-	case errors.Is(err, api.ErrNoDaemon):
-		r.warn("%v; held units will check for themselves, with no turns and no late start", err)
-	default:
-		r.warn("the daemon was not reloaded: %v", err)
 	}
-	return nil
+	if err := r.changeUnits(cfg.Gates, opts, false); err != nil {
+		return err
+	}
+	if len(overruled) > 0 {
+		reporter := wait.Reporter{Paths: r.paths, Say: func(line string) { r.say("%s", line) }, DaemonSilent: func() bool { return false }}
+		reporter.Record("forced sync", gate.Event{
+			Type: gate.FallbackTaken, Fallback: gate.ForcedSync, Message: gate.OneLine("units sync --force went on in spite of: " + strings.Join(overruled, "; ")),
+		})
+	}
+	r.awaitSettled(cfg.Gates)
+	return r.confirmHolds(cfg.Gates)
 }
 
 // cannotHold reports whether a unit's own files rule out the hold, as opposed to our rights.
@@ -151,10 +158,5 @@ func (r *report) changeUnits(gates []gate.Gate, opts dropin.Options, dryRun bool
 		return err
 	}
 	// Also with no change: an earlier run may have been cut short before this.
-	ctx, cancel := context.WithTimeout(context.Background(), reloadTimeout)
-	defer cancel()
-	if reloadErr := systemd.NewManager().Reload(ctx); reloadErr != nil && !errors.Is(reloadErr, systemd.ErrNoSystemd) {
-		err = errors.Join(err, fmt.Errorf("run systemctl daemon-reload, which failed here: %w", reloadErr))
-	}
-	return err
+	return errors.Join(err, r.reloadSystemd())
 }

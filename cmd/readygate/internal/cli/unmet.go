@@ -11,6 +11,7 @@ import (
 	"readygate/gate/boot"
 	"readygate/gate/history"
 	"readygate/gate/wait"
+	"readygate/units"
 )
 
 func (a *app) showUnmet(names []gate.Name, asJSON bool) error {
@@ -26,6 +27,7 @@ func (a *app) showUnmet(names []gate.Name, asJSON bool) error {
 		if err := a.checkNamesKnown(ctx, names, unmet); err != nil {
 			return err
 		}
+		names = a.withHolders(names)
 		unmet = slices.DeleteFunc(unmet, func(timeout gate.Event) bool { return !concerns(timeout, names) })
 	}
 	status := api.Status{Gates: []gate.Status{}, Unmet: append([]gate.Event{}, unmet...)}
@@ -55,9 +57,14 @@ func (a *app) checkNamesKnown(ctx context.Context, names []gate.Name, unmet []ga
 	known := cfg.Names()
 	events, _, _ := a.readHistory(boot.ID()) // a name that cannot be found is refused
 	for _, event := range slices.Concat(events, unmet) {
-		known = append(known, event.Gates...)
+		if known = append(known, event.Gates...); event.Unit != "" {
+			known = append(known, gate.Name(event.Unit))
+		}
 	}
 	slices.Sort(known)
+	if cfg != nil {
+		names = units.Expand(cfg.Gates, names)
+	}
 	for _, name := range names {
 		if name == gate.Adhoc || slices.Contains(known, name) {
 			continue
@@ -81,11 +88,25 @@ func writeUnmet(w io.Writer, unmet []gate.Event) error {
 	return err
 }
 
+// withHolders adds to the names of units and pods the gates that hold them.
+func (a *app) withHolders(names []gate.Name) []gate.Name {
+	if !slices.ContainsFunc(names, func(name gate.Name) bool { _, isUnit := name.AsUnit(); return isUnit }) {
+		return names
+	}
+	if cfg, _ := a.paths.LoadOrLastGood(); cfg != nil { // without one, the record still names the units
+		return append(units.Expand(cfg.Gates, names), names...)
+	}
+	return names
+}
+
 func concerns(event gate.Event, names []gate.Name) bool {
-	return slices.ContainsFunc(event.Gates, func(name gate.Name) bool { return slices.Contains(names, name) })
+	return slices.Contains(names, gate.Name(event.Unit)) || slices.ContainsFunc(event.Gates, func(name gate.Name) bool { return slices.Contains(names, name) })
 }
 
 func (a *app) unmetOnDisk() ([]gate.Event, error) {
 	events, _, err := a.readHistory(boot.ID())
+	for _, event := range events {
+		event.Wait.NoteConfig(a.paths.Config)
+	}
 	return history.NewLedger(events).Unmet, err
 }

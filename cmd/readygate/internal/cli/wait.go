@@ -29,7 +29,7 @@ for a one-off that needs no config; it takes the same value as in YAML.`,
 		examples: `readygate wait etcd-certs
 readygate wait --file /run/provision.done --timeout 20m || exit
 readygate wait --cert '{path: /pki/etcd.crt, key: /pki/etcd.key, readable_by: etcd}'
-readygate wait --once etcd-certs && systemctl restart etcd`,
+readygate wait --once etcd.service`,
 		define: func(flags *pflag.FlagSet) action {
 			line := cmdline.DefineWait(flags)
 			return func(a *app, _ []string) error {
@@ -51,15 +51,12 @@ func (a *app) wait(line *cmdline.Wait) (context.Context, error) {
 		req.Invocation = id
 	}
 	// Every other kind of check is a flag of its own name, so this is an easy slip.
-	if req.Unit != "" && req.Invocation == "" && len(req.Gates) == 0 {
+	if req.Unit != "" && req.Invocation == "" && len(req.Gates) == 0 && !req.Hold {
 		a.say("warning: --unit only names the unit that a wait holds; to wait for it, use --unit-active %s", req.Unit)
 	}
 
 	w := &wait.Wait{Request: req, OneOff: line.OneOff, Config: a.paths.Config, Daemon: a.daemon()}
 	shown := a.newProgress(w, req.Once)
-	if own != "" && !line.IsExec() && !req.Once {
-		shown.onFirstCause = func(timeout time.Duration) { wait.WarnOfStartTimeout(own, timeout, shown.Notice) }
-	}
 	reporter := &wait.Reporter{Paths: a.paths, Say: shown.Notice, Quiet: req.Once, DaemonSilent: w.DaemonSilent}
 	role := host.Wait
 	if req.Once {
@@ -68,11 +65,20 @@ func (a *app) wait(line *cmdline.Wait) (context.Context, error) {
 	here := host.New(host.Options{Paths: a.paths, Role: role, OneOff: line.OneOff, Record: reporter.Announce})
 	w.Host, w.Listener, w.Announce = here, shown, reporter.Announce
 
-	ctx := untilSignal(syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT)
+	ctx, stopOn := untilSignals()
+	stopOn(syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT)
+	var start *wait.Start
+	if own != "" && !line.IsExec() && !req.Once {
+		start = &wait.Start{Unit: own, Say: shown.Notice, StopOn: func(signal syscall.Signal) { stopOn(signal) }}
+		shown.onFirstCause = func(timeout time.Duration) { start.Protect(ctx, timeout) }
+	}
 	surviveClosedPipes()
 	stopExtending := gate.Go(ctx, wait.ExtendStart)
 	result, err := w.Run(ctx)
 	stopExtending()
+	if start != nil && w.Waited() && start.End(result.Outcome) {
+		result = w.TimedOutBySystemd()
+	}
 	shown.stop()
 	here.Close()
 	w.Record(reporter) // before the end is told, so that the cause is the last line

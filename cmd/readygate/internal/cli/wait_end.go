@@ -27,7 +27,9 @@ func (a *app) tellPassed(w *wait.Wait, result gate.Result) {
 	if len(result.Bypassed) > 0 {
 		a.say("not checked, because bypassed: %s", gate.DescribeGates(result.Bypassed))
 	}
-	if w.Waited() && !w.Request.Once {
+	if w.Request.Hold && len(w.Names())+len(result.Bypassed) == 0 {
+		a.say("no gate enforces a hold on %s", w.Request.Unit)
+	} else if w.Waited() && !w.Request.Once && len(w.Names()) > 0 {
 		a.say("%s opened after %s", gate.DescribeGates(w.Names()), gate.FormatDuration(w.Took()))
 	}
 	// Also after no wait at all: the line of an earlier, refused start may still stand.
@@ -73,7 +75,7 @@ func (a *app) tellFailed(ctx context.Context, w *wait.Wait, result gate.Result) 
 	}
 	notify.Send(notify.Status(fmt.Sprintf("readygate: %s: %s", headline, cause.Cause)))
 	a.say("%s", headline)
-	if len(w.Request.Gates) > 0 {
+	if len(w.Request.Gates) > 0 && cause.Gate != gate.NoConfig {
 		fmt.Fprintf(a.stderr, "  see: readygate status %s\n", gate.Join(w.Request.Gates, " "))
 	}
 	if step := result.NextStep(); step != "" {

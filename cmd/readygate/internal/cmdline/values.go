@@ -42,6 +42,9 @@ func Gates(args []string) ([]gate.Name, error) {
 	for _, arg := range args {
 		for word := range strings.SplitSeq(arg, ",") {
 			name, err := parseName(word)
+			if _, isUnit := gate.Name(word).AsUnit(); isUnit {
+				name, err = option.ParseTarget(word)
+			}
 			if err != nil {
 				if strings.HasPrefix(word, "/") {
 					return nil, Errorf("%s is not a gate's name; to wait for a file, use --file, and quote a glob", option.Quote(word))

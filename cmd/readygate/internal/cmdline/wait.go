@@ -25,6 +25,7 @@ type Wait struct {
 
 	flags *pflag.FlagSet
 	name  gate.Name
+	held  gate.Unit
 }
 
 // DefineWait adds the flags of wait or, if that is the name of flags, of exec.
@@ -39,6 +40,8 @@ func DefineWait(flags *pflag.FlagSet) *Wait {
 	Var(flags, &r.Unit, "unit", option.ParseUnit, "the `UNIT` whose start this wait holds (default: the one that systemd runs it for)")
 	if w.IsExec() {
 		flags.BoolVar(&r.Turn, "turn", false, "take the turn of a gate with one_at_a_time (root only)")
+	} else {
+		Var(flags, &w.held, "hold", parseHeld, "be the start of `UNIT`: wait for whatever gates hold it, as its drop-in does")
 	}
 	for _, kind := range probes.Kinds() {
 		name := string(kind.Name)
@@ -51,6 +54,12 @@ func DefineWait(flags *pflag.FlagSet) *Wait {
 		}), name, "a one-off `CHECK`. "+kind.Doc)
 	}
 	return w
+}
+
+func parseHeld(text string) (gate.Unit, error) {
+	var held option.Held
+	err := held.UnmarshalText([]byte(text))
+	return gate.Unit(held), err
 }
 
 // IsExec tells exec from wait.
@@ -70,6 +79,11 @@ func (w *Wait) Finish() (err error) {
 	switch {
 	case err != nil:
 		return err
+	case w.held != "" && (len(r.Gates) > 0 || len(w.OneOffs) > 0 || r.Once || r.Unit != "" || w.name != ""):
+		return Errorf("--hold takes its gates from the config; to look at them, use: readygate wait --once %s", w.held)
+	case w.held != "":
+		r.Unit, r.Hold = w.held, true
+		return nil
 	case len(r.Gates) == 0 && len(w.OneOffs) == 0 && r.Unit != "":
 		return Errorf("nothing to wait for: --unit names the unit that a wait holds; to wait for a unit, use --unit-active %s", r.Unit)
 	case len(r.Gates) == 0 && len(w.OneOffs) == 0:
@@ -105,6 +119,8 @@ func CheckWait(command string, args []string, partial bool) error {
 	if err := Parse(flags, args); err != nil {
 		return err
 	}
-	w.Request.Turn = w.Request.Turn && !partial
+	if partial {
+		w.Request.Turn, w.held = false, ""
+	}
 	return w.Finish()
 }

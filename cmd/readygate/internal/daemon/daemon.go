@@ -13,6 +13,7 @@ import (
 
 	"readygate/gate"
 	"readygate/gate/api"
+	"readygate/gate/config"
 	"readygate/gate/disk"
 	"readygate/gate/history"
 	"readygate/gate/host"
@@ -50,6 +51,7 @@ type daemon struct {
 	systemd  *systemd.Manager
 	turns    *turns.Turns
 	late     *units.LateStarter
+	early    *units.EarlyFailures
 	waits    waitList
 	names    oneOffNames
 	pulse    pulse
@@ -58,7 +60,8 @@ type daemon struct {
 // Run serves until ctx ends.
 func Run(ctx context.Context, opts Options) error {
 	cfg, refused := opts.Paths.LoadOrLastGood()
-	if cfg == nil && (!host.IsAbsent(refused) || opts.Paths.Config != host.Defaults().Config) {
+	// On a first boot, the config or a file of its variables may come later.
+	if cfg == nil && !config.LacksEnvFile(refused) && (!host.IsAbsent(refused) || opts.Paths.Config != host.Defaults().Config) {
 		return &api.Error{Code: api.BadConfig, Message: refused.Error()}
 	}
 	listener, err := listen(opts.Paths.RuntimeDir)
@@ -73,24 +76,29 @@ func Run(ctx context.Context, opts Options) error {
 	recording, stopRecording := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopRecording()
 	d.metrics = metrics.New(opts.Version, d.snapshot)
-	d.recorder = history.NewRecorder(recording, history.NewStore(opts.Paths.StateDir, opts.Paths.RuntimeDir).Disk(),
+	d.recorder = history.NewRecorder(recording, history.NewStore(opts.Paths.StateDir, opts.Paths.RuntimeDir).Disk(opts.Paths.Config),
 		history.Listeners{OnEvent: d.onEvent, OnTrouble: d.onDiskTrouble})
-	d.host = host.New(host.Options{Paths: opts.Paths, Role: host.Daemon, Record: d.record, Warn: d.log.warn, OnRun: d.metrics.ObserveRun})
+	d.host = host.New(host.Options{Paths: opts.Paths, Role: host.Daemon, Systemd: d.systemd, Record: d.record, Warn: d.log.warn, OnRun: d.metrics.ObserveRun})
 	defer d.host.Close()
 	d.turns = turns.New(ctx, turns.Node{
-		Dir: filepath.Join(opts.Paths.RuntimeDir, "turns"), Etcd: d.etcdOf, Starts: d.systemd,
+		Dir: filepath.Join(opts.Paths.RuntimeDir, "turns"), Etcd: d.etcdOf, Runtimes: d.host.Runtimes,
 		AwaitOpen: d.host.AwaitOpen, Record: d.record, Warn: d.log.warn,
 	})
 	d.late = &units.LateStarter{
 		Systemd: d.systemd, Recorder: d.recorder, RuntimeDir: opts.Paths.RuntimeDir,
-		AwaitOpen: d.host.AwaitOpen, Record: d.record, Warn: d.log.warn,
+		AwaitAgain: d.host.AwaitAgain, Record: d.record, Warn: d.log.warn,
+	}
+	d.early = &units.EarlyFailures{
+		Services: opts.Paths.Services(d.systemd), Recorder: d.recorder, Gates: d.host.Gates, Look: d.host.LookAtHold, Record: d.record,
 	}
 
 	if err := d.syncRecord(disk.Timeout); err != nil {
 		d.log.warn("cannot read all of the history: " + err.Error())
 	}
 	d.record(gate.Event{Type: gate.DaemonStarted, Message: "version " + opts.Version})
-	if cfg == nil {
+	if cfg == nil && !host.IsAbsent(refused) {
+		d.log.warn("no gates until the config can be read: " + host.Flatten(refused))
+	} else if cfg == nil {
 		d.log.write(notify.Info(fmt.Sprintf("no gates until %s is written and the daemon is reloaded", opts.Paths.Config)))
 	} else if refused != nil {
 		d.record(gate.Event{Type: gate.FallbackTaken, Fallback: gate.LastGoodConfig, Message: "starting with the last good config: " + host.Flatten(refused)})
@@ -116,8 +124,9 @@ func (d *daemon) serve(listener *net.UnixListener) error {
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(api.Limit(listener)) }()
 	go d.serveMetrics()
-	go d.recorder.FollowTimeouts(d.ctx, d.host.AwaitOpen)
+	go d.recorder.FollowTimeouts(d.ctx, d.host.AwaitAgain)
 	d.late.Start(d.ctx)
+	go d.early.Watch(d.ctx)
 	go d.feedWatchdog()
 	go d.doChores()
 	notify.Send(notify.Ready, d.statusLine())
@@ -145,6 +154,10 @@ func (d *daemon) serve(listener *net.UnixListener) error {
 func (d *daemon) doChores() {
 	for pause := firstChore; gate.Sleep(d.ctx, pause); pause = choreInterval {
 		d.ReloadBypasses()
+		if _, refused := d.host.Config(); config.LacksEnvFile(refused) {
+			d.host.CatchUp()
+		}
+		d.early.Stranded(d.ctx)
 		_ = d.syncRecord(disk.Glance) // the next round tries again
 	}
 }

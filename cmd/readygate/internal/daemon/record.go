@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"sync"
@@ -8,8 +9,10 @@ import (
 
 	"readygate/gate"
 	"readygate/gate/api"
+	"readygate/gate/boot"
 	"readygate/gate/disk"
 	"readygate/gate/history"
+	"readygate/units/dropin"
 )
 
 const (
@@ -31,6 +34,9 @@ func (d *daemon) onEvent(event gate.Event, own bool) {
 	}
 	if event.Type.EndsWait() {
 		d.metrics.ObserveWait(event)
+		if event.Wait.Invocation != "" && boot.Uptime()-event.Uptime < time.Minute { // not the history of an earlier start
+			go dropin.ByReload.Remove(event.Unit)
+		}
 	}
 }
 
@@ -46,6 +52,10 @@ func (d *daemon) syncRecord(limit time.Duration) error {
 
 // Record implements api.Service.
 func (d *daemon) Record(ctx context.Context, peer api.Peer, event gate.Event) api.Receipt {
+	if event.Wait != nil && len(event.ConfiguredGates()) > 0 && event.Wait.OtherConfig == "" {
+		event.Wait.Config = cmp.Or(event.Wait.Config, d.opts.Paths.Config)
+		event.Wait.NoteConfig(d.opts.Paths.Config)
+	}
 	if event.Wait != nil && event.Wait.OneOff != "" {
 		// Under a gate's name it would keep that gate's alert firing, open or not.
 		if _, err := d.host.Engine.Gate(event.Wait.OneOff); err == nil {
@@ -74,12 +84,17 @@ func (d *daemon) Record(ctx context.Context, peer api.Peer, event gate.Event) ap
 }
 
 func recordAsAdhoc(event *gate.Event, name gate.Name) {
-	for i := range event.Gates {
-		if event.Gates[i] == name {
-			event.Gates[i] = gate.Adhoc
+	rename := func(names []gate.Name) {
+		for i := range names {
+			if names[i] == name {
+				names[i] = gate.Adhoc
+			}
 		}
 	}
-	if event.Wait != nil && event.Wait.OneOff == name {
+	if rename(event.Gates); event.Wait == nil {
+		return
+	}
+	if rename(event.Wait.Closed); event.Wait.OneOff == name {
 		event.Wait.OneOff = gate.Adhoc
 	}
 }
@@ -97,7 +112,7 @@ func (d *daemon) limitUser(ctx context.Context, peer api.Peer, event *gate.Event
 	}
 	event.Wait.Dependents = nil
 	if !d.speaksFor(ctx, peer, event.Unit, event.Wait.Invocation) {
-		event.Unit, event.Wait.Invocation = "", ""
+		event.Unit, event.Wait.Invocation, event.Wait.Hold = "", "", false
 	} else if event.Type != gate.WaitPassed {
 		ctx, cancel := context.WithTimeout(ctx, systemdTimeout)
 		defer cancel()

@@ -6,6 +6,7 @@ import (
 	"readygate/gate"
 	"readygate/gate/api"
 	"readygate/gate/disk"
+	"readygate/gate/history"
 	"readygate/gate/metrics"
 )
 
@@ -27,7 +28,8 @@ func (d *daemon) snapshot() metrics.Snapshot {
 	gates, _ := d.host.Engine.Status(nil) // no name, so no unknown one
 	s := metrics.Snapshot{
 		Gates: gates, Ledger: d.recorder.Ledger(), Expiries: d.host.Engine.Expiries(), ConfigOK: d.host.ConfigOK(),
-		Waiters: map[gate.Name]int{}, Waiting: map[metrics.Hold]bool{},
+		Holds: d.host.Runtimes.Holds(d.ctx, gates), Bypasses: d.host.Bypasses(),
+		Waiters: map[gate.Name]int{}, Waiting: map[history.Hold]bool{},
 	}
 	if cfg, _ := d.host.Config(); cfg != nil {
 		s.Config = cfg.Gates
@@ -36,7 +38,7 @@ func (d *daemon) snapshot() metrics.Snapshot {
 		for _, name := range w.Gates {
 			s.Waiters[name]++
 			if w.Unit != "" {
-				s.Waiting[metrics.Hold{Unit: w.Unit, Gate: name}] = true
+				s.Waiting[history.Hold{Unit: w.Unit, Gate: name}] = true
 			}
 		}
 	}

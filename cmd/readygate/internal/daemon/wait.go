@@ -23,6 +23,9 @@ func (d *daemon) Wait(ctx context.Context, peer api.Peer, req api.WaitRequest, s
 	notice := func(text string) { _ = send(api.WaitMessage{Notice: text}) } // a failure ends ctx
 	var noTurn string
 	if !d.speaksFor(ctx, peer, req.Unit, req.Invocation) {
+		if req.Hold {
+			return api.Errorf(api.Forbidden, "only root, or the start of %s, may wait as its hold", req.Unit)
+		}
 		if len(d.host.TurnsOf(req)) > 0 {
 			noTurn = fmt.Sprintf("going on without a turn: this wait is not root's, and systemd does not confirm that it is the start of %s", req.Unit)
 		}
@@ -33,12 +36,13 @@ func (d *daemon) Wait(ctx context.Context, peer api.Peer, req api.WaitRequest, s
 	queue := func(gates []gate.Gate) gate.Queue { return d.turns.Queue(gates, req, peer.PID, notice) }
 	taken := false
 	return d.host.WaitInTurn(ctx, req, queue, func(message api.WaitMessage) {
+		req.Adopt(message)
 		switch result := message.Result; {
 		case result != nil && taken:
 			d.waits.remove(listed)
 			heard := result.Outcome != gate.Cancelled && send(message) == nil
 			if event := req.Event(*result, time.Since(began)); !req.Once {
-				event.UID, event.Wait.Spent = peer.UID, gate.JoinSpans(req.Spent, result.Spent)
+				event.UID, event.Wait.Spent, event.Wait.Config = peer.UID, gate.JoinSpans(req.Spent, result.Spent), d.opts.Paths.Config
 				d.recordWait(event, heard, peer)
 			}
 		case result == nil && send(message) == nil: // a client that gave up on us before we began goes on alone
@@ -101,6 +105,9 @@ func (l *waitList) note(w *api.Waiting, message api.WaitMessage) {
 	}
 	if l.waits[w] = true; message.Progress != nil {
 		w.Cause = message.Progress.Cause
+	}
+	if message.Scope != nil {
+		w.Gates = append([]gate.Name{}, message.Scope.Gates...)
 	}
 }
 

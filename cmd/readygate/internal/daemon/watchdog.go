@@ -1,6 +1,8 @@
 package daemon
 
 import (
+	"cmp"
+	"os"
 	"sync"
 	"time"
 
@@ -40,6 +42,16 @@ func (d *daemon) Stalled() error {
 	defer p.mu.Unlock()
 	if time.Since(p.taken) > pulseLife {
 		p.err, p.taken = d.host.Engine.Stalled(stallSlack), time.Now()
+		p.err = cmp.Or(p.err, canOpenFiles())
 	}
 	return p.err
+}
+
+// canOpenFiles fails in a daemon that is out of descriptors, whose checks would fail for that alone.
+func canOpenFiles() error {
+	file, err := os.Open("/")
+	if err != nil {
+		return err
+	}
+	return file.Close()
 }

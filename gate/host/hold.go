@@ -1,0 +1,197 @@
+package host
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"readygate/gate"
+	"readygate/gate/api"
+	"readygate/gate/bypass"
+	"readygate/units"
+)
+
+// configRetry is how often a hold looks for a config that is not there.
+const configRetry = time.Second
+
+// A scope is what one wait must see, under the config and the bypasses of the moment.
+type scope struct {
+	gates    []gate.Name
+	turns    []gate.Gate
+	observed []gate.Name // would hold the unit, but for enforce: false
+	bypassed []gate.Name // would hold the unit, but for its own bypass
+	fault    string      // why no one can tell what holds the unit
+}
+
+// equal leaves out what the engine follows by itself, so that a reload costs no wait its place in a queue.
+func (s scope) equal(other scope) bool {
+	sameTurn := func(a, b gate.Gate) bool {
+		return a.Name == b.Name && a.Turn.Lock == b.Turn.Lock && a.Turn.Until == b.Turn.Until && a.Turn.MaxTurn == b.Turn.MaxTurn
+	}
+	return slices.Equal(s.gates, other.gates) && slices.EqualFunc(s.turns, other.turns, sameTurn) && (s.fault == "") == (other.fault == "")
+}
+
+// holdOn is the one place that says what holds a unit or pod now. With no config it goes by lastKnown.
+func (h *Host) holdOn(unit gate.Unit, lastKnown []gate.Name) (s scope) {
+	h.mu.Lock()
+	cfg, refused := h.config, h.refused
+	passes := slices.ContainsFunc(h.bypasses, func(b bypass.Bypass) bool { return b.Unit == unit })
+	h.mu.Unlock()
+	holding, err := units.Holding(gatesOf(cfg), unit)
+	if cfg == nil {
+		err = fmt.Errorf("there is no config to say what holds it: %w", refused)
+	}
+	switch {
+	case passes && err != nil:
+		return scope{bypassed: []gate.Name{gate.NoConfig}}
+	case cfg == nil && len(lastKnown) > 0 && h.Engine.Knows(lastKnown) == nil: // all are bypassed
+		return scope{gates: lastKnown}
+	case err != nil:
+		return scope{gates: lastKnown, fault: fmt.Sprintf("%s; to start it anyway: readygate bypass %s --for 30m --reason TEXT", Flatten(err), unit)}
+	}
+	for _, g := range holding {
+		switch {
+		case g.Observe:
+			s.observed = append(s.observed, g.Name)
+		case passes:
+			s.bypassed = append(s.bypassed, g.Name)
+		default:
+			if s.gates = append(s.gates, g.Name); g.Turn != nil {
+				s.turns = append(s.turns, g)
+			}
+		}
+	}
+	return s
+}
+
+func (h *Host) admitHold(req api.WaitRequest) (scope, error) {
+	if h.opts.Role == Daemon {
+		h.CatchUp()
+	}
+	s := h.holdOn(req.Unit, req.Gates)
+	// A new drop-in may have come with an edit that the daemon has not been told of.
+	if cfg, _ := h.Config(); h.opts.Role == Daemon && s.fault == "" && len(s.gates)+len(s.observed)+len(s.bypassed) == 0 && h.ConfigOK() && h.editedSince(cfg) {
+		return s, api.Errorf(api.UnknownGate, "no gate holds %s", req.Unit)
+	}
+	return s, nil
+}
+
+// observe records which of the gates that only observe would hold this start.
+func (h *Host) observe(ctx context.Context, req api.WaitRequest, names []gate.Name, hear func(api.WaitMessage)) {
+	for i, g := range h.look(ctx, names) {
+		if cause := g.Obstacle(); cause != "" && ctx.Err() == nil {
+			// The id is the same if the wait goes on elsewhere, so that it counts once.
+			event := gate.Event{ID: gate.EventID(fmt.Sprintf("%.40s-would-%d", req.ID, i)), Type: gate.WouldHold, Gates: []gate.Name{g.Name}, Unit: req.Unit, Message: cause}
+			h.opts.Record(event)
+			hear(api.WaitMessage{Notice: event.String()})
+		}
+	}
+}
+
+// await runs request on a scope.
+func (h *Host) await(ctx context.Context, s scope, request gate.Request) (gate.Result, error) {
+	if request.Gates = s.gates; h.opts.OneOff != nil {
+		request.Gates = append(slices.Clip(s.gates), h.opts.OneOff.Name)
+	}
+	switch {
+	case s.fault != "":
+		return h.awaitConfig(ctx, s.fault, request), nil
+	case len(request.Gates) == 0:
+		return gate.Result{Outcome: gate.Passed, Gates: []gate.Status{}, Bypassed: s.bypassed}, nil
+	}
+	return h.Engine.Wait(ctx, request)
+}
+
+// awaitConfig never passes: a config that comes changes the scope.
+func (h *Host) awaitConfig(ctx context.Context, fault string, request gate.Request) gate.Result {
+	began, cause := time.Now(), gate.Span{Phase: gate.PhaseCheck, Gate: gate.NoConfig, Cause: gate.OneLine(fault)}
+	if request.Progress != nil {
+		request.Progress(cause)
+	}
+	outcome := gate.TimedOut
+	for time.Since(began) < request.Timeout && outcome == gate.TimedOut {
+		if !gate.Sleep(ctx, min(configRetry, request.Timeout-time.Since(began))) {
+			outcome = gate.Cancelled
+		}
+		h.CatchUp()
+	}
+	cause.Took = time.Since(began)
+	return gate.Result{Outcome: outcome, Cause: cause, Spent: []gate.Span{cause}, Gates: []gate.Status{}}
+}
+
+// follow makes an attempt on s, and a new one whenever a change makes find give
+// another scope. changed is from before s was found.
+func (h *Host) follow(ctx context.Context, s scope, changed <-chan struct{}, find func() scope, attempt func(context.Context, scope) (gate.Result, error)) gate.Result {
+	var spent []gate.Span
+	for {
+		current, outdated := context.WithCancel(ctx)
+		go h.onChange(current, changed, s, find, outdated)
+		result, err := attempt(current, s)
+		outdated()
+		spent = gate.JoinSpans(spent, result.Spent)
+		ended := err == nil && result.Outcome != gate.Cancelled
+		if _, now := h.Gates(); now != changed {
+			next := find()
+			changed, s, ended = now, next, ended && next.equal(s)
+		}
+		if ended || ctx.Err() != nil {
+			if result.Spent = spent; !ended {
+				result.Outcome = gate.Cancelled
+			}
+			return result
+		}
+	}
+}
+
+func (h *Host) onChange(ctx context.Context, changed <-chan struct{}, s scope, find func() scope, outdated func()) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-changed:
+		}
+		if _, changed = h.Gates(); !find().equal(s) {
+			outdated()
+		}
+	}
+}
+
+// AwaitAgain implements history.AwaitAgain. A hold, and a start's wait for a gate that
+// has since left the config, want whatever holds their unit now.
+func (h *Host) AwaitAgain(ctx context.Context, failed gate.Event, request gate.Request) (gate.Result, error) {
+	find := func() scope {
+		h.mu.Lock()
+		newer := h.config != nil && h.refused == nil && h.loadedAt > failed.Uptime // or the wait may have known more
+		h.mu.Unlock()
+		s := scope{gates: failed.Gates}
+		if newer {
+			s.gates = slices.DeleteFunc(slices.Clone(s.gates), h.lacks)
+		}
+		if failed.Wait.Hold || len(s.gates) < len(failed.Gates) && failed.Wait.Invocation != "" {
+			s = h.holdOn(failed.Unit, failed.Gates)
+		}
+		return s
+	}
+	request.Timeout = gate.Never
+	_, changed := h.Gates()
+	result := h.follow(ctx, find(), changed, find, func(ctx context.Context, s scope) (gate.Result, error) {
+		return untilPassed(ctx, func() (gate.Result, error) { return h.await(ctx, s, request) })
+	})
+	return result, ctx.Err()
+}
+
+// LookAtHold runs the gates that hold a unit once, and returns what a wait that ended now would record.
+func (h *Host) LookAtHold(ctx context.Context, unit gate.Unit) (event gate.Event, closed bool) {
+	s, result := h.holdOn(unit, nil), gate.Result{Outcome: gate.TimedOut}
+	for _, g := range h.look(ctx, s.gates) {
+		if cause := g.Obstacle(); cause != "" {
+			g.State, result.Cause.Cause = gate.Closed, cmp.Or(result.Cause.Cause, cause)
+			result.Gates = append(result.Gates, g)
+		}
+	}
+	event = api.WaitRequest{Gates: s.gates, Unit: unit, Hold: true}.Event(result, 0)
+	event.Wait.Config = h.opts.Paths.Config
+	return event, len(result.Gates) > 0
+}

@@ -1,0 +1,97 @@
+package units
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"readygate/gate"
+	"readygate/gate/disk"
+	"readygate/gate/history"
+	"readygate/units/dropin"
+	"readygate/units/systemd"
+)
+
+// EarlyFailures counts as refused each start that fails before its wait could
+// run, while one of its gates is closed. The cause is most likely the same: a
+// user or a disk that comes later.
+type EarlyFailures struct {
+	Services Services
+	Recorder *history.Recorder
+	// Gates returns the config's gates, and a channel that is closed when they may have changed.
+	Gates func() ([]gate.Gate, <-chan struct{})
+	// Look runs the gates that hold a unit once, and returns a failed wait's record if one is closed.
+	Look   func(context.Context, gate.Unit) (wait gate.Event, closed bool)
+	Record func(gate.Event)
+}
+
+// Watch does so until ctx ends, for the starts that have already failed too.
+func (e *EarlyFailures) Watch(ctx context.Context) {
+	for ctx.Err() == nil {
+		gates, changed := e.Gates()
+		held := HeldServices(gates)
+		watching, stop := context.WithCancel(ctx)
+		go func() {
+			defer stop()
+			select {
+			case <-changed:
+			case <-watching.Done():
+			}
+		}()
+		for len(held) > 0 {
+			err := e.Services.FailedStarts(watching, held, func(start systemd.FailedStart) { e.judge(ctx, start, false) })
+			if errors.Is(err, systemd.ErrNoSystemd) || !gate.Sleep(watching, retryPause) {
+				break
+			}
+		}
+		<-watching.Done()
+	}
+}
+
+// Stranded counts as refused the starts that failed because readygate itself was missing, once it is back.
+func (e *EarlyFailures) Stranded(ctx context.Context) {
+	for _, unit := range dropin.Stranded() {
+		if e.Services.InForce(ctx, unit) != nil {
+			continue
+		}
+		if start, failed, err := e.Services.FailedStart(ctx, unit); err == nil {
+			if dropin.Unstrand(unit); failed {
+				e.judge(ctx, start, true)
+			}
+		}
+	}
+}
+
+func (e *EarlyFailures) judge(ctx context.Context, start systemd.FailedStart, stranded bool) {
+	if !e.isNews(ctx, start) || e.Services.InForce(ctx, start.Unit) != nil {
+		return
+	}
+	event, closed := e.Look(ctx, start.Unit)
+	switch {
+	case stranded:
+		event.Message = "readygate itself was missing"
+	case closed:
+		event.Message = gate.OneLine(fmt.Sprintf("%s; meanwhile %s", start.Reason, event.Message))
+	default:
+		return
+	}
+	event.Type, event.Wait.NeverRan, event.Wait.Took = gate.WaitTimedOut, true, 0
+	event.Wait.Invocation, event.Wait.Dependents = start.Invocation, start.Dependents
+	e.Record(event)
+}
+
+// isNews reports whether the record says nothing of this start yet.
+func (e *EarlyFailures) isNews(ctx context.Context, start systemd.FailedStart) bool {
+	ctx, cancel := context.WithTimeout(ctx, disk.Timeout)
+	defer cancel()
+	_ = e.Recorder.Sync(ctx) // a wait may have stored its end itself; if unsure, it has not
+	ledger := e.Recorder.Ledger()
+	for unit, refusal := range ledger.Refused {
+		if start.Invocation == "" && (unit == start.Unit || slices.Contains(refusal.Dependents, start.Unit)) {
+			return false
+		}
+	}
+	last, known := ledger.LastStart[start.Unit]
+	return !known || !start.Inferred && (start.Invocation == "" || last != start.Invocation)
+}

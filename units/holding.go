@@ -1,0 +1,67 @@
+// Package units owns what is held: its name, its state and its late start.
+package units
+
+import (
+	"fmt"
+	"slices"
+
+	"readygate/gate"
+	"readygate/units/unitfile"
+)
+
+// Holding returns the gates that hold a unit or pod of this node, under any of its names or as an instance of a template.
+func Holding(gates []gate.Gate, unit gate.Unit) (holding []gate.Gate, err error) {
+	canonical := func(name gate.Unit) gate.Unit { return name }
+	if !unit.IsPod() {
+		if canonical, err = Canonical(); err != nil {
+			return nil, err
+		}
+	}
+	unit = canonical(unit)
+	names := func(held gate.Unit) bool {
+		held = canonical(held)
+		return held == unit || !unit.IsPod() && held == unitfile.Template(unit)
+	}
+	for _, g := range gates {
+		if slices.ContainsFunc(g.Holds, names) {
+			holding = append(holding, g)
+		}
+	}
+	return holding, nil
+}
+
+// Canonical returns what turns an alias into the name under which systemd runs the unit.
+func Canonical() (func(gate.Unit) gate.Unit, error) {
+	tree, err := unitfile.Open("")
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the unit files: %w", err)
+	}
+	return tree.Canonical, nil
+}
+
+// Expand replaces each name that is no gate's, but a held unit's or pod's, by the gates that hold that.
+func Expand(gates []gate.Gate, names []gate.Name) (expanded []gate.Name) {
+	for _, name := range names {
+		found := []gate.Name{name}
+		if unit, ok := name.AsUnit(); ok && !slices.Contains(gate.Names(gates), name) {
+			if holding, _ := Holding(gates, unit); len(holding) > 0 { // otherwise it is an unknown name
+				found = gate.Names(holding)
+			}
+		}
+		for _, name := range found {
+			if !slices.Contains(expanded, name) {
+				expanded = append(expanded, name)
+			}
+		}
+	}
+	return expanded
+}
+
+// HeldServices returns the services and templates that gates hold, sorted and each once.
+func HeldServices(gates []gate.Gate) (held []gate.Unit) {
+	for _, g := range gates {
+		held = append(held, g.Holds...)
+	}
+	slices.Sort(held)
+	return slices.DeleteFunc(slices.Compact(held), gate.Unit.IsPod)
+}

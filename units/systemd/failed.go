@@ -1,0 +1,161 @@
+package systemd
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"readygate/gate"
+	"readygate/units/unitfile"
+)
+
+// gatherPause lets systemd fail the jobs of a failed unit's dependents too.
+const gatherPause = 50 * time.Millisecond
+
+// A FailedStart is a start that ended before the service's own command began.
+type FailedStart struct {
+	Unit       gate.Unit
+	Invocation string // empty if something that it needs failed first
+	Reason     string
+	Inferred   bool        // from what is left of it, so it may be long past
+	Dependents []gate.Unit // their starts failed with it
+}
+
+// FailedStarts calls found for each such start of the services or templates,
+// first for those that have failed already, until ctx ends or systemd fails.
+func (m *Manager) FailedStarts(ctx context.Context, held []gate.Unit, found func(FailedStart)) error {
+	w := m.watch()
+	defer w.close()
+	w.collectFailures()
+	names, units, err := m.loadedAs(ctx, held)
+	lostJob := map[gate.Unit]bool{}
+	for sweep := true; err == nil; sweep = false {
+		for _, unit := range units {
+			if !names[unit] && !names[unitfile.Template(unit)] {
+				continue
+			}
+			if start, failed := m.failedStart(ctx, unit, lostJob, sweep); failed {
+				found(start)
+			}
+		}
+		if err = w.next(ctx); err == nil {
+			gate.Sleep(ctx, gatherPause)
+			var missed bool
+			if units, lostJob, missed = w.takeFailures(); missed {
+				var loaded []gate.Unit
+				names, loaded, err = m.loadedAs(ctx, held)
+				units = append(units, slices.DeleteFunc(loaded, func(u gate.Unit) bool { return slices.Contains(units, u) })...)
+			}
+		}
+	}
+	return err
+}
+
+// loadedAs returns the real names of services and templates, and those units and instances.
+func (m *Manager) loadedAs(ctx context.Context, held []gate.Unit) (names map[gate.Unit]bool, units []gate.Unit, err error) {
+	names = map[gate.Unit]bool{}
+	var patterns []string
+	for _, unit := range held {
+		s, err := m.state(ctx, anInstance(unit))
+		if err != nil {
+			return nil, nil, err
+		}
+		if unit != anInstance(unit) {
+			s.name = unitfile.Template(s.name)
+		}
+		names[s.name], patterns = true, append(patterns, strings.Replace(string(s.name), "@.", "@*.", 1))
+	}
+	units, err = m.list(ctx, []string{}, patterns)
+	return names, units, err
+}
+
+// FailedStart reports whether a service is failed from such a start.
+func (m *Manager) FailedStart(ctx context.Context, unit gate.Unit) (start FailedStart, failed bool, err error) {
+	s, err := m.state(ctx, unit)
+	return s.failedStart(), err == nil && s.failedEarly(), err
+}
+
+// failedEarly leaves out a start that a signal ended: that was an operator's doing.
+func (s state) failedEarly() bool {
+	down := s.active == failed && !s.hasJob || strings.Contains(s.sub, "auto-restart")
+	return down && s.invocation != "" && s.mainBegan < s.began && s.result != "signal" && s.result != "core-dump"
+}
+
+func (s state) failedStart() FailedStart {
+	return FailedStart{Unit: s.name, Invocation: s.invocation, Reason: fmt.Sprintf("systemd's result is %q; see: journalctl -u %s", s.result, s.name)}
+}
+
+// failedStart looks at one unit. lostJob holds those whose jobs have just failed
+// with a dependency. A sweep has seen no jobs, and goes by what is left.
+func (m *Manager) failedStart(ctx context.Context, unit gate.Unit, lostJob map[gate.Unit]bool, sweep bool) (FailedStart, bool) {
+	s, err := m.state(ctx, unit)
+	start := s.failedStart()
+	switch {
+	case err != nil:
+		return start, false
+	case s.active.atRest() && !s.hasJob && (lostJob[unit] || sweep && s.began == 0 && m.missedItsStart(ctx, s)):
+		start.Inferred = !lostJob[unit]
+		start.Invocation, start.Reason = "", "a unit that it requires failed to start; see: journalctl -u "+string(unit)
+	case !s.failedEarly():
+		return start, false
+	}
+	for queue := s.neededBy; len(queue) > 0; queue = queue[1:] {
+		if dependent := queue[0]; lostJob[dependent] && !slices.Contains(start.Dependents, dependent) {
+			start.Dependents = append(start.Dependents, dependent)
+			next, _ := m.state(ctx, dependent) // without its own dependents it is still started
+			queue = append(queue, next.neededBy...)
+		}
+	}
+	return start, true
+}
+
+// missedItsStart reports whether a unit that has never run was wanted by one that has, and needs one that failed.
+func (m *Manager) missedItsStart(ctx context.Context, s state) bool {
+	some := func(units []gate.Unit, is func(state) bool) bool {
+		return slices.ContainsFunc(units, func(unit gate.Unit) bool {
+			other, err := m.state(ctx, unit)
+			return err == nil && is(other)
+		})
+	}
+	return some(s.needs, func(o state) bool { return o.active == failed }) &&
+		some(s.wantedBy, func(o state) bool { return o.active.up() || o.hasJob })
+}
+
+// failures is what a watch has heard of all units' jobs.
+type failures struct {
+	units   []gate.Unit // in the order that they failed
+	lostJob map[gate.Unit]bool
+	missed  bool // there may have been more
+}
+
+func (w *watch) collectFailures() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.failures = &failures{lostJob: map[gate.Unit]bool{}}
+}
+
+func (w *watch) takeFailures() (units []gate.Unit, lostJob map[gate.Unit]bool, missed bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	f := w.failures
+	w.failures = &failures{lostJob: map[gate.Unit]bool{}}
+	return f.units, f.lostJob, f.missed
+}
+
+func (d dispatcher) jobFailed(unit gate.Unit, withDependency bool) {
+	d.m.mu.Lock()
+	defer d.m.mu.Unlock()
+	for w := range d.m.watches {
+		w.mu.Lock()
+		if f := w.failures; f != nil {
+			if _, known := f.lostJob[unit]; !known {
+				f.units = append(f.units, unit)
+			}
+			f.lostJob[unit] = withDependency
+			w.wake()
+		}
+		w.mu.Unlock()
+	}
+}
