@@ -41,9 +41,17 @@ type Node struct {
 	VirtualAddresses []VirtualAddress
 	Installations    []*Installation
 
-	names  []gate.Unit // of Units, sorted
-	tree   *unitfile.Tree
-	pulled map[gate.Unit]bool
+	names    []gate.Unit // of Units, sorted
+	tree     *unitfile.Tree
+	pulled   map[gate.Unit]bool
+	commands map[commandLine][]shell.Command // since to follow scripts is most of a survey's work
+}
+
+// A commandLine is one of a unit's, with its variables expanded.
+type commandLine struct {
+	unit          gate.Unit
+	argv          string
+	followScripts bool
 }
 
 // A Gap is something on the node that could not be read.
@@ -56,7 +64,7 @@ type Gap struct {
 // Read surveys the node under root. It also loads the named units, which may
 // be instances that nothing on the node mentions.
 func Read(root string, named ...gate.Unit) (*Node, error) {
-	n := &Node{Units: map[gate.Unit]*unitfile.Unit{}, pulled: map[gate.Unit]bool{}}
+	n := &Node{Units: map[gate.Unit]*unitfile.Unit{}, pulled: map[gate.Unit]bool{}, commands: map[commandLine][]shell.Command{}}
 	if root != "" {
 		abs, err := filepath.Abs(root)
 		if err != nil {
@@ -206,7 +214,11 @@ func (n *Node) execs(u *unitfile.Unit, key string, reader shell.Reader) ([]Exec,
 		if err != nil {
 			return nil, err
 		}
-		for _, command := range reader.Argv(argv, vars) {
+		key := commandLine{u.Name, strings.Join(argv, "\x00"), reader.ReadFile != nil}
+		if _, known := n.commands[key]; !known {
+			n.commands[key] = reader.Argv(argv, vars)
+		}
+		for _, command := range n.commands[key] {
 			execs = append(execs, Exec{command, setting})
 		}
 	}

@@ -3,7 +3,6 @@ package traps
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -140,8 +139,10 @@ func (f *finder) checkNames(at gate.Position, who string, c *call) {
 		return
 	}
 	var valid []string
-	for _, name := range slices.Sorted(maps.Keys(f.byName)) {
-		valid = append(valid, string(name))
+	if f.maySuggest() {
+		for _, g := range f.gates {
+			valid = append(valid, string(g.Name))
+		}
 	}
 	advice := "define the gate, or take the wait out"
 	if near, ok := option.Nearest(string(c.unknown[0]), valid); ok {

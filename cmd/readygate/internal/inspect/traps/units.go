@@ -49,9 +49,15 @@ func (f *finder) checkInstalled(name gate.Unit, g *gate.Gate, verb string) {
 	}
 }
 
+// maySuggest bounds the searches for a near name, of which each reads every other.
+func (f *finder) maySuggest() bool {
+	const most = 20
+	f.suggestions++
+	return f.suggestions <= most
+}
+
 func (f *finder) adviseOnMissing(name gate.Unit, remedy string) string {
-	const mostSuggestions = 20 // each compares the name with every other
-	if f.suggestions++; f.suggestions > mostSuggestions {
+	if !f.maySuggest() {
 		return remedy + ", or correct the name"
 	}
 	short := func(u gate.Unit) string { return path.Base(strings.TrimSuffix(string(u), ".service")) }
