@@ -67,6 +67,8 @@ func TestReportsForScripts(t *testing.T) {
 			userData := "#cloud-config\nwrite_files:\n- path: /etc/readygate/config.yaml\n  content: |\n    " + held + "\n"
 			h.write("user-data", userData)
 			h.run("validate", "--strict", "user-data").exits(0).prints("holds etcd.service", "valid: 1 gate(s)")
+			h.write("user-data", "---\n"+userData)
+			h.run("validate", "--strict", "user-data").exits(2).says("cloud-init ignores this user-data")
 			h.write("user-data", strings.Replace(userData, "holds", "hodls", 1))
 			h.run("validate", "user-data").exits(2).says("user-data:5: ", `did you mean "holds"?`)
 		},

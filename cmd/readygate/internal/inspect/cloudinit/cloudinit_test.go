@@ -9,7 +9,7 @@ import (
 	"testing"
 )
 
-const config = `#cloud-config
+const sampleConfig = `#cloud-config
 write_files:
 - {path: /opt/s, content: "#!/bin/sh\nw inner\n"}
 bootcmd:
@@ -37,9 +37,9 @@ func zipped(text string) string {
 func forms() map[string]string {
 	const commands = `bootcmd:5["w" "a b" "1"] runcmd:9["w" "block"] runcmd:10["w" "inner"] `
 	return map[string]string{
-		config: commands,
-		"\ufeff" + strings.ReplaceAll(config, "\n", "\r\n"): commands,
-		zipped(config):                       commands,
+		sampleConfig: commands,
+		"\ufeff" + strings.ReplaceAll(sampleConfig, "\n", "\r\n"): commands,
+		zipped(sampleConfig):                 commands,
 		"## template: jinja\n#!/bin/sh\nw\n": `script:3["w"] `,
 		"## template: jinja\n#cloud-config\nruncmd:\n{% if a\n%}\n- w {# b #}\n{% endif %}\n- [w, {{ c }}]\n{{ more }}\n": `runcmd:6["w"] runcmd:8["w" "\x00"] `,
 		"#!/usr/bin/env python3\nprint('(')\n": "",
@@ -75,6 +75,7 @@ func TestFaults(t *testing.T) {
 		"runcmd:\n- {{ ds.x }}":                                                   `the first line is not "## template: jinja"`,
 		"## template: jinja\n#cloud-config\nruncmd: {{ steps }}":                  "cloud-init devel render",
 		"#cloud-config\nruncmd: w":                                                "line 2: runcmd must be a list",
+		"#cloud-config\nruncmd:\n\t- w":                                           "line 3: this line is indented with a tab",
 		"#cloud-config\n- w":                                                      "want keys such as runcmd",
 		"#cloud-config\nwrite_files: [a]":                                         "line 2: an entry of write_files must be",
 		"#cloud-config-archive\na: b":                                             "must be a list of parts",
@@ -94,7 +95,7 @@ func TestFaults(t *testing.T) {
 
 func TestAYAMLErrorInACloudConfig(t *testing.T) {
 	const head, step = "#cloud-config\nruncmd:\n- ", "w --cert '{path: /x, key: /y}' || exit"
-	const want = `it is a #cloud-config with a YAML error: line 3: mapping values are not allowed in this context; quote a step or a value that holds ": "`
+	const want = `it is a #cloud-config with a YAML error: line 3: unexpected ": "; check the indentation and the colon of the line above, or quote a value that contains ": "`
 	if _, err := parse([]byte(head + step)); err == nil || err.Error() != want {
 		t.Errorf("got %v, want %s", err, want)
 	}

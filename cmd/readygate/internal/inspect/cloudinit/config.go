@@ -11,6 +11,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"readygate/cmd/readygate/internal/inspect/shell"
+	"readygate/gate/config"
 	"readygate/gate/option"
 )
 
@@ -126,6 +127,10 @@ func resolve(node *yaml.Node) *yaml.Node { return cmp.Or(node.Alias, node) }
 func (r *reader) parseYAML(p part) (*yaml.Node, error) {
 	var document yaml.Node
 	if err := yaml.Unmarshal([]byte(p.text), &document); err != nil {
+		_, explained := config.Documents("", []byte(p.text))
+		if faults, ok := errors.AsType[*config.Errors](explained); ok {
+			err = fmt.Errorf("line %d: %s", faults.List[0].Position.Line, strings.TrimPrefix(faults.List[0].Message, "invalid YAML: "))
+		}
 		return nil, explainYAML(p.text, err)
 	}
 	if len(document.Content) == 0 {
@@ -166,9 +171,6 @@ func explainYAML(text string, err error) error {
 	fault := strings.Join(strings.Fields(err.Error()), " ")
 	if !strings.HasPrefix(strings.ToLower(strings.TrimSpace(text)), "#cloud-config") {
 		return fmt.Errorf("it is neither a #! script nor a #cloud-config: %s", fault)
-	}
-	if strings.Contains(fault, "mapping values are not allowed") {
-		fault += `; quote a step or a value that holds ": "`
 	}
 	return fmt.Errorf("it is a #cloud-config with a YAML error: %s", strings.TrimPrefix(fault, "yaml: "))
 }

@@ -12,6 +12,7 @@ import (
 	"mime/multipart"
 	"net/mail"
 	"net/textproto"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -85,7 +86,9 @@ func Recognizes(head []byte) bool {
 	// A comment such as "#include the other masters" is no "#include".
 	first, _, _ := strings.Cut(strings.TrimLeft(text, blank), "\n")
 	comment := kindOf(text) == "text/x-include-url" && strings.Contains(strings.TrimSpace(first), " ") && !strings.Contains(first, "://")
-	return isMIME || isGzip(head) || kindOf(text) != "" && !comment
+	// After a comment or a "---" it is still meant as user-data, and its reader says why it will not work.
+	misplaced := slices.ContainsFunc(strings.Split(text, "\n"), func(line string) bool { return strings.TrimRight(line, blank) == "#cloud-config" })
+	return isMIME || isGzip(head) || kindOf(text) != "" && !comment || misplaced
 }
 
 func gunzip(data []byte) ([]byte, error) {
