@@ -30,7 +30,7 @@ func onBareImage(t *testing.T, userData string) (*config.Config, []inspect.Findi
 
 func TestTheConfigInWriteFiles(t *testing.T) {
 	const main = "/etc/readygate/config.yaml"
-	healthy := "#cloud-config\n" + writes(main, "env_files: [/etc/node.env]\ngates:\n  g:\n    checks: [{etcd: '${HOSTNAME}:${PORT}'}]\n    holds: [kube-apiserver]",
+	healthy := "#cloud-config\n" + writes(main, "env_files: [/etc/node.env]\ngates:\n  g:\n    checks: [{etcd: '${HOSTNAME}:${PORT}'}]\n    holds: [kube-apiserver]\n    provided_by: etcd",
 		"/etc/node.env", "PORT=2379", "/etc/readygate/conf.d/b.yaml", "gates: {h: {needs: [g]}}", "/etc/readygate/conf.d/b.yaml~", "junk")
 	if cfg, got, err := onBareImage(t, healthy); err != nil || len(got) > 0 || len(cfg.Gates) != 2 {
 		t.Fatalf("got %+v, %v; want two gates and no finding", got, err)
@@ -46,6 +46,7 @@ func TestTheConfigInWriteFiles(t *testing.T) {
 	}{
 		"a deadlock":      {"[kube-apiserver]", "[etcd]", inspect.Error, 7, "deadlock: etcd.service"},
 		"k3s":             {"{etcd: '${HOSTNAME}:${PORT}'}]\n        holds: [kube-apiserver]", "{tcp: 6443}]\n        holds: [k3s]", inspect.Error, 7, "served by k3s.service"},
+		"no provider":     {"provided_by: etcd", "", inspect.Warning, 8, "not known what serves"},
 		"an unknown gate": {"write_files", "runcmd: [readygate wait x]\nwrite_files", inspect.Warning, 2, "does not define"},
 		"a late env file": {"path: /etc/node.env", "path: /etc/other", inspect.Note, 5, "only on the node"},
 	} {

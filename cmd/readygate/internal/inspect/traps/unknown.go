@@ -57,7 +57,7 @@ func (f *finder) checkProviders(h hold, g *gate.Gate) {
 			case f.stopsPods(h):
 				f.warn(check.Source, fmt.Sprintf("%s waits for %s on this node, which no unit or manifest is known to serve: as a static pod it would never start", h, to),
 					advice+"; if a unit serves it, name that in the gate's provided_by")
-			case !f.bringsConfig && !f.isClientOf(h.name, to):
+			case !f.isClientOf(h.name, to):
 				f.warn(check.Source, fmt.Sprintf("%s waits for %s on this node, and it is not known what serves that port: if it needs %[1]s, that is a deadlock", h, to),
 					fmt.Sprintf("name that unit or pod in the provided_by of gate %q", g.Name))
 			}
