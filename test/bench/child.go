@@ -21,6 +21,7 @@ type command struct {
 	waiting string
 	// never is text that shows that it did other work than the row says.
 	never string
+	exit  int // its exit code
 }
 
 // A child is a running command. Unlike a fixture.Process it writes to a file,
@@ -104,11 +105,11 @@ func (p *child) awaitExit(t fixture.TB) {
 	}
 }
 
-// finish returns when the child exited, which it must do with success and not before since.
+// finish returns when the child exited, which it must do with its exit code and not before since.
 func (p *child) finish(t fixture.TB, since time.Time) time.Duration {
 	p.awaitExit(t)
 	switch output := p.output(); {
-	case !p.cmd.ProcessState.Success():
+	case p.cmd.ProcessState.ExitCode() != p.exit:
 		t.Fatalf("%s: %v\n%s", p.cmd, p.cmd.ProcessState, output)
 	case p.ended.Before(since):
 		t.Fatalf("%s passed before its condition held\n%s", p.cmd, output)

@@ -43,6 +43,8 @@ func benchmarks() []benchmark {
 		{"size", nil, binarySize},
 		{"scale-checks", nil, scaleChecks},
 		{"scale-chain", nil, scaleChain},
+		{"scale-inspect", nil, scaleInspect},
+		{"inspect-master", []need{root, nodes, apiserver}, inspectMaster},
 		{"scale-waiters", []need{root}, scaleWaiters},
 		{"whole-node", []need{root, nodes, apiserver}, wholeNode},
 	}

@@ -4,6 +4,7 @@
 // series of samples as JSON.
 //
 //	onnode idle DURATION
+//	onnode inspect
 //	onnode start ROUNDS
 package main
 
@@ -33,8 +34,10 @@ func main() {
 			rounds, err := strconv.Atoi(os.Args[2])
 			fixture.Must(t, err)
 			fixture.Must(t, json.NewEncoder(os.Stdout).Encode(startMasters(t, rounds)))
+		case len(os.Args) == 2 && os.Args[1] == "inspect":
+			fixture.Must(t, json.NewEncoder(os.Stdout).Encode(inspectMaster(t)))
 		default:
-			t.Fatalf("want: idle DURATION, or start ROUNDS")
+			t.Fatalf("want: idle DURATION, inspect, or start ROUNDS")
 		}
 	})
 	if err != nil {
