@@ -37,24 +37,24 @@ linters:
           files: ["${base-path}/gate/*.go", "!$test"]
           allow: [$gostd]
         basics:
-          files: ["${base-path}/gate/{boot,disk,option,textfile,config,lock,bypass,history}/*.go", "!$test"]
+          files: ["${base-path}/gate/{boot,cluster,disk,option,textfile,config,lock,bypass,history}/*.go", "!$test"]
           list-mode: lax
-          allow: [readygate/gate$, readygate/gate/boot, readygate/gate/disk, readygate/gate/option, readygate/gate/textfile]
+          allow: [readygate/gate$, readygate/gate/boot, readygate/gate/cluster, readygate/gate/disk, readygate/gate/option, readygate/gate/textfile]
           deny: [{pkg: readygate/, desc: imports point inward; see docs/architecture.md}]
         record:
           files: ["${base-path}/gate/{api,metrics}/*.go", "!$test"]
           list-mode: lax
-          allow: [readygate/gate$, readygate/gate/boot, readygate/gate/disk, readygate/gate/option, readygate/gate/textfile, readygate/gate/api, readygate/gate/bypass, readygate/gate/history, readygate/gate/lock]
+          allow: [readygate/gate$, readygate/gate/boot, readygate/gate/cluster, readygate/gate/disk, readygate/gate/option, readygate/gate/textfile, readygate/gate/api, readygate/gate/bypass, readygate/gate/history, readygate/gate/lock]
           deny: [{pkg: readygate/, desc: imports point inward; see docs/architecture.md}]
         units:
           files: ["${base-path}/units/**", "!$test"]
           list-mode: lax
-          allow: [readygate/gate$, readygate/gate/boot, readygate/gate/disk, readygate/gate/option, readygate/gate/textfile, readygate/gate/api, readygate/gate/bypass, readygate/gate/history, readygate/gate/lock, readygate/units]
+          allow: [readygate/gate$, readygate/gate/boot, readygate/gate/cluster, readygate/gate/disk, readygate/gate/option, readygate/gate/textfile, readygate/gate/api, readygate/gate/bypass, readygate/gate/history, readygate/gate/lock, readygate/units]
           deny: [{pkg: readygate/, desc: imports point inward; see docs/architecture.md}]
         probes:
           files: ["${base-path}/probes/**", "!**/probetest/**", "!$test"]
           list-mode: lax
-          allow: [readygate/gate$, readygate/gate/boot, readygate/gate/disk, readygate/gate/option, readygate/gate/textfile, readygate/gate/lock, readygate/probes, readygate/units/]
+          allow: [readygate/gate$, readygate/gate/boot, readygate/gate/cluster, readygate/gate/disk, readygate/gate/option, readygate/gate/textfile, readygate/gate/lock, readygate/probes, readygate/units/]
           deny: [{pkg: readygate/, desc: imports point inward; see docs/architecture.md}]
         product:
           files: ["${base-path}/gate/**", "!$test"]

@@ -207,7 +207,7 @@ func (a *APIServer) ask(ctx context.Context, visit *remote.Visit, server *remote
 		return errors.New("it speaks TLS, so use https://")
 	}
 	if failing := failingSubChecks(response); failing != "" {
-		return fmt.Errorf("%s answers %d, failing: %s", path, response.Status, failing)
+		return unreadyError{fmt.Errorf("%s answers %d, failing: %s", path, response.Status, failing)}
 	}
 	return fmt.Errorf("%s, want 200%s", answers, statusAdvice(response))
 }

@@ -1,4 +1,3 @@
-// Package cluster describes the control plane as a whole.
 package cluster
 
 import "readygate/gate"
