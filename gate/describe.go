@@ -55,6 +55,14 @@ func (e Event) headline() string {
 		return fmt.Sprintf("the bypass of %s ended", cmp.Or(string(e.Unit), gates))
 	case FallbackTaken:
 		return fmt.Sprintf("fallback (%s)", e.Fallback)
+	case GuardRefused:
+		return fmt.Sprintf("the guard of %s refused", e.Unit)
+	case GuardStarted:
+		return fmt.Sprintf("the guard of %s runs its command", e.Unit)
+	case GuardEnded:
+		return fmt.Sprintf("the guard of %s ended", e.Unit)
+	case GuardExpired:
+		return fmt.Sprintf("the guard of %s expired", e.Unit)
 	case DaemonStarted:
 		return "daemon started"
 	case ConfigReloaded:

@@ -30,12 +30,21 @@ const (
 	FallbackTaken   EventType = "fallback"
 	DaemonStarted   EventType = "started"
 	ConfigReloaded  EventType = "reloaded"
+	GuardRefused    EventType = "guard-refused" // its command was not run
+	GuardStarted    EventType = "guard-started" // its command is about to run
+	GuardEnded      EventType = "guard-ended"   // it has the ID of the guard-started event
+	GuardExpired    EventType = "guard-expired" // the target was not back in time; ID as above
 	ConfigRefused   EventType = "reload-failed"
 )
 
 // EndsWait reports whether events of this type carry a WaitRecord.
 func (t EventType) EndsWait() bool {
 	return t == WaitPassed || t == WaitTimedOut || t == WaitInterrupted
+}
+
+// OfGuard reports whether events of this type are a guard's. Their Unit is its target, which may be "node".
+func (t EventType) OfGuard() bool {
+	return t == GuardRefused || t == GuardStarted || t == GuardEnded || t == GuardExpired
 }
 
 // A Fallback is a way in which readygate carried on without one of its parts.

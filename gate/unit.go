@@ -42,6 +42,10 @@ type RunState struct {
 	Phase RunPhase
 	// Failures counts the runs that have failed since it last stayed up.
 	Failures int
+	// Run is new with each start, and empty unless it is Running.
+	Run string
+	// Stopping says that it is going down, or that this may be queued.
+	Stopping bool
 }
 
 // StayedUp is how long a unit or pod must run for its earlier failures not to count.

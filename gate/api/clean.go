@@ -42,7 +42,8 @@ func (r *WaitRequest) clean() error {
 func cleanEvent(e *gate.Event) error {
 	switch {
 	case e.Type.EndsWait() && e.Wait != nil && (len(e.Gates) > 0 || e.Wait.Hold):
-	case e.Type == gate.FallbackTaken && slices.Contains(gate.Fallbacks(), e.Fallback), e.Type == gate.BypassSet, e.Type == gate.BypassEnded, e.Type == gate.WouldHold:
+	case e.Type == gate.FallbackTaken && slices.Contains(gate.Fallbacks(), e.Fallback), e.Type == gate.BypassSet, e.Type == gate.BypassEnded, e.Type == gate.WouldHold,
+		e.Type.OfGuard():
 		e.Wait = nil
 	default:
 		return Errorf(BadRequest, "a command cannot report such a %q event", e.Type)

@@ -30,6 +30,7 @@ type Service interface {
 	// An error, if any, comes before the first.
 	Wait(ctx context.Context, peer Peer, req WaitRequest, send func(WaitMessage) error) error
 	Status(ctx context.Context, req StatusRequest) (Status, error)
+	Cluster(ctx context.Context, req ClusterRequest) (ClusterAnswer, error)
 	Unmet() []gate.Event
 	Record(ctx context.Context, peer Peer, event gate.Event) Receipt
 	Reload() error
@@ -46,6 +47,7 @@ func NewServer(service Service, metrics http.Handler) *http.Server {
 	mux := http.NewServeMux()
 	mux.Handle("POST "+waitRoute, route(h.wait))
 	mux.Handle("GET "+statusRoute, route(h.status))
+	mux.Handle("POST "+clusterRoute, route(h.cluster))
 	mux.Handle("GET "+unmetRoute, route(h.unmet))
 	mux.Handle("POST "+eventsRoute, route(h.record))
 	mux.Handle("POST "+reloadRoute, route(h.reload))
@@ -206,6 +208,9 @@ func (h handlers) record(w http.ResponseWriter, r *http.Request, peer Peer) erro
 	}
 	if (event.Type == gate.BypassSet || event.Type == gate.BypassEnded) && peer.UID != 0 {
 		return Errorf(Forbidden, "only root may bypass a gate")
+	}
+	if event.Type.OfGuard() && peer.UID != 0 {
+		return Errorf(Forbidden, "only root may guard")
 	}
 	event.UID = peer.UID
 	reply(w, h.service.Record(r.Context(), peer, event))

@@ -34,6 +34,10 @@ func (w *witness) Record(_ context.Context, _ Peer, event gate.Event) Receipt {
 	return Receipt{}
 }
 
+func (*witness) Cluster(context.Context, ClusterRequest) (ClusterAnswer, error) {
+	return ClusterAnswer{}, nil
+}
+
 func (*witness) Status(context.Context, StatusRequest) (Status, error) { return Status{}, nil }
 func (*witness) Unmet() []gate.Event                                   { return nil }
 func (*witness) Stalled() error                                        { return nil }

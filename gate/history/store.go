@@ -95,7 +95,7 @@ func isIncident(t gate.EventType) bool {
 		gate.UnitReleased, gate.UnitWithdrawn, gate.BypassSet, gate.BypassEnded:
 		return true
 	default:
-		return false
+		return t.OfGuard()
 	}
 }
 

@@ -239,8 +239,8 @@ func (h *Host) ReadBypasses() []bypass.Bypass {
 	return active
 }
 
-// requireConfig refuses a client that means another config than this host's.
-func (h *Host) requireConfig(path string) error {
+// RequireConfig refuses a client that means another config than this host's.
+func (h *Host) RequireConfig(path string) error {
 	if own := h.opts.Paths.Config; path != "" && path != own {
 		return api.Errorf(api.OtherConfig, "the daemon runs %s, not %s", own, path)
 	}

@@ -32,7 +32,7 @@ func (h *Host) prepare(wantedConfig string, needsConfig bool) error {
 		h.ReadBypasses()
 		h.followHostname()
 	}
-	return h.requireConfig(wantedConfig)
+	return h.RequireConfig(wantedConfig)
 }
 
 func badConfig(refused error) error { return &api.Error{Code: api.BadConfig, Message: refused.Error()} }

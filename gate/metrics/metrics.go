@@ -32,6 +32,7 @@ type Snapshot struct {
 	Bypasses []api.Bypass
 	Expiries map[string]time.Time
 	ConfigOK bool
+	Cluster  *Cluster // nil with no cluster key, and until the first observation
 }
 
 // Metrics is the set of all metrics.
@@ -94,6 +95,7 @@ func (m *Metrics) Collect(out chan<- prometheus.Metric) {
 	s := m.snapshot()
 	collectGates(out, s)
 	collectCauses(out, s, collectRecord(out, s), collectHolds(out, s))
+	collectCluster(out, s)
 	expiry := gauge(out, "certificate_expiry_timestamp_seconds", "When the certificate ends.", "path")
 	for path, notAfter := range s.Expiries {
 		expiry(float64(notAfter.Unix()), label(path))

@@ -40,9 +40,9 @@ func EntryOf(event gate.Event) Entry {
 
 func priorityOf(event gate.Event) journal.Priority {
 	switch event.Type {
-	case gate.WaitTimedOut, gate.TurnExpired, gate.StartedUnheld, gate.ConfigRefused:
+	case gate.WaitTimedOut, gate.TurnExpired, gate.GuardExpired, gate.StartedUnheld, gate.ConfigRefused:
 		return journal.PriErr
-	case gate.GateClosed, gate.WaitInterrupted, gate.WouldHold, gate.BypassSet, gate.FallbackTaken:
+	case gate.GateClosed, gate.WaitInterrupted, gate.GuardRefused, gate.WouldHold, gate.BypassSet, gate.FallbackTaken:
 		return journal.PriWarning
 	default:
 		return journal.PriInfo

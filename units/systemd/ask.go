@@ -57,28 +57,35 @@ func anInstance(unit gate.Unit) gate.Unit {
 // State returns how far a service has come.
 func (m *Manager) State(ctx context.Context, unit gate.Unit) (gate.RunState, error) {
 	s, err := m.state(ctx, anInstance(unit))
-	run := gate.RunState{Phase: gate.Stopped}
+	run := gate.RunState{Phase: gate.Stopped, Stopping: s.active == deactivating || s.active.up() && s.hasJob}
 	// Starts that a wait refused count as restarts too, so only a run of the service itself makes it a failure.
 	ran := s.mainBegan >= s.began && s.mainBegan > 0 || s.mainEnded > 0 && boot.Uptime()-s.mainEnded < gate.StayedUp
 	switch {
 	case err != nil:
 		return run, err
 	case s.active.up():
-		if run.Phase = gate.Running; boot.Uptime()-s.mainBegan < gate.StayedUp {
+		if run.Phase, run.Run = gate.Running, s.invocation; boot.Uptime()-s.mainBegan < gate.StayedUp {
 			run.Failures = s.restarts
 		}
 		return run, nil
 	case s.load != "loaded":
-		return gate.RunState{Phase: gate.NotInstalled}, nil
+		run.Phase = gate.NotInstalled
+		return run, nil
 	case s.active == failed || strings.Contains(s.sub, "auto-restart"):
-		run = gate.RunState{Phase: gate.Failed, Failures: max(s.restarts, 1)}
+		run.Phase, run.Failures = gate.Failed, max(s.restarts, 1)
 	case s.active == activating || s.hasJob:
-		run = gate.RunState{Phase: gate.Starting, Failures: s.restarts}
+		run.Phase, run.Failures = gate.Starting, s.restarts
 	}
 	if !ran {
 		run.Failures = 0
 	}
 	return run, nil
+}
+
+// ShuttingDown reports whether a shutdown or a reboot has begun.
+func (m *Manager) ShuttingDown(ctx context.Context) (bool, error) {
+	s, err := m.state(ctx, "shutdown.target")
+	return s.hasJob || s.active.up(), err
 }
 
 // Waiting returns the services that are in an ExecStartPre= line now, and have one for which isWait holds.

@@ -17,12 +17,13 @@ import (
 type activeState string
 
 const (
-	active     activeState = "active"
-	reloading  activeState = "reloading"
-	refreshing activeState = "refreshing"
-	activating activeState = "activating"
-	inactive   activeState = "inactive"
-	failed     activeState = "failed"
+	active       activeState = "active"
+	reloading    activeState = "reloading"
+	refreshing   activeState = "refreshing"
+	activating   activeState = "activating"
+	deactivating activeState = "deactivating"
+	inactive     activeState = "inactive"
+	failed       activeState = "failed"
 )
 
 func (s activeState) atRest() bool { return s == inactive || s == failed }

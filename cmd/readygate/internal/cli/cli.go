@@ -38,7 +38,7 @@ type action func(app *app, args []string) error
 
 func commands() []command {
 	return []command{
-		waitCommand(), execCommand(), statusCommand(), historyCommand(), validateCommand(), initCommand(),
+		waitCommand(), execCommand(), guardCommand(), statusCommand(), historyCommand(), validateCommand(), initCommand(),
 		unitsCommand(), bypassCommand(), serveCommand(), versionCommand(), helpCommand(), completionCommand(),
 	}
 }

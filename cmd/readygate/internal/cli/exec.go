@@ -62,6 +62,11 @@ func become(argv []string) error {
 			}
 		}
 	}
+	return cannotRun(argv[0], err)
+}
+
+// cannotRun words the error of a program that did not start, and gives it a shell's exit code.
+func cannotRun(program string, err error) error {
 	code := exitCannotRun
 	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
 		code = exitNotFound
@@ -72,5 +77,5 @@ func become(argv []string) error {
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		err = errno
 	}
-	return &exitError{code: code, message: fmt.Sprintf("cannot run %s: %v", option.Quote(argv[0]), err)}
+	return &exitError{code: code, message: fmt.Sprintf("cannot run %s: %v", option.Quote(program), err)}
 }

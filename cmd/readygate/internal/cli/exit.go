@@ -24,6 +24,7 @@ const (
 	exitOK        ExitCode = 0
 	exitClosed    ExitCode = 1
 	exitUsage     ExitCode = 2
+	exitNotBack   ExitCode = 3
 	exitTimeout   ExitCode = 124
 	exitFailure   ExitCode = 125
 	exitCannotRun ExitCode = 126
@@ -34,9 +35,10 @@ const (
 const exitCodeHelp = `0        open
 1        status and --once: closed
 2        bad usage or config
+3        guard: COMMAND ran, but the target was not back in time
 124      timed out, or a failure marker ended the wait
 125      readygate itself could not do the job
-126, 127 exec: COMMAND cannot be run, or is not found
+126, 127 exec, guard: COMMAND cannot be run, or is not found
 128+N    stopped by signal N`
 
 // An exitError ends the program with a code, and with a message unless all has been said.

@@ -11,7 +11,6 @@ import (
 	"golang.org/x/term"
 
 	"readygate/gate"
-	"readygate/gate/wait"
 	"readygate/units/notify"
 )
 
@@ -27,8 +26,8 @@ const (
 // as changes and reminders in a log, and in systemctl status.
 type progress struct {
 	out      io.Writer
-	terminal *os.File // nil in a log
-	names    func() []gate.Name
+	terminal *os.File           // nil in a log
+	names    func() []gate.Name // of a wait
 	began    time.Time
 	quiet    bool
 	// onFirstCause is called, on a goroutine of its own, once the wait proves not to pass at once.
@@ -56,8 +55,8 @@ func terminalOf(out io.Writer) *os.File {
 }
 
 // newProgress also keeps a stderr that blocks from holding the wait up.
-func (a *app) newProgress(w *wait.Wait, quiet bool) *progress {
-	p := &progress{terminal: terminalOf(a.stderr), names: w.Names, began: time.Now(), quiet: quiet, told: map[string]bool{}}
+func (a *app) newProgress(names func() []gate.Name, quiet bool) *progress {
+	p := &progress{terminal: terminalOf(a.stderr), names: names, began: time.Now(), quiet: quiet, told: map[string]bool{}}
 	a.stderr = &droppingWriter{out: a.stderr}
 	p.out, p.timer = a.stderr, time.AfterFunc(gate.Never, p.tick)
 	return p
@@ -73,12 +72,24 @@ func (p *progress) stop() {
 
 // Cause implements wait.Listener.
 func (p *progress) Cause(span gate.Span, timeout time.Duration) {
+	p.show(gate.DescribeGates(p.names()), span.Cause, timeout)
+}
+
+// pause leaves the terminal to a command. What is shown next has a clock of its own.
+func (p *progress) pause() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.erase()
+	p.cause, p.printed, p.began = "", "", time.Now()
+}
+
+func (p *progress) show(what, cause string, timeout time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.cause == "" && p.onFirstCause != nil {
 		go p.onFirstCause(timeout)
 	}
-	p.what, p.cause, p.timeout = gate.DescribeGates(p.names()), span.Cause, timeout
+	p.what, p.cause, p.timeout = what, cause, timeout
 	notify.Send(notify.Status(fmt.Sprintf("readygate: waiting for %s: %s", p.what, p.cause)))
 	p.refresh()
 }

@@ -36,16 +36,22 @@ lists instead the waits of this boot that timed out and have not been met since,
 and exits 1 if there is one: the last line for a provisioning script.`,
 		examples: `readygate status
 readygate status apiserver --watch
-readygate status --unmet`,
+readygate status --unmet
+readygate status --cluster`,
 		define: func(flags *pflag.FlagSet) action {
 			asJSON := flags.Bool("json", false, "print JSON")
 			watch := flags.Bool("watch", false, "keep looking, and show each change")
 			unmet := flags.Bool("unmet", false, "list the timeouts of this boot that have not been met")
+			whole := flags.Bool("cluster", false, "show every etcd member and apiserver, and exit 1 unless all are up")
 			return func(a *app, args []string) error {
 				names, err := cmdline.Gates(args)
 				switch {
 				case err != nil:
 					return err
+				case *whole && (*unmet || *watch || len(args) > 0):
+					return usagef("--cluster goes with no gate, and not with --unmet or --watch")
+				case *whole:
+					return a.showCluster(*asJSON)
 				case *unmet && *watch:
 					return usagef("--unmet does not go with --watch")
 				case *unmet:

@@ -56,7 +56,7 @@ func (a *app) wait(line *cmdline.Wait) (context.Context, error) {
 	}
 
 	w := &wait.Wait{Request: req, OneOff: line.OneOff, Config: a.paths.Config, Daemon: a.daemon()}
-	shown := a.newProgress(w, req.Once)
+	shown := a.newProgress(w.Names, req.Once)
 	reporter := &wait.Reporter{Paths: a.paths, Say: shown.Notice, Quiet: req.Once, DaemonSilent: w.DaemonSilent}
 	role := host.Wait
 	if req.Once {

@@ -55,6 +55,7 @@ type daemon struct {
 	waits    waitList
 	names    oneOffNames
 	pulse    pulse
+	cluster  clusterWatch
 }
 
 // Run serves until ctx ends.
@@ -69,6 +70,7 @@ func Run(ctx context.Context, opts Options) error {
 		return err
 	}
 	d := &daemon{opts: opts, ctx: ctx, log: newLogger(opts.Stderr), systemd: systemd.NewManager()}
+	d.cluster.news = make(chan struct{}, 1)
 	defer d.log.close()
 	defer d.systemd.Close()
 
@@ -129,6 +131,7 @@ func (d *daemon) serve(listener *net.UnixListener) error {
 	go d.early.Watch(d.ctx)
 	go d.feedWatchdog()
 	go d.doChores()
+	go d.watchCluster()
 	notify.Send(notify.Ready, d.statusLine())
 
 	var err error

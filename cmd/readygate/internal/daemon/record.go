@@ -32,6 +32,7 @@ func (d *daemon) onEvent(event gate.Event, own bool) {
 	if own { // whoever stored the others has told the journal
 		d.log.writeEvent(event)
 	}
+	d.cluster.hear(event)
 	if event.Type.EndsWait() {
 		d.metrics.ObserveWait(event)
 		if event.Wait.Invocation != "" && boot.Uptime()-event.Uptime < time.Minute { // not the history of an earlier start

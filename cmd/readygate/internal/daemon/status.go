@@ -28,7 +28,7 @@ func (d *daemon) snapshot() metrics.Snapshot {
 	gates, _ := d.host.Engine.Status(nil) // no name, so no unknown one
 	s := metrics.Snapshot{
 		Gates: gates, Ledger: d.recorder.Ledger(), Expiries: d.host.Engine.Expiries(), ConfigOK: d.host.ConfigOK(),
-		Holds: d.host.Runtimes.Holds(d.ctx, gates), Bypasses: d.host.Bypasses(),
+		Holds: d.host.Runtimes.Holds(d.ctx, gates), Bypasses: d.host.Bypasses(), Cluster: d.cluster.seen.Load(),
 		Waiters: map[gate.Name]int{}, Waiting: map[history.Hold]bool{},
 	}
 	if cfg, _ := d.host.Config(); cfg != nil {

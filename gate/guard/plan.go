@@ -1,0 +1,89 @@
+package guard
+
+import (
+	"slices"
+
+	"readygate/gate"
+	"readygate/gate/cluster"
+	"readygate/gate/option"
+	"readygate/units"
+)
+
+// WholeNode is the target of a reboot.
+const WholeNode gate.Unit = "node"
+
+// ParseTarget reads "node", a service or pod/NAME.
+func ParseTarget(text string) (gate.Unit, error) {
+	if text == string(WholeNode) {
+		return WholeNode, nil
+	}
+	var target option.Held
+	err := target.UnmarshalText([]byte(text))
+	return gate.Unit(target), err
+}
+
+// A Plan is what the config says of a target.
+type Plan struct {
+	// Holding are the gates that must be open for the target to start again.
+	Holding []gate.Name
+	// HoldingIfDown leaves out those that the target's own absence closes.
+	HoldingIfDown []gate.Name
+	// Provided are the gates that open once the target is back.
+	Provided []gate.Name
+	// Takes is what the cluster may lose with the target.
+	Takes cluster.Parts
+}
+
+// gatesOf returns the gates whose names for some role stand for the target, or for a part of it.
+func gatesOf(target gate.Unit, gates []gate.Gate, role func(gate.Gate) []gate.Unit) ([]gate.Name, error) {
+	var named []gate.Gate
+	for _, g := range gates {
+		if g.Holds = slices.DeleteFunc(slices.Clone(role(g)), func(u gate.Unit) bool { return u == "" }); len(g.Holds) > 0 {
+			named = append(named, g)
+		}
+	}
+	if target == WholeNode {
+		return gate.Names(named), nil
+	}
+	named, err := units.Holding(named, target) // which knows aliases and templates
+	return gate.Names(named), err
+}
+
+func newPlan(target gate.Unit, gates []gate.Gate, key cluster.Config) (p Plan, err error) {
+	if p.Holding, err = gatesOf(target, gates, func(g gate.Gate) []gate.Unit { return g.Holds }); err != nil {
+		return p, err
+	}
+	if p.Provided, err = gatesOf(target, gates, func(g gate.Gate) []gate.Unit { return []gate.Unit{g.ProvidedBy} }); err != nil {
+		return p, err
+	}
+	byName := map[gate.Name]gate.Gate{}
+	for _, g := range gates {
+		byName[g.Name] = g
+	}
+	// Unless the config shows otherwise, a target takes both parts with it: it may be their runtime, or misspelt.
+	isMember, isAPIServer := slices.Contains(p.Provided, key.Etcd), slices.Contains(p.Provided, key.APIServer)
+	waitsFor, isNode := withNeeds(byName, p.Holding...), target == WholeNode
+	p.Takes.Member = isNode || isMember || !isAPIServer && !waitsFor[key.Etcd] && !waitsFor[key.APIServer]
+	p.Takes.APIServer = key.APIServer != "" && (isNode || isAPIServer || !isMember && !waitsFor[key.APIServer])
+
+	ownGates := append([]gate.Name{key.Etcd, key.APIServer}, p.Provided...)
+	for _, name := range p.Holding {
+		needs := withNeeds(byName, name)
+		if !p.Takes.Member || !slices.ContainsFunc(ownGates, func(n gate.Name) bool { return needs[n] }) {
+			p.HoldingIfDown = append(p.HoldingIfDown, name)
+		}
+	}
+	return p, nil
+}
+
+// withNeeds returns the named gates and all that they need.
+func withNeeds(gates map[gate.Name]gate.Gate, names ...gate.Name) map[gate.Name]bool {
+	found := map[gate.Name]bool{}
+	for queue := slices.Clone(names); len(queue) > 0; queue = queue[1:] {
+		if !found[queue[0]] {
+			found[queue[0]] = true
+			queue = append(queue, gates[queue[0]].Needs...)
+		}
+	}
+	return found
+}
