@@ -63,6 +63,15 @@ func (n *Node) Reboot() {
 	n.Boot()
 }
 
+// BootIfHalted boots the node again if it has shut down by itself, as after "systemctl reboot".
+func (n *Node) BootIfHalted() {
+	n.t.Helper()
+	if n.nspawn != nil && !n.nspawn.Running() {
+		n.PowerOff()
+		n.Boot()
+	}
+}
+
 // Shutdown stops every unit in order and powers the node off.
 func (n *Node) Shutdown() {
 	n.t.Helper()

@@ -1,0 +1,2 @@
+// Package guard tests restarts and reboots under guard, on three real masters.
+package guard
