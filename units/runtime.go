@@ -10,6 +10,7 @@ import (
 	"readygate/gate"
 	"readygate/gate/api"
 	"readygate/units/dropin"
+	"readygate/units/pod"
 	"readygate/units/systemd"
 )
 
@@ -28,7 +29,10 @@ type Runtime interface {
 }
 
 // Runtimes are those of one node.
-type Runtimes struct{ Services, Pods Runtime }
+type Runtimes struct {
+	Services Runtime
+	Pods     *pod.Runtime
+}
 
 // Of returns the one that runs unit.
 func (r Runtimes) Of(unit gate.Unit) Runtime {
@@ -116,6 +120,8 @@ func (r Runtimes) Provider(ctx context.Context, unit gate.Unit, heldBy func() []
 		}
 	}
 	switch {
+	case state.Phase == gate.NotInstalled && unit.IsPod():
+		return fmt.Sprintf("%s has no manifest", unit)
 	case state.Failures == 1:
 		return fmt.Sprintf("%s was released, and has failed once", unit)
 	case state.Failures > 1:

@@ -3,9 +3,11 @@ package main
 
 import (
 	"os"
+	"path/filepath"
 	"runtime"
 
 	"readygate/cmd/readygate/internal/cli"
+	"readygate/units/pod"
 )
 
 func main() {
@@ -14,6 +16,9 @@ func main() {
 	// with the host's cores.
 	if os.Getenv("GOMAXPROCS") == "" {
 		runtime.GOMAXPROCS(1)
+	}
+	if filepath.Base(os.Args[0]) == pod.PluginName { // containerd gives it no arguments
+		os.Exit(int(cli.RunPlugin(os.Stderr)))
 	}
 	os.Exit(int(cli.Run(os.Args[1:], os.Stdout, os.Stderr)))
 }

@@ -23,6 +23,7 @@ type Ledger struct {
 	// LastStart holds the invocation of each unit's latest wait that has ended.
 	LastStart map[gate.Unit]string
 	WouldHold map[Hold]Tally
+	Unheld    map[gate.Unit]Tally // starts of held pods that had no hook
 	Timeouts  map[gate.Name]Tally
 	Expired   map[gate.Name]Tally // turns
 	Fallbacks map[gate.Fallback]Tally
@@ -54,7 +55,7 @@ func NewLedger(events []gate.Event) *Ledger {
 	l := &Ledger{
 		Refused: map[gate.Unit]Refusal{}, LateStarts: map[gate.Unit]int{}, Timeouts: map[gate.Name]Tally{},
 		Expired: map[gate.Name]Tally{}, Fallbacks: map[gate.Fallback]Tally{},
-		LastStart: map[gate.Unit]string{}, WouldHold: map[Hold]Tally{},
+		LastStart: map[gate.Unit]string{}, WouldHold: map[Hold]Tally{}, Unheld: map[gate.Unit]Tally{},
 	}
 	for _, event := range events {
 		l.Apply(event)
@@ -86,6 +87,8 @@ func (l *Ledger) Apply(event gate.Event) (met []gate.Event) {
 		l.Unmet = slices.DeleteFunc(l.Unmet, func(t gate.Event) bool { return t.ID == event.Ref && t.UID == event.UID })
 	case gate.UnitReleased, gate.UnitWithdrawn:
 		l.settleRefusal(event)
+	case gate.StartedUnheld:
+		count(l.Unheld, event, event.Unit)
 	case gate.TurnExpired:
 		count(l.Expired, event, event.Gates...)
 	case gate.FallbackTaken:
@@ -186,6 +189,6 @@ func (l *Ledger) clone() *Ledger {
 	return &Ledger{
 		Unmet: slices.Clone(l.Unmet), Refused: maps.Clone(l.Refused), Timeouts: maps.Clone(l.Timeouts),
 		LateStarts: maps.Clone(l.LateStarts), Expired: maps.Clone(l.Expired), Fallbacks: maps.Clone(l.Fallbacks),
-		LastStart: maps.Clone(l.LastStart), WouldHold: maps.Clone(l.WouldHold),
+		LastStart: maps.Clone(l.LastStart), WouldHold: maps.Clone(l.WouldHold), Unheld: maps.Clone(l.Unheld),
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"readygate/gate/disk"
 	"readygate/probes"
 	"readygate/units"
+	"readygate/units/pod"
 	"readygate/units/systemd"
 )
 
@@ -31,7 +32,7 @@ func Defaults() Paths {
 
 // Runtimes returns what runs this node's units and pods. With nil it makes its own client of systemd.
 func (p Paths) Runtimes(manager *systemd.Manager) units.Runtimes {
-	return units.Runtimes{Services: p.Services(manager)}
+	return units.Runtimes{Services: p.Services(manager), Pods: &pod.Runtime{Config: p.Config, DefaultConfig: Defaults().Config}}
 }
 
 // Services is the part of Runtimes that is systemd's.

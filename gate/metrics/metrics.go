@@ -94,6 +94,7 @@ func (m *Metrics) Describe(chan<- *prometheus.Desc) {}
 func (m *Metrics) Collect(out chan<- prometheus.Metric) {
 	s := m.snapshot()
 	collectGates(out, s)
+	collectUnheld(out, s)
 	collectCauses(out, s, collectRecord(out, s), collectHolds(out, s))
 	collectCluster(out, s)
 	expiry := gauge(out, "certificate_expiry_timestamp_seconds", "When the certificate ends.", "path")
@@ -189,6 +190,21 @@ func collectHolds(out chan<- prometheus.Metric, s Snapshot) map[history.Hold]boo
 		failed(float64(count), label(unit))
 	}
 	return holds
+}
+
+func collectUnheld(out chan<- prometheus.Metric, s Snapshot) {
+	pods := maps.Clone(s.Ledger.Unheld)
+	for _, h := range s.Holds {
+		if h.Unit.IsPod() {
+			pods[h.Unit] = s.Ledger.Unheld[h.Unit] // a series at 0 for each
+		}
+	}
+	total := counter(out, "unheld_starts_total", "Containers of a held pod that started in this boot without waiting.", "unit")
+	last := gauge(out, "last_unheld_start_timestamp_seconds", "When such a start was last noticed in this boot, or 0.", "unit")
+	for unit, tally := range pods {
+		total(float64(tally.Count), label(unit))
+		last(timestamp(tally), label(unit))
+	}
 }
 
 // A series emits one sample of a metric.

@@ -78,7 +78,7 @@ func (t *Turns) awaitEnding(c *claim) (ending, bool) {
 
 // awaitReady returns when until opens on runs begun after the service started, or ctx ends.
 func (t *Turns) awaitReady(ctx context.Context, c *claim, cause *atomic.Pointer[string]) string {
-	for c.Invocation != "" && c.Command.PID == 0 {
+	for c.isStart() && c.Command.PID == 0 {
 		err := t.node.Runtimes.Of(c.Unit).AwaitStarted(ctx, c.Unit, c.Invocation)
 		if errors.Is(err, systemd.ErrEnded) {
 			return "the service failed or was stopped before it started"
@@ -101,7 +101,7 @@ func (t *Turns) awaitExit(ctx context.Context, c *claim) string {
 		for c.Command.Alive() && gate.Sleep(ctx, processPoll) {
 		}
 		return "the command exited"
-	case c.Invocation != "":
+	case c.isStart():
 		for t.node.Runtimes.Of(c.Unit).AwaitEnded(ctx, c.Unit, c.Invocation) != nil && gate.Sleep(ctx, longestRetry) {
 		}
 	default:

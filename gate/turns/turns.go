@@ -53,6 +53,9 @@ type claim struct {
 	ticket *lock.Ticket
 }
 
+// isStart reports whether the turn is for a start that its runtime can tell of. A pod's has no id.
+func (c *claim) isStart() bool { return c.Invocation != "" || c.Unit.IsPod() }
+
 // A Node is what turns need of the daemon.
 type Node struct {
 	Dir       string // where claims are kept for the next daemon
@@ -108,7 +111,8 @@ func (t *Turns) alreadyHas(c claim) bool {
 	defer t.mu.Unlock()
 	for h := range t.held {
 		// A command's turn ends with that command, so it covers no other wait of its unit.
-		sameStart := c.Invocation != "" && h.Invocation == c.Invocation && h.Command.PID == 0
+		// All of a pod's containers are one start.
+		sameStart := c.isStart() && h.Invocation == c.Invocation && (!c.Unit.IsPod() || h.Unit == c.Unit) && h.Command.PID == 0
 		if h.Lock == c.Lock && (h.Wait == c.Wait || sameStart) {
 			return true
 		}

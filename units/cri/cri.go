@@ -59,6 +59,7 @@ type Sandbox struct {
 	ID     string
 	Name   string // of a static pod: its manifest's, a dash and the node's
 	Static bool
+	Ready  bool
 }
 
 // IsStatic reports whether kubelet has a pod from a file, given a way to look up its annotations.
@@ -72,7 +73,7 @@ func (r Runtime) Sandboxes(ctx context.Context) ([]Sandbox, error) {
 	var sandboxes []Sandbox
 	for _, m := range answer.list(1) {
 		static := IsStatic(func(key string) string { return m.entry(6, key) })
-		sandboxes = append(sandboxes, Sandbox{ID: m.text(1), Name: m.child(2).text(1), Static: static})
+		sandboxes = append(sandboxes, Sandbox{ID: m.text(1), Name: m.child(2).text(1), Static: static, Ready: m.number(3) == 0})
 	}
 	return sandboxes, err
 }
@@ -114,6 +115,7 @@ func (r Runtime) Containers(ctx context.Context) ([]Container, error) {
 type Status struct {
 	State    State
 	Started  time.Time // zero if it never ran
+	Finished time.Time // of one that has exited
 	ExitCode int
 	Info     string // the runtime's own JSON; containerd's has the OCI spec
 }
@@ -125,7 +127,7 @@ func (r Runtime) Status(ctx context.Context, container string) (Status, error) {
 		return Status{}, err
 	}
 	m := answer.child(1)
-	s := Status{State: State(m.number(3)), ExitCode: int(m.number(7)), Info: answer.entry(2, "info")}
+	s := Status{State: State(m.number(3)), Finished: time.Unix(0, m.number(6)), ExitCode: int(m.number(7)), Info: answer.entry(2, "info")}
 	if started := m.number(5); started != 0 {
 		s.Started = time.Unix(0, started)
 	}

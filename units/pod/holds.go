@@ -24,6 +24,8 @@ import (
 const (
 	// PluginName is the name under which containerd runs readygate.
 	PluginName = "10-readygate"
+	// Command is readygate's first argument as a hook or a waiter.
+	Command = "pod"
 	// HoldsFile is to pods what drop-ins are to units. The plugin gets no
 	// arguments, so its place is fixed.
 	HoldsFile = "/etc/nri/conf.d/" + PluginName + ".conf"
@@ -62,7 +64,7 @@ func ReadHolds(root string) (Holds, error) {
 
 // argv returns the command line of one of the roles of "readygate pod".
 func (h Holds) argv(role ...string) []string {
-	return slices.Concat(h.Command[:1], []string{"pod"}, role, h.Command[1:])
+	return slices.Concat(h.Command[:1], []string{Command}, role, h.Command[1:])
 }
 
 // path returns a file in Dir, and makes Dir, which only root may enter.
@@ -98,6 +100,11 @@ func (h Holds) which(sandbox string, pods []gate.Unit) (gate.Unit, bool) {
 	return best, best != "" && !slices.ContainsFunc(manifestNames(h.Manifests), func(name string) bool {
 		return len(name) > len(nameOf(best)) && strings.HasPrefix(sandbox, name+"-")
 	})
+}
+
+func (h Holds) owns(pod gate.Unit, sandbox string) bool {
+	owner, ok := h.which(sandbox, append(slices.Clip(h.Pods), pod))
+	return ok && owner == pod
 }
 
 func manifestNames(dir string) (names []string) {

@@ -24,15 +24,8 @@ type Options struct {
 	Manifests  string
 }
 
-// A Change is one step towards holds that match the config.
-type Change struct {
-	dropin.Change
-
-	link bool // Content is its target
-}
-
 // Plan returns the changes that make the node hold the pods of gates; none means that it does.
-func Plan(gates []gate.Gate, opts Options) ([]Change, error) {
+func Plan(gates []gate.Gate, opts Options) ([]dropin.Change, error) {
 	old, _ := ReadHolds(opts.Root) // a damaged file is replaced
 	runtime, noNRI := containerd.Find(opts.Root)
 	h := Holds{
@@ -46,11 +39,8 @@ func Plan(gates []gate.Gate, opts Options) ([]Change, error) {
 	h.Pods = slices.Compact(h.Pods)
 
 	// The file comes first, since a plugin does not start without it.
-	type want struct {
-		path, content string
-		link          bool
-	}
-	wants := []want{{path: HoldsFile}, {path: h.Link, link: true}}
+	type want struct{ path, content string }
+	wants := []want{{path: HoldsFile}, {path: h.Link}}
 	if len(h.Pods) > 0 {
 		if noNRI != nil {
 			return nil, fmt.Errorf("%w %s: %w", dropin.ErrCannotHold, h.Pods[0], noNRI)
@@ -61,12 +51,12 @@ func Plan(gates []gate.Gate, opts Options) ([]Change, error) {
 		}
 		wants[0].content, wants[1].content = string(text)+"\n", opts.Binary
 	}
-	if old.Link != h.Link && filepath.Base(old.Link) == PluginName {
-		wants = append(wants, want{path: old.Link, link: true})
+	if old.Link != h.Link && isLink(old.Link) {
+		wants = append(wants, want{path: old.Link})
 	}
-	var changes []Change
+	var changes []dropin.Change
 	for _, w := range wants {
-		change, err := plan(opts.Root, w.path, w.content, w.link)
+		change, err := plan(opts.Root, w.path, w.content)
 		if err != nil {
 			return nil, err
 		}
@@ -77,13 +67,16 @@ func Plan(gates []gate.Gate, opts Options) ([]Change, error) {
 	return changes, nil
 }
 
+// isLink tells the link, whose content is its target, from the file.
+func isLink(path string) bool { return filepath.Base(path) == PluginName }
+
 // plan returns what gives path that content, or with none takes it away.
-func plan(root, path, content string, link bool) (Change, error) {
+func plan(root, path, content string) (dropin.Change, error) {
 	dir, err := textfile.Resolve(root, filepath.Dir(path))
 	if err != nil {
-		return Change{}, err
+		return dropin.Change{}, err
 	}
-	c := Change{dropin.Change{Path: filepath.Join(root, dir, filepath.Base(path)), Content: content}, link}
+	c := dropin.Change{Path: filepath.Join(root, dir, filepath.Base(path)), Content: content}
 	info, err := os.Lstat(c.Path)
 	switch {
 	case textfile.Absent(err):
@@ -93,14 +86,14 @@ func plan(root, path, content string, link bool) (Change, error) {
 		return c, nil
 	case err != nil:
 		return c, err
-	case link && info.Mode().Type() != os.ModeSymlink:
+	case isLink(path) && info.Mode().Type() != os.ModeSymlink:
 		if content != "" {
 			err = fmt.Errorf("%w pods: %s was not made by readygate; move it away", dropin.ErrCannotHold, c.Path)
 		}
 		return c, err
 	}
 	current, _ := os.Readlink(c.Path)
-	if !link {
+	if !isLink(path) {
 		text, _ := textfile.Read(root, path) // what cannot be read is replaced
 		current = string(text)
 	}
@@ -113,17 +106,17 @@ func plan(root, path, content string, link bool) (Change, error) {
 }
 
 // Apply makes the changes of a plan, so that they survive a power cut.
-func Apply(changes []Change) error {
+func Apply(changes []dropin.Change) error {
 	for _, c := range changes {
-		if err := errors.Join(c.apply(), disk.SyncDir(filepath.Dir(c.Path))); err != nil {
+		if err := errors.Join(apply(c), disk.SyncDir(filepath.Dir(c.Path))); err != nil {
 			return fmt.Errorf("cannot %s %s: %w", c.Action, c.Path, err)
 		}
 	}
 	return nil
 }
 
-func (c Change) apply() error {
-	if !c.link && c.Action != dropin.Remove {
+func apply(c dropin.Change) error {
+	if !isLink(c.Path) && c.Action != dropin.Remove {
 		return disk.Write(c.Path, []byte(c.Content), 0o644)
 	}
 	// No temporary name: containerd refuses to start with one among its plugins.

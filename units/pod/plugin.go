@@ -113,4 +113,4 @@ func (p *plugin) CreateContainer(_ context.Context, sandbox *api.PodSandbox, con
 	return adjustment, nil, nil
 }
 
-func isHook(args []string) bool { return len(args) > 2 && args[1] == "pod" && args[2] == "hook" }
+func isHook(args []string) bool { return len(args) > 2 && args[1] == Command && args[2] == "hook" }

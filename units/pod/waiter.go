@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"readygate/gate"
 	"readygate/units/cri"
 )
@@ -32,7 +34,9 @@ func RunWaiter(ctx context.Context, wait Wait, say func(string)) error {
 	if err != nil {
 		return fmt.Errorf("only a pod's hook can start this: %w", err)
 	}
-	os.Stdin.Close() // or the socket would outlive the listener
+	if err := unix.Dup3(unix.Stdout, unix.Stdin, 0); err != nil { // or the socket would outlive the listener
+		return err
+	}
 	h, err := ReadHolds("")
 	if err != nil {
 		return err

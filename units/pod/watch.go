@@ -11,8 +11,6 @@ import (
 	"time"
 
 	"readygate/gate"
-	"readygate/gate/boot"
-	"readygate/units/cri"
 )
 
 const (
@@ -24,20 +22,9 @@ const (
 // Dir returns the Holds.Dir that goes with a runtime directory.
 func Dir(runtimeDir string) string { return filepath.Join(runtimeDir, "pods") }
 
-// InForce returns the pods whose next start would be held, now and after a reboot.
-func InForce() []gate.Unit {
-	h, err := ReadHolds("")
-	if err != nil || h.plugin() == 0 {
-		return nil
-	}
-	if _, err := os.Stat(h.Link); err != nil {
-		return nil
-	}
-	return h.Pods
-}
-
 // A Watcher is the daemon's part: it replaces a dead plugin, and finds the pods that started without one.
 type Watcher struct {
+	Runtime    *Runtime
 	RuntimeDir string
 	Record     func(gate.Event)
 	Warn       func(string)
@@ -86,30 +73,21 @@ func (w *Watcher) findUnheld(ctx context.Context, h Holds) error {
 	if err != nil {
 		return err
 	}
-	pods, err := h.containers(ctx, h.Pods)
+	sights, err := w.Runtime.look(ctx, h, h.Pods...)
 	if err != nil {
 		return err
 	}
-	// An older container needed no hook, or is of another boot.
-	since := slices.MaxFunc([]time.Time{synced.ModTime(), time.Now().Add(-boot.Uptime())}, time.Time.Compare)
 	seen := map[string]bool{}
-	for pod, containers := range pods {
-		for _, c := range containers {
-			if c.State == cri.Created || c.Created.Before(since) {
+	for pod, s := range sights {
+		for _, c := range s.containers {
+			if !c.ran() || c.Created.Before(synced.ModTime()) {
 				continue
 			}
-			if !w.seen[c.ID] {
-				status, err := h.Runtime.Status(ctx, c.ID)
-				if err != nil {
-					continue // it has been removed, or the next look sees it
-				}
-				if !status.Started.IsZero() && lacksHook(status.Info) && h.firstToTell(c.ID) {
-					w.Record(gate.Event{Type: gate.StartedUnheld, Unit: pod, Message: fmt.Sprintf(
-						"its container %s started at %s without waiting for its gates: containerd had no working plugin",
-						c.Name, status.Started.Format(time.TimeOnly))})
-				}
+			if seen[c.ID] = true; !w.seen[c.ID] && lacksHook(c.status.Info) && h.firstToTell(c.ID) {
+				w.Record(gate.Event{Type: gate.StartedUnheld, Unit: pod, Message: fmt.Sprintf(
+					"its container %s started at %s without waiting for its gates: containerd had no working plugin",
+					c.Name, c.status.Started.Format(time.TimeOnly))})
 			}
-			seen[c.ID] = true
 		}
 	}
 	w.seen = seen

@@ -18,6 +18,7 @@ import (
 	"readygate/gate/api"
 	"readygate/gate/host"
 	"readygate/gate/option"
+	"readygate/units/pod"
 )
 
 // A command is one of readygate's verbs. Help, the man page and completion are made from these.
@@ -62,6 +63,9 @@ func (a *app) dispatch(args []string) error {
 	if name == "" {
 		writeOverview(a.stderr)
 		return usagef("name a command")
+	}
+	if name == pod.Command {
+		return a.runPodRole(args)
 	}
 	cmd, err := findCommand(name)
 	if err != nil {

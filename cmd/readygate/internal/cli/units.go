@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -23,11 +24,12 @@ func unitsCommand() command {
 	operands := []string{"sync", "remove", "reload"}
 	return command{
 		name: "units", args: "(sync | remove | reload) [FLAGS]", operands: operands,
-		summary: "Make the held units' drop-ins match the config, or remove them",
+		summary: "Put the config's holds on units and pods in force, or remove them",
 		details: `"sync" writes a drop-in for each unit in a gate's holds, removes those of its own
 that are stale, reloads systemd and the daemon, and confirms each hold with
-systemd. It refuses a config with a deadlock. "remove" takes all of its drop-ins
-away, and needs no config. Neither touches a file that readygate did not write.
+systemd. For pods it installs and starts containerd's plugin. It refuses a config
+with a deadlock. "remove" takes all of that away, and needs no config. Neither
+touches a file that readygate did not write.
 "reload" is systemctl daemon-reload for an upgrade of readygate: it first makes
 sure that the waits of the old release will live through it.`,
 		examples: `readygate units sync --dry-run
@@ -38,11 +40,14 @@ readygate units remove`,
 			dryRun := flags.Bool("dry-run", false, "show what would change")
 			asJSON := flags.Bool("json", false, "print the changes, the errors and the warnings as JSON")
 			force := flags.Bool("force", false, "sync in spite of a deadlock, and put that on the record")
+			uninstall := flags.Bool("uninstall", false, "with remove: refuse while a static pod's manifest mounts this binary")
 			binary := defineBinary(flags)
 			return func(a *app, args []string) error {
 				switch r := a.newReport(*asJSON); {
 				case len(args) != 1:
 					return usagef(`units wants "sync" or "remove", or in an upgrade "reload"`)
+				case *uninstall && args[0] != "remove":
+					return usagef("--uninstall goes only with units remove")
 				case args[0] == "sync":
 					return r.finish(r.syncUnits(*root, *binary, *dryRun, *force))
 				case args[0] == "reload" && *root == "" && !*dryRun:
@@ -50,6 +55,11 @@ readygate units remove`,
 				case args[0] == "reload":
 					return usagef("units reload goes with neither --root nor --dry-run")
 				case args[0] == "remove":
+					if *uninstall {
+						if err := refuseIfMounted(*root); err != nil {
+							return r.finish(err)
+						}
+					}
 					return r.finish(r.changeUnits(nil, dropin.Options{Root: string(*root)}, *dryRun))
 				}
 				return usagef("unknown command %s%s", option.Quote("units "+args[0]), suggest(args[0], operands, "choices"))
@@ -129,8 +139,10 @@ func cannotHold(err error) bool {
 }
 
 func (r *report) changeUnits(gates []gate.Gate, opts dropin.Options, dryRun bool) error {
-	changes, err := dropin.Plan(gates, opts)
-	if cannotHold(err) {
+	dropins, err := dropin.Plan(gates, opts)
+	pods, podErr := r.planPods(gates, opts)
+	changes := slices.Concat(dropins, pods)
+	if err = errors.Join(err, podErr); cannotHold(err) {
 		return badConfig(err)
 	} else if err != nil {
 		return err
@@ -148,7 +160,7 @@ func (r *report) changeUnits(gates []gate.Gate, opts dropin.Options, dryRun bool
 		}
 		return nil
 	}
-	if err = dropin.Apply(changes); err == nil {
+	if err = errors.Join(dropin.Apply(dropins), r.applyPods(pods, opts.Root)); err == nil {
 		for _, change := range changes {
 			r.change(string(change.Action), change.Path, change.Unit)
 			fmt.Fprintf(r.stdout, "%sd %s\n", change.Action, change.Path)

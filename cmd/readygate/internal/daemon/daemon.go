@@ -21,6 +21,7 @@ import (
 	"readygate/gate/turns"
 	"readygate/units"
 	"readygate/units/notify"
+	"readygate/units/pod"
 	"readygate/units/systemd"
 )
 
@@ -129,6 +130,7 @@ func (d *daemon) serve(listener *net.UnixListener) error {
 	go d.recorder.FollowTimeouts(d.ctx, d.host.AwaitAgain)
 	d.late.Start(d.ctx)
 	go d.early.Watch(d.ctx)
+	go (&pod.Watcher{Runtime: d.host.Runtimes.Pods, RuntimeDir: d.opts.Paths.RuntimeDir, Record: d.record, Warn: d.log.warn}).Run(d.ctx)
 	go d.feedWatchdog()
 	go d.doChores()
 	go d.watchCluster()
