@@ -17,6 +17,25 @@ type scriptReport struct {
 	Errors, Warnings, Notes []finding
 }
 
+const firstDropIn = `# readygate drop-in, format 1
+# Written by "readygate units sync", which overwrites any edit.
+
+[Unit]
+Wants=readygate.socket
+After=readygate.socket
+# The default dependencies, spelled out so that no target waits for this unit.
+DefaultDependencies=no
+Requires=sysinit.target
+After=sysinit.target basic.target
+Conflicts=shutdown.target
+Before=shutdown.target
+
+[Service]
+# Lets the wait show its cause and extend the start timeout.
+NotifyAccess=exec
+ExecStartPre=+/usr/bin/readygate wait keys --unit %n
+`
+
 func TestReportsForScripts(t *testing.T) {
 	const live, held = "image/etc/readygate/config.yaml", "gates: {keys: {checks: [file: /pki/key], holds: [etcd]}}"
 	together(t, map[string]func(*testing.T){
@@ -60,6 +79,14 @@ func TestReportsForScripts(t *testing.T) {
 			equal(t, "changed", decode[scriptReport](h.run("validate", "--strict", "--json", "copy").exits(0)).Changed, true)
 			h.write(live, h.read("copy"))
 			h.run("validate", "--strict", live).exits(2).says("is stale")
+		},
+		"the first release's drop-in": func(t *testing.T) {
+			const path = "image/etc/systemd/system/etcd.service.d/zz-readygate.conf"
+			h := newImage(t, held)
+			h.write(path, firstDropIn)
+			h.run("validate", "--strict").exits(0).says("note: the drop-in holds etcd.service")
+			h.write(path, strings.Replace(firstDropIn, "/usr/bin/", "/gone/", 1))
+			h.run("validate", "--strict").exits(2).says("has drifted")
 		},
 		"user-data on an image with no config": func(t *testing.T) {
 			h := newImage(t, "")

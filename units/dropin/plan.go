@@ -45,6 +45,8 @@ type Change struct {
 	Path    string // with Root in front
 	Action  Action
 	Content string // empty for Remove
+	// FormatOnly marks an Update of a file that holds the unit as it should, in an older format.
+	FormatOnly bool
 }
 
 // ErrCannotHold is the error of a plan with a unit that no drop-in would hold.
@@ -70,7 +72,7 @@ func Plan(gates []gate.Gate, opts Options) ([]Change, error) {
 		case current == change.Content:
 			continue
 		default:
-			change.Action = Update
+			change.Action, change.FormatOnly = Update, isFormat1Of(change.Content, current)
 		}
 		changes = append(changes, change)
 	}

@@ -97,3 +97,11 @@ func waitCommand(opts Options) (string, error) {
 	}
 	return strings.Join(words, " "), nil
 }
+
+// isFormat1Of reports whether old is what the first release wrote for content,
+// whichever gates it names: the config decides those for it too.
+func isFormat1Of(content, old string) bool {
+	head, rest, _ := strings.Cut(strings.Replace(content, marker+"2", marker+"1", 1), "--hold %n")
+	flags, _, _ := strings.Cut(rest, "\n")
+	return strings.HasPrefix(old, head) && strings.HasSuffix(old, " --unit %n"+flags+"\n")
+}

@@ -135,7 +135,14 @@ func (v validation) compareHolds(cfg *config.Config) error {
 		dropin.Create: "is missing, so nothing holds", dropin.Update: "has drifted from the config for", dropin.Remove: "is stale: no gate holds",
 	}
 	for _, c := range changes {
-		if v.change(string(c.Action), c.Path, c.Unit); !isCopy {
+		switch v.change(string(c.Action), c.Path, c.Unit); {
+		case isCopy:
+		case c.FormatOnly:
+			v.print(inspect.Finding{
+				Severity: inspect.Note, At: gate.Position{File: c.Path},
+				Message: fmt.Sprintf("the drop-in holds %s, in an older format that readygate units sync would update", c.Unit),
+			})
+		default:
 			v.print(inspect.Finding{
 				Severity: inspect.Warning, At: gate.Position{File: c.Path},
 				Message: fmt.Sprintf("the drop-in %s %s; run: readygate units sync", drift[c.Action], c.Unit),

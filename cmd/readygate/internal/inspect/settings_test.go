@@ -38,5 +38,6 @@ func TestAWaitMayNameAUnit(t *testing.T) {
 	})
 	testTraps(t, inspect.Warning, []trap{
 		{name: "no gate holds it", node: waits("other.service"), gates: holding("db", "{file: /x}"), from: "other", to: "db", want: "will exit 2"},
+		{name: "a hold by hand", node: app("ExecStartPre=-/usr/bin/readygate wait --hold %n", "NotifyAccess=exec"), gates: noGates, from: "=-", to: "=+", want: `remove the "-"`},
 	})
 }

@@ -52,7 +52,7 @@ func (f *finder) parseCall(command shell.Command) *call {
 		return nil
 	}
 	c := &call{Command: command}
-	flags := cmdline.NewFlagSet("exec") // which has every flag of wait too
+	flags := cmdline.NewFlagSet("wait") // which lacks only --turn, and that takes no value
 	wait, paths := cmdline.DefineWait(flags), cmdline.DefinePaths(flags)
 	var operands []string
 	mayBeValue, timed := false, false // an unknown word may be a flag
