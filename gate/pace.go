@@ -77,11 +77,18 @@ func (r *runner) pause(awaited bool) time.Duration {
 		return idleInterval
 	case r.last.passed():
 		return passingInterval
+	case r.knocks(awaited):
+		return backstop
 	case r.last.cheap:
 		return cmp.Or(r.pace.CheapRetry, backstop)
 	default:
 		return cmp.Or(r.pace.Retry, backstop)
 	}
+}
+
+// knocks reports whether the pause until the next run is spent in Pace.Knock.
+func (r *runner) knocks(awaited bool) bool {
+	return awaited && r.last.cheap && r.pace.Knock != nil && r.check.Interval == 0
 }
 
 // expired reports whether the last result is too old to let a wait pass.

@@ -1,7 +1,9 @@
 package gate_test
 
 import (
+	"context"
 	"errors"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -39,6 +41,36 @@ func TestChecksRunQuicklyOnlyWhileSomeoneWaits(t *testing.T) {
 		}
 		pass(second)
 		want("idle again", 6)
+	})
+}
+
+func TestAKnockStandsInForCheapRetries(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		port, opened := failing("port"), make(chan struct{})
+		port.set(gate.Cheap(errors.New("refused")))
+		var knocking atomic.Int32
+		port.pace = gate.Pace{CheapRetry: 40 * ms, Knock: func(ctx context.Context, _ time.Duration) {
+			knocking.Add(1)
+			defer knocking.Add(-1)
+			select {
+			case <-opened:
+			case <-ctx.Done():
+			}
+		}}
+		r.load(gateOf("g", port))
+		if pass(second); knocking.Load() != 0 {
+			t.Error("it knocks while no one waits")
+		}
+		r.wait(gate.Never, "g")
+		if runs := runsDuring(port, minute+500*ms); runs > 25 || knocking.Load() != 1 {
+			t.Errorf("%d runs in a minute and %d knocking, want only the backstop and one", runs, knocking.Load())
+		}
+		before := port.count()
+		port.set(nil)
+		close(opened)
+		if pass(ms); port.count() != before+1 {
+			t.Errorf("%d runs when the knock returned, want 1", port.count()-before)
+		}
 	})
 }
 

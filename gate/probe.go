@@ -45,6 +45,9 @@ type Pace struct {
 	Retry time.Duration
 	// CheapRetry replaces Retry after a failure marked with Cheap.
 	CheapRetry time.Duration
+	// Knock, if set, does those retries for less than runs would cost. It tries
+	// at every period, and returns once a run might end otherwise, or ctx ends.
+	Knock func(ctx context.Context, period time.Duration)
 	// Floor is the least average time between runs, however many waits or
 	// events ask for one. Cheap failures do not count.
 	Floor time.Duration

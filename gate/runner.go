@@ -115,17 +115,28 @@ func (r *runner) loop() {
 	timer := time.NewTimer(Never)
 	defer timer.Stop()
 	for r.ctx.Err() == nil {
-		run, pause := r.startRun()
+		run, pause, knock := r.startRun()
 		if run != nil {
 			r.run(run)
 			continue
 		}
 		timer.Reset(pause)
-		select {
-		case <-timer.C:
-		case <-r.rescheduled:
-		case <-r.ctx.Done():
-		}
+		r.rest(timer, knock)
+	}
+}
+
+func (r *runner) rest(timer *time.Timer, knock bool) {
+	if knock {
+		defer Go(r.ctx, func(ctx context.Context) {
+			if r.pace.Knock(ctx, r.pace.CheapRetry); ctx.Err() == nil {
+				r.hint()
+			}
+		})()
+	}
+	select {
+	case <-timer.C:
+	case <-r.rescheduled:
+	case <-r.ctx.Done():
 	}
 }
 
@@ -139,14 +150,15 @@ func (r *runner) release() {
 	}
 }
 
-// startRun begins a run if one is due, or says how long until one is.
-func (r *runner) startRun() (*activeRun, time.Duration) {
+// startRun begins a run if one is due, or says how long until one is and whether to knock meanwhile.
+func (r *runner) startRun() (run *activeRun, pause time.Duration, knock bool) {
 	e := r.engine
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	now := time.Now()
 	if r.due = r.nextRun(now); r.due.After(now) {
-		return nil, r.due.Sub(now)
+		awaited, _ := r.demand()
+		return nil, r.due.Sub(now), r.knocks(awaited)
 	}
 	e.clock++
 	if r.hinted.Swap(false) || r.wanted {
@@ -154,7 +166,7 @@ func (r *runner) startRun() (*activeRun, time.Duration) {
 	}
 	r.wanted, r.due = false, now.Add(r.timeout)
 	r.running = &activeRun{tick: e.clock, began: now}
-	return r.running, 0
+	return r.running, 0, false
 }
 
 func (r *runner) run(run *activeRun) {

@@ -20,7 +20,7 @@ const (
 
 func networkPace(target remote.Target) gate.Pace {
 	if target.IsLoopback() {
-		return gate.Pace{Retry: serverRetry, CheapRetry: loopbackRetry}
+		return gate.Pace{Retry: serverRetry, CheapRetry: loopbackRetry, Knock: target.Knock}
 	}
 	return gate.Pace{Retry: serverRetry, CheapRetry: remoteRetry}
 }

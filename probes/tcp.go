@@ -48,7 +48,13 @@ func (t *TCP) scope() Scope {
 }
 
 // Pace implements gate.Pacer.
-func (t *TCP) Pace() gate.Pace { return networkPace(t.target) }
+func (t *TCP) Pace() gate.Pace {
+	pace := networkPace(t.target)
+	if t.Free {
+		pace.Knock = nil // it waits for a port to open
+	}
+	return pace
+}
 
 // Check implements gate.Probe.
 func (t *TCP) Check(ctx context.Context) error {

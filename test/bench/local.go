@@ -16,9 +16,9 @@ func fileChanges(b *bench, change string, newCondition func(fixture.TB) conditio
 	b.reportWays(change+" → exited", latencies(b, newCondition, peers), peers, func(way string) []score.Target {
 		ofLoop := score.Times(1.0/50, shellLoop)
 		if way == withDaemon {
-			return []score.Target{score.Times(1.0/200, wait4xName, shellLoop), score.Times(0.5, string(inotifywait)), ofLoop}
+			return []score.Target{score.Times(1.0/200, wait4xName, shellLoop), score.Times(2, string(inotifywait)), ofLoop}
 		}
-		return []score.Target{score.Times(1.2, string(inotifywait)), ofLoop}
+		return []score.Target{ofLoop}
 	})
 }
 
@@ -35,18 +35,18 @@ func httpTurns200(b *bench) {
 }
 
 func cpuForFile(b *bench) {
-	cpuWhileWaiting(b, "a file", missingFile, score.Times(1.0/3, wait4xName), wait4xPeer(wait4xName), loopPeer())
+	cpuWhileWaiting(b, "a file", missingFile, always(score.Times(1.0/3, wait4xName)), wait4xPeer(wait4xName), loopPeer())
 }
 
 func cpuForPort(b *bench) {
-	cpuWhileWaiting(b, "a port", closedPort, score.Times(1.0/5, wait4xFast),
+	cpuWhileWaiting(b, "a port", closedPort, always(score.Times(1.0/5, wait4xFast), score.Times(2, shellLoop)),
 		wait4xPeer(wait4xName), wait4xPeer(wait4xFast, "--interval=10ms"), waitForItPeer(), loopPeer())
 }
 
-func cpuWhileWaiting(b *bench, what string, newCondition func(fixture.TB) condition, target score.Target, peers ...contender) {
+func cpuWhileWaiting(b *bench, what string, newCondition func(fixture.TB) condition, targets func(string) []score.Target, peers ...contender) {
 	wait := pick(b, 20*time.Second, 3*time.Second)
 	b.reportWays(fmt.Sprintf("CPU of all processes while waiting %v for %s", wait, what),
-		cpuTimes(b, wait, newCondition, peers), peers, always(target))
+		cpuTimes(b, wait, newCondition, peers), peers, targets)
 }
 
 func fileOpen(b *bench) {

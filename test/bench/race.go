@@ -43,7 +43,11 @@ func (s samples) add(name string, d time.Duration) { s[name] = append(s[name], s
 func (b *bench) reportWays(work string, got samples, peers []contender, targets func(way string) []score.Target) {
 	var figures []score.Figure
 	for _, peer := range peers {
-		figures = append(figures, score.Median(peer.name, got[peer.name]))
+		sum := score.Median
+		if peer.name == string(inotifywait) {
+			sum = score.LowerQuartile // its exit is either quick or slow, so its median jumps
+		}
+		figures = append(figures, sum(peer.name, got[peer.name]))
 	}
 	for _, way := range readygateWays() {
 		b.report(score.Row{

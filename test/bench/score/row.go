@@ -35,6 +35,11 @@ func Median(name string, samples []float64) Figure {
 	return figure
 }
 
+// LowerQuartile sums up samples by the value that a quarter of them are below.
+func LowerQuartile(name string, samples []float64) Figure {
+	return Figure{Name: name, Value: Quantile(samples, 0.25), Remark: fmt.Sprintf("lower quartile of %d", len(samples))}
+}
+
 // Worst sums up samples by the largest.
 func Worst(name string, samples []float64) Figure {
 	return Figure{Name: name, Value: Quantile(samples, 1), Remark: fmt.Sprintf("worst of %d", len(samples))}
