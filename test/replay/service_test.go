@@ -4,7 +4,6 @@ package replay
 
 import (
 	"os"
-	"strings"
 	"testing"
 
 	"readygate/test/fixture"
@@ -57,9 +56,7 @@ gates:
 			wantExit(t, alone, want)
 		}
 	})
-	_, recipe, _ := strings.Cut(string(docs), "```sh\n")
-	recipe, _, _ = strings.Cut(recipe, "```")
-	n.Sh(recipe)
+	n.Sh(recipe(t, "examples/sandbox.conf"))
 
 	t.Run("the units are valid, and exposed as much as the docs say", func(t *testing.T) {
 		n := n.In(t)
