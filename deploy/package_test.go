@@ -52,6 +52,9 @@ func TestEveryFormatHoldsTheSameFiles(t *testing.T) {
 				t.Errorf("the .%s lacks %s", format, want)
 			}
 		}
+		if has := slices.Contains(paths, "/usr/lib/systemd/system-preset/80-readygate.preset"); has == (format == "deb") {
+			t.Errorf("the .%s has the preset: %t", format, has)
+		}
 		if slices.Contains(paths, "/etc/readygate/config.yaml") {
 			t.Errorf("the .%s holds an active config", format)
 		}

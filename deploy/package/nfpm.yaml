@@ -14,6 +14,7 @@ description: |-
 contents:
   - {src: root/usr/bin/readygate, dst: /usr/bin/readygate}
   - {src: root/usr/lib/systemd/system/*, dst: /usr/lib/systemd/system/}
+  - {src: root/usr/lib/systemd/system-preset/*, dst: /usr/lib/systemd/system-preset/, packager: rpm}
   - {src: root/usr/share/readygate, dst: /usr/share/readygate, type: tree}
   - {src: root/usr/share/doc/readygate, dst: /usr/share/doc/readygate, type: tree}
   - {src: root/usr/share/man/man1/readygate.1.gz, dst: /usr/share/man/man1/}

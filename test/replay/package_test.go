@@ -55,7 +55,11 @@ func TestRPMScriptsOnARunningNode(t *testing.T) {
 		n.Must("tar", "-C", "/", "--no-overwrite-dir", "-xf", "/root/readygate.tar.gz")
 	}
 	testLifeCycle(t, packaging{
-		install: func(n *node.Node) { unpack(n); script(n, "post", "1") },
+		install: func(n *node.Node) {
+			n.WriteFile("/usr/lib/systemd/system-preset/99-default-disable.preset", "disable *\n", 0o644) // as Fedora has
+			unpack(n)
+			script(n, "post", "1")
+		},
 		upgrade: func(n *node.Node) {
 			unpack(n)
 			script(n, "post", "2")
@@ -68,6 +72,39 @@ func TestRPMScriptsOnARunningNode(t *testing.T) {
 			script(n, "postun", "0")
 		},
 	})
+}
+
+// The node is laid out as Fedora CoreOS is, and the commands are those of the docs.
+func TestReadOnlyUsr(t *testing.T) {
+	t.Parallel()
+	n := node.New(t)
+	n.Chroot("sh", "-ec", "rmdir /opt; ln -s var/opt /opt")
+	n.Share(n.Path("/usr"), "/usr")
+	n.AddDisk("/var/opt")
+	n.WriteUnit("app.service", appUnit+"[Install]\nWantedBy=multi-user.target\n")
+	n.WriteFile(configPath, appConfig, 0o644)
+	n.CopyIn(buildPackage(t, "opt"), "/root/dist/readygate-opt_1.0.0_linux_amd64.tar.gz")
+	n.Boot()
+	wantText(t, wantExit(t, n.Run("touch", "/usr/bin/readygate"), 1).Stderr, "Read-only")
+
+	n.Sh("cd /root\n" + recipe(t, "readygate-opt_"))
+	wantRunning(t, n)
+	n.Must("test", "-L", "/opt")
+	n.Must("systemctl", "reload", service)
+	n.Enable("app.service")
+	n.Reboot()
+	awaitHeld(t, n, "app.service", "/run/provision.done")
+	awaitSamples(t, n, `readygate_waiters{gate="provisioned"} 1`)
+
+	t.Log("the same commands upgrade it, under the waiting unit")
+	daemon, invocation := n.Property(service, "MainPID"), n.Property("app.service", "InvocationID")
+	n.Sh("cd /root\n" + recipe(t, "readygate-opt_"))
+	if n.Property(service, "MainPID") == daemon {
+		t.Error("the old daemon is still running")
+	}
+	n.Must("touch", "/run/provision.done")
+	n.AwaitActive("app.service")
+	wantProperty(t, n, "app.service", "InvocationID", invocation)
 }
 
 func testLifeCycle(t *testing.T, p packaging) *node.Node {
