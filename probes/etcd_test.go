@@ -1,3 +1,5 @@
+//go:build !quick
+
 package probes_test
 
 import (

@@ -1,3 +1,5 @@
+//go:build !quick
+
 package lock_test
 
 import (
