@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -33,7 +34,17 @@ type track struct {
 	run    *run
 	name   string
 	faults []fault
+	around func(round func()) // if set, it runs each round
 	rounds atomic.Int32
+}
+
+// exclusive keeps a fault apart from those that it would spoil.
+func exclusive(mu *sync.Mutex, inject func(dice)) func(dice) {
+	return func(random dice) {
+		mu.Lock()
+		defer mu.Unlock()
+		inject(random)
+	}
 }
 
 func (r *run) tracks() []*track {
@@ -45,11 +56,11 @@ func (r *run) tracks() []*track {
 	}}}
 	for _, m := range r.masters {
 		tracks = append(tracks, &track{run: r, name: m.Name, faults: []fault{
-			{"daemon: kill -9", m.killDaemon},
-			{"daemon: SIGSTOP", m.stopDaemon},
+			{"daemon: kill -9", exclusive(&m.daemonMu, m.killDaemon)},
+			{"daemon: SIGSTOP", exclusive(&m.daemonMu, m.stopDaemon)},
 			{"daemon: good reload", m.reload},
-			{"daemon: bad reload", m.reloadBadly},
-			{"daemon: inotify used up", m.denyInotify},
+			{"daemon: bad reload", exclusive(&m.configMu, exclusive(&m.daemonMu, m.reloadBadly))},
+			{"daemon: inotify used up", exclusive(&m.daemonMu, m.denyInotify)},
 			{"daemon: stalling clients", m.stallClients},
 		}}, &track{run: r, name: m.Name + "'s systemd", faults: []fault{
 			{"systemd: daemon-reexec", m.after("daemon-reexec")},
@@ -58,25 +69,33 @@ func (r *run) tracks() []*track {
 			{"state: directory full", m.fillDisk},
 			{"state: directory read-only", m.freezeDisk},
 			{"state: history damaged", m.damageHistory},
-		}})
+		}}, m.editor.track())
 	}
 	return tracks
 }
 
 func (t *track) play() {
-	r := t.run
-	for random := r.random("faults", t.name); ; t.rounds.Add(1) {
-		for _, i := range random.Perm(len(t.faults)) {
-			if within(random.seconds(2, 5), r.ctx.Done()) {
-				return
-			}
-			f, from := t.faults[i], now()
-			f.inject(random)
-			r.mu.Lock()
-			r.faults[f.name]++
-			r.diary = append(r.diary, fmt.Sprintf("%v to %v, %s: %s", from.Round(time.Millisecond), now().Round(time.Millisecond), t.name, f.name))
-			r.mu.Unlock()
+	for random := t.run.random("faults", t.name); t.run.ctx.Err() == nil; t.rounds.Add(1) {
+		if t.around == nil {
+			t.playRound(random)
+		} else {
+			t.around(func() { t.playRound(random) })
 		}
+	}
+}
+
+func (t *track) playRound(random dice) {
+	r := t.run
+	for _, i := range random.Perm(len(t.faults)) {
+		if within(random.seconds(2, 5), r.ctx.Done()) {
+			return
+		}
+		f, from := t.faults[i], now()
+		f.inject(random)
+		r.mu.Lock()
+		r.faults[f.name]++
+		r.diary = append(r.diary, fmt.Sprintf("%v to %v, %s: %s", from.Round(time.Millisecond), now().Round(time.Millisecond), t.name, f.name))
+		r.mu.Unlock()
 	}
 }
 

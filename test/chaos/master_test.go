@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -32,8 +33,11 @@ var asNobody = []string{"setpriv", "--reuid=65534", "--regid=65534", "--clear-gr
 // A master is a node with its share of the workload.
 type master struct {
 	*node.Node
-	run   *run
-	lanes []lane
+	run    *run
+	lanes  []lane
+	editor *editor
+	// daemonMu is for faults that need the daemon's process to stay, and configMu for those that need a valid config.
+	daemonMu, configMu sync.Mutex
 	// commits is whether the harness lets etcd commit a write from this node.
 	commits *condition
 	// confinement, while set, is the command that root's plain waits run under.
@@ -42,7 +46,7 @@ type master struct {
 	harvested map[gate.EventID]bool
 }
 
-func newMaster(r *run, n *node.Node, witness string) *master {
+func newMaster(r *run, n *node.Node, witness, upgrade string) *master {
 	m := &master{Node: n, run: r, harvested: map[gate.EventID]bool{}}
 	m.commits = &condition{run: r, truth: truth{permissive: true}}
 	m.commits.become(true)
@@ -50,7 +54,7 @@ func newMaster(r *run, n *node.Node, witness string) *master {
 	// The state directory is a small disk of its own, so that it can fill up.
 	n.Sh("mkdir -p " + workDir + " " + stateDir + "; mount -t tmpfs -o size=8m,mode=755 state " + stateDir)
 	n.WriteFile("/etc/systemd/system/"+controlplane.Etcd+".d/stay-dead.conf", "[Service]\nRestart=no\n", 0o644)
-	m.lanes = m.newLanes()
+	m.lanes, m.editor = m.newLanes(), m.newEditor(upgrade)
 	m.writeConfig(0)
 	n.InstallReadygate()
 	n.Must("readygate", "units", "sync")
@@ -111,6 +115,7 @@ func (m *master) harvest() {
 // collect gathers what the history and the units have to say, after the run.
 func (m *master) collect() {
 	m.harvest()
+	m.editor.collect()
 	for _, l := range m.lanes {
 		if l.collect != nil {
 			l.collect()

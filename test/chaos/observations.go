@@ -50,10 +50,11 @@ func (t *truth) longestSure(s span) (longest time.Duration) {
 type workload string
 
 const (
-	plainWait workload = "plain wait"
-	oneOff    workload = "one-off"
-	heldUnit  workload = "held unit"
-	turnUnit  workload = "unit taking turns"
+	plainWait  workload = "plain wait"
+	oneOff     workload = "one-off"
+	heldUnit   workload = "held unit"
+	editedHold workload = "held unit, under edits"
+	turnUnit   workload = "unit taking turns"
 )
 
 const (

@@ -160,10 +160,10 @@ func (o *observations) judgeReport(w wait) (verdict, string) {
 	return kept, ""
 }
 
-// countRecords relies on each gate having one wait at a time.
+// countRecords relies on each gate having one wait at a time. A unit's gate may have been renamed.
 func (o *observations) countRecords(w wait) (count int) {
 	for _, r := range o.records {
-		if r.node == w.node && r.gate == w.gate && r.invocation == w.invocation && (w.invocation != "" || w.has(r.began)) {
+		if r.node == w.node && r.invocation == w.invocation && (w.invocation != "" || r.gate == w.gate && w.has(r.began)) {
 			count++
 		}
 	}

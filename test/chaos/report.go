@@ -30,7 +30,7 @@ func report(waits []wait, faults map[string]int, scores map[counter]score) strin
 	var out strings.Builder
 	const waitRow = "%-34s %7v %7v %10v %7v %15v\n"
 	fmt.Fprintf(&out, waitRow, "Waits", "all", "passed", "timed out", "other", "daemon failed")
-	for _, kind := range []workload{plainWait, oneOff, heldUnit, turnUnit, "all"} {
+	for _, kind := range []workload{plainWait, oneOff, heldUnit, editedHold, turnUnit, "all"} {
 		var all, passed, timedOut, alone int
 		for _, w := range waits {
 			if kind != w.workload && kind != "all" {

@@ -118,12 +118,12 @@ func newRun(t *testing.T, seed uint64) *run {
 	r := &run{seed: seed, faults: map[string]int{}}
 	r.ctx, r.finish = context.WithCancel(t.Context())
 	r.t = worker{t, r.finish}
-	witness := fixture.Program(t, "./test/chaos/witness")
+	witness, upgrade := fixture.Program(t, "./test/chaos/witness"), node.Deb(t, "1.0.1")
 	r.cluster = node.NewCluster(t, 3)
 	r.plane = controlplane.WithEtcd(t, r.cluster)
 	r.cluster.Boot()
 	for _, n := range r.cluster.Nodes {
-		m := newMaster(r, n, witness)
+		m := newMaster(r, n, witness, upgrade)
 		m.Node = n.In(r.t)
 		r.masters = append(r.masters, m)
 	}

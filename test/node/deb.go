@@ -75,6 +75,23 @@ func Deb(t testing.TB, version string) string {
 		"--binary", binary, "--formats", "deb", "--version", version, "--out", dir)
 }
 
+// ReleasedDeb returns the path of a .deb built from a commit in the checkout's history.
+func ReleasedDeb(t testing.TB, commit, version string) string {
+	t.Helper()
+	dir := filepath.Join(cacheDir, "releases", commit+"-"+version)
+	check(t, os.MkdirAll(dir, 0o755))
+	held, err := lock(dir, unix.LOCK_EX)
+	check(t, err)
+	defer held.Close()
+	if debs := glob(filepath.Join(dir, "*.deb")); len(debs) == 1 {
+		return debs[0]
+	}
+	const script = `git -C "$1" archive --output="$2/source.tar" "$3"; cd "$2"; tar -xf source.tar
+CGO_ENABLED=0 go build -buildvcs=false -o readygate ./cmd/readygate
+deploy/package/build --binary readygate --formats deb --version "$4" --out "$5"`
+	return mustHost(t, "sh", "-ec", script, "sh", fixture.Root(t), t.TempDir(), commit, version, dir)
+}
+
 // digest sums the content of files and trees.
 func digest(t testing.TB, roots ...string) string {
 	t.Helper()
