@@ -28,33 +28,29 @@ type trace struct {
 
 // A tracer follows closed gates down their needs and held providers.
 type tracer struct {
-	gates     map[gate.Name]gate.Status
-	providers map[gate.Name]gate.Unit
-	heldAt    map[gate.Unit][]gate.Name
-	traces    map[gate.Name]trace
-	roots     map[string]*rootCause // by failure, so that one bad file under several gates is one cause
+	gates  map[gate.Name]gate.Status
+	heldAt map[gate.Unit][]gate.Name
+	traces map[gate.Name]trace
+	roots  map[string]*rootCause // by failure, so that one bad file under several gates is one cause
 }
 
 // collectCauses gives each root cause one series, so that it raises one alert.
-func collectCauses(out chan<- prometheus.Metric, s Snapshot, unmet map[gate.Name]bool, holds map[history.Hold]bool) {
+func collectCauses(out chan<- prometheus.Metric, s Snapshot, holds map[history.Hold]bool) {
 	present := gauge(out, "root_cause", "1 for each cause of closed gates, held units and unmet timeouts that nothing deeper explains.", "gate", "check", "unit")
 	timedOut := gauge(out, "root_cause_timed_out", "1 while a timeout that follows from the root cause is unmet.", "gate", "check", "unit")
-	for _, root := range rootCauses(s, unmet, holds) {
+	for _, root := range rootCauses(s, holds) {
 		present(1, label(root.gate), label(root.check), label(root.unit))
 		timedOut(truth(root.timedOut), label(root.gate), label(root.check), label(root.unit))
 	}
 }
 
-func rootCauses(s Snapshot, unmet map[gate.Name]bool, holds map[history.Hold]bool) map[string]*rootCause {
+func rootCauses(s Snapshot, holds map[history.Hold]bool) map[string]*rootCause {
 	t := tracer{
-		gates: map[gate.Name]gate.Status{}, providers: map[gate.Name]gate.Unit{}, heldAt: map[gate.Unit][]gate.Name{},
+		gates: map[gate.Name]gate.Status{}, heldAt: map[gate.Unit][]gate.Name{},
 		traces: map[gate.Name]trace{}, roots: map[string]*rootCause{},
 	}
 	for _, g := range s.Gates {
 		t.gates[g.Name] = g
-	}
-	for _, g := range s.Config {
-		t.providers[g.Name] = g.ProvidedBy
 	}
 	for _, hold := range slices.SortedFunc(maps.Keys(holds), func(a, b history.Hold) int { return cmp.Compare(a.Gate, b.Gate) }) {
 		if holds[hold] {
@@ -74,7 +70,7 @@ func rootCauses(s Snapshot, unmet map[gate.Name]bool, holds map[history.Hold]boo
 		}
 	}
 	for _, timeout := range s.Ledger.Unmet {
-		for _, found := range t.followWait(slices.DeleteFunc(slices.Clone(timeout.Gates), func(name gate.Name) bool { return !unmet[name] })) {
+		for _, found := range t.followWait(timeout.Blamed()) {
 			found.root.timedOut = true
 		}
 	}
@@ -118,7 +114,7 @@ func (t *tracer) deeper(g gate.Status) trace {
 	// A start_only check is no symptom of a held provider, and counts only while the gate is open.
 	closed := g.Cause != ""
 	if closed {
-		for _, found := range t.followWait(t.heldAt[t.providers[g.Name]]) {
+		for _, found := range t.followWait(t.heldAt[g.ProvidedBy]) {
 			if found.root != nil {
 				return trace{found.root, found.distance + 1}
 			}

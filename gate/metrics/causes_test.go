@@ -13,7 +13,7 @@ func TestRootCauses(t *testing.T) {
 	closed := func(name gate.Name, failure string, needs ...gate.Name) gate.Status {
 		check := gate.CheckStatus{ID: gate.CheckID(name + "-check"), State: gate.Failing, Message: failure}
 		advisory := gate.CheckStatus{ID: "advice", State: gate.Failing, Message: "soon", Advisory: true}
-		return gate.Status{Name: name, State: gate.Closed, Cause: failure, Needs: needs, Checks: []gate.CheckStatus{advisory, check}}
+		return gate.Status{Name: name, State: gate.Closed, Cause: failure, Needs: needs, Checks: []gate.CheckStatus{advisory, check}, ProvidedBy: gate.Unit(name + ".service")}
 	}
 	open := func(name gate.Name, checks ...gate.CheckStatus) gate.Status {
 		return gate.Status{Name: name, State: gate.Open, Checks: checks}
@@ -62,21 +62,15 @@ func TestRootCauses(t *testing.T) {
 		"a turn":    {[]gate.Status{open("a")}, held{"x.service": {"a"}}, []gate.Name{"a"}, []string{"a  x.service true"}},
 		"a one-off": {nil, nil, []gate.Name{"adhoc"}, []string{"adhoc   true"}},
 	} {
-		s := Snapshot{
-			Gates: c.gates, Ledger: &history.Ledger{Unmet: []gate.Event{{Gates: c.timedOut}}},
-			Config: []gate.Gate{{Name: "etcd", ProvidedBy: "etcd.service"}, {Name: "api", ProvidedBy: "api.service"}},
-		}
-		unmet, holds := map[gate.Name]bool{}, map[history.Hold]bool{}
-		for _, name := range c.timedOut {
-			unmet[name] = true
-		}
+		s := Snapshot{Gates: c.gates, Ledger: &history.Ledger{Unmet: []gate.Event{{Gates: c.timedOut, Wait: &gate.WaitRecord{}}}}}
+		holds := map[history.Hold]bool{}
 		for unit, names := range c.held {
 			for _, name := range names {
 				holds[history.Hold{Unit: unit, Gate: name}] = true
 			}
 		}
 		var got []string
-		for _, root := range rootCauses(s, unmet, holds) {
+		for _, root := range rootCauses(s, holds) {
 			got = append(got, fmt.Sprintf("%s %s %s %t", root.gate, root.check, root.unit, root.timedOut))
 		}
 		if slices.Sort(got); !slices.Equal(got, c.want) {

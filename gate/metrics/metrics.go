@@ -23,7 +23,6 @@ const maxScrapes = 8
 
 // A Snapshot is the daemon's state at one scrape.
 type Snapshot struct {
-	Config   []gate.Gate
 	Gates    []gate.Status
 	Ledger   *history.Ledger
 	Waiters  map[gate.Name]int
@@ -95,8 +94,9 @@ func (m *Metrics) Collect(out chan<- prometheus.Metric) {
 	s := m.snapshot()
 	collectGates(out, s)
 	collectUnheld(out, s)
-	collectCauses(out, s, collectRecord(out, s), collectHolds(out, s))
 	collectCluster(out, s)
+	collectRecord(out, s)
+	collectCauses(out, s, collectHolds(out, s))
 	expiry := gauge(out, "certificate_expiry_timestamp_seconds", "When the certificate ends.", "path")
 	for path, notAfter := range s.Expiries {
 		expiry(float64(notAfter.Unix()), label(path))
@@ -110,15 +110,13 @@ func collectGates(out chan<- prometheus.Metric, s Snapshot) {
 	waiters := gauge(out, "waiters", "Waits in progress at the daemon.", "gate")
 	passing := gauge(out, "check_passing", "1 while the check passes. start_only checks have no series.", "gate", "check", "kind")
 	observed := gauge(out, "gate_observed", "1 if the gate has enforce: false.", "gate")
-	for _, g := range s.Config {
-		observed(truth(g.Observe), label(g.Name))
-	}
 	for _, b := range s.Bypasses {
 		if _, isUnit := b.Gate.AsUnit(); isUnit && !slices.ContainsFunc(s.Gates, func(g gate.Status) bool { return g.Name == b.Gate }) {
 			bypassed(1, label(b.Gate))
 		}
 	}
 	for _, g := range s.Gates {
+		observed(truth(g.Observe), label(g.Name))
 		open(truth(g.Cause == ""), label(g.Name))
 		bypassed(truth(g.State == gate.Bypassed), label(g.Name))
 		waiters(float64(s.Waiters[g.Name]), label(g.Name))
@@ -130,8 +128,7 @@ func collectGates(out chan<- prometheus.Metric, s Snapshot) {
 	}
 }
 
-// collectRecord returns the gates that have an unmet timeout.
-func collectRecord(out chan<- prometheus.Metric, s Snapshot) map[gate.Name]bool {
+func collectRecord(out chan<- prometheus.Metric, s Snapshot) {
 	unmet := map[gate.Name]bool{}
 	for _, timeout := range s.Ledger.Unmet {
 		for _, name := range timeout.Blamed() {
@@ -158,7 +155,6 @@ func collectRecord(out chan<- prometheus.Metric, s Snapshot) map[gate.Name]bool 
 		fallbacks(float64(s.Ledger.Fallbacks[reason].Count), string(reason))
 		lastFallback(timestamp(s.Ledger.Fallbacks[reason]), string(reason))
 	}
-	return unmet
 }
 
 // collectHolds returns, for each hold, whether it keeps its unit from running now.

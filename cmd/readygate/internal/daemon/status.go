@@ -31,9 +31,6 @@ func (d *daemon) snapshot() metrics.Snapshot {
 		Holds: d.host.Runtimes.Holds(d.ctx, gates), Bypasses: d.host.Bypasses(), Cluster: d.cluster.seen.Load(),
 		Waiters: map[gate.Name]int{}, Waiting: map[history.Hold]bool{},
 	}
-	if cfg, _ := d.host.Config(); cfg != nil {
-		s.Config = cfg.Gates
-	}
 	for _, w := range d.waits.list() {
 		for _, name := range w.Gates {
 			s.Waiters[name]++
