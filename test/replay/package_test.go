@@ -129,7 +129,7 @@ func testLifeCycle(t *testing.T, p packaging) *node.Node {
 	}
 	awaitSamples(t, n, `readygate_waiters{gate="provisioned"} 1`)
 	wantHeld(t, n, "app.service")
-	wantText(t, n.Must("systemctl", "cat", "app.service"), "readygate wait provisioned")
+	wantText(t, n.Must("systemctl", "cat", "app.service"), "readygate wait --hold")
 	n.WriteFile("/run/provision.done", "", 0o644)
 	start.Must()
 	wantProperty(t, n, "app.service", "InvocationID", invocation)
@@ -177,7 +177,7 @@ func TestPackagesInAChroot(t *testing.T) {
 		n.Boot()
 		n.AwaitActive("readygate.service")
 		wantRunning(t, n)
-		wantText(t, n.Must("systemctl", "cat", "app.service"), "ExecStartPre=+/usr/bin/readygate wait provisioned")
+		wantText(t, n.Must("systemctl", "cat", "app.service"), "ExecStartPre=+/usr/bin/readygate wait --hold")
 
 		n.Shutdown()
 		p.remove(n)

@@ -19,7 +19,7 @@ func TestObserveThenEnforce(t *testing.T) {
 	n.InstallReadygate()
 	n.Boot()
 	n.AwaitActive(etcd)
-	observe, look, enforce := recipe(t, "init --observe > /etc"), recipe(t, "grep would"), recipe(t, "/enforce: false/d")
+	observe, look, enforce := recipe(t, "init --observe > /etc"), recipe(t, "nothing would have"), recipe(t, "/enforce: false/d")
 
 	n.Sh(observe)
 	observing := n.ReadFile(configPath)
@@ -30,7 +30,7 @@ func TestObserveThenEnforce(t *testing.T) {
 	n.Must("chown", "root", key)
 	n.Run("systemctl", "restart", etcd)
 	n.AwaitJournal("permission denied", "-u", etcd)
-	wantText(t, n.Run("sh", "-c", recipe(t, "grep would")+"exit").Stdout, "etcd.service would", key)
+	wantText(t, n.Run("sh", "-c", look).Stdout, "would have held etcd.service", key)
 	wantExit(t, n.Run("sh", "-c", enforce), 1)
 	wantText(t, n.ReadFile(configPath), "enforce: false")
 

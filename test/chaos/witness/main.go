@@ -69,7 +69,7 @@ func waitStatus(unit string) string {
 		return "0"
 	}
 	shown, _ := exec.Command("systemctl", "show", "--property=ExecStartPre", unit).Output() // fails during a daemon-reexec
-	if status := regexp.MustCompile(`readygate wait .* code=exited ; status=(\d+)`).FindSubmatch(shown); status != nil {
+	if status := regexp.MustCompile(`readygate wait .*? code=exited ; status=(\d+)`).FindSubmatch(shown); status != nil {
 		return string(status[1])
 	}
 	return "-1"
