@@ -69,8 +69,8 @@ func TestKubeadm(t *testing.T) {
 			root := kubeadmTree(t, inPlace)
 			made := fixture.Run(t, "init", "--root", root)
 			config := fixture.WriteFile(t, root+"/config.yaml", made.Stdout, 0o644)
-			if traps := findTraps(t, root, made.Stdout); made.Code != 0 || len(traps) > 0 {
-				t.Fatalf("init: %v\nvalidate: %+v", made, traps)
+			if valid := fixture.Run(t, "validate", "--root", root, "--config", config); made.Code != 0 || valid.Code != 0 || strings.Contains(valid.Stderr, "way out:") {
+				t.Fatalf("init: %v\nvalidate: %v", made, valid)
 			}
 			_, gates := propose(t, root)
 			if got := firstProbe[*probes.APIServer](t, gates["apiserver"]).URL; got != "https://192.0.2.10:6443" || strings.Contains(made.Stderr, "warning:") {

@@ -127,6 +127,8 @@ func TestChoices(t *testing.T) {
 		"sched.service": service("ExecStart=/usr/bin/hyperkube scheduler --config=/s.yaml"),
 		"/s.yaml":       "clientConnection: {kubeconfig: /pki/client.conf}",
 	}
+	const etcdArgs = "--name etcd --network host --env-file /etc/etcd/etcd.env -v /etc/ssl/etcd:/etc/ssl/certs:ro -v /var/lib/etcd:/db quay.io/coreos/etcd:v3.5.9"
+	etcdEnv := tree{"/etc/etcd/etcd.env": "ETCD_DATA_DIR=/db\nETCD_CERT_FILE=/etc/ssl/certs/server.crt\nETCD_KEY_FILE=/etc/ssl/certs/server.key\n"}
 	local := tree{"sched.service": service("ExecStart=/usr/bin/kube-scheduler --kubeconfig=/pki/client.conf --master=https://127.0.0.1:6443")}
 	for name, c := range map[string]struct {
 		node      tree
@@ -163,6 +165,18 @@ func TestChoices(t *testing.T) {
 		"a container": {
 			node: merge(apiserverUnit(""), tree{"etcd.service": service("ExecStart=/usr/bin/docker run -e PASSWORD=hunter2 etcd")}),
 			want: []string{"The flags of etcd.service"}, not: []string{"hunter2"},
+		},
+		"a container's volumes": {
+			node: merge(etcdUnit("ExecStart=/usr/bin/podman run "+etcdArgs), etcdEnv),
+			want: []string{"cert: {path: /etc/ssl/etcd/server.crt, key: /etc/ssl/etcd/server.key", "etcd_data: {path: /var/lib/etcd,", "holds: [store.service]"},
+		},
+		"a container that starts before the wait": {
+			node: merge(etcdUnit("ExecStartPre=/usr/bin/docker run -d "+etcdArgs, "ExecStart=/usr/bin/docker logs -f etcd"), etcdEnv),
+			want: []string{"store.service is not held: its ExecStartPre= starts the container"}, not: []string{"holds:"},
+		},
+		"a client with no kubeconfig": {
+			node: tree{"sched.service": service("ExecStart=/usr/bin/kube-scheduler --master=http://127.0.0.1:8080")},
+			want: []string{`apiserver: {url: "http://127.0.0.1:8080"} holds: [sched.service]`},
 		},
 		"flags from a command": {node: etcdUnit(`ExecStart=/bin/sh -c "etcd --cert-file=$(hostname).crt"`), want: []string{"known only when its script runs"}, not: []string{"cert:", "etcd_data:"}},
 		"an ordering that a hold would lock": {
