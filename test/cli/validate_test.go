@@ -88,6 +88,14 @@ func TestReportsForScripts(t *testing.T) {
 			h.write(path, strings.Replace(firstDropIn, "/usr/bin/", "/gone/", 1))
 			h.run("validate", "--strict").exits(2).says("has drifted")
 		},
+		"pods": func(t *testing.T) {
+			h := newImage(t, strings.Replace(held, "[etcd]", "[pod/etcd]", 1))
+			h.run("validate").exits(0).says("warning: units sync would fail: cannot hold pod/etcd")
+			h.writeMode("image/usr/bin/containerd", "NRI_PLUGIN_SOCKET containerd/containerd/v2/", 0o755)
+			equal(t, "changed", decode[scriptReport](h.run("validate", "--json").exits(0).says("pods are not held")).Changed, true)
+			h.run("units", "sync").exits(0)
+			equal(t, "changed", decode[scriptReport](h.run("validate", "--json", "--strict").exits(0)).Changed, false)
+		},
 		"user-data on an image with no config": func(t *testing.T) {
 			h := newImage(t, "")
 			h.remove(live)

@@ -131,25 +131,35 @@ func (v validation) compareHolds(cfg *config.Config) error {
 	} else if err != nil {
 		v.warn("cannot compare the drop-ins with the config: %v", err)
 	}
-	drift := map[dropin.Action]string{
-		dropin.Create: "is missing, so nothing holds", dropin.Update: "has drifted from the config for", dropin.Remove: "is stale: no gate holds",
+	// Like a unit that is not installed, a runtime without NRI may yet be mended.
+	pods, err := v.planPods(cfg.Gates, opts)
+	if err != nil {
+		v.warn("units sync would fail: %v", err)
 	}
-	for _, c := range changes {
-		switch v.change(string(c.Action), c.Path, c.Unit); {
-		case isCopy:
-		case c.FormatOnly:
-			v.print(inspect.Finding{
-				Severity: inspect.Note, At: gate.Position{File: c.Path},
-				Message: fmt.Sprintf("the drop-in holds %s, in an older format that readygate units sync would update", c.Unit),
-			})
-		default:
-			v.print(inspect.Finding{
-				Severity: inspect.Warning, At: gate.Position{File: c.Path},
-				Message: fmt.Sprintf("the drop-in %s %s; run: readygate units sync", drift[c.Action], c.Unit),
-			})
+	for _, c := range slices.Concat(changes, pods) {
+		if v.change(string(c.Action), c.Path, c.Unit); !isCopy {
+			v.print(describeChange(c))
 		}
 	}
 	return nil
+}
+
+func describeChange(c dropin.Change) inspect.Finding {
+	f := inspect.Finding{Severity: inspect.Warning, At: gate.Position{File: c.Path}}
+	switch {
+	case c.Unit == "":
+		f.Message = "pods are not held as the config says"
+	case c.FormatOnly:
+		f.Severity, f.Message = inspect.Note, fmt.Sprintf("the drop-in holds %s, but in an older format", c.Unit)
+	case c.Action == dropin.Create:
+		f.Message = "the drop-in is missing, so nothing holds " + string(c.Unit)
+	case c.Action == dropin.Update:
+		f.Message = "the drop-in has drifted from the config for " + string(c.Unit)
+	default:
+		f.Message = "the drop-in is stale: no gate holds " + string(c.Unit)
+	}
+	f.Message += "; run: readygate units sync"
+	return f
 }
 
 func sameFile(a, b string) bool {
