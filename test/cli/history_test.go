@@ -74,6 +74,7 @@ func TestHistory(t *testing.T) {
 			h.timeOut("torn")
 			const file = "state/history/incidents.jsonl"
 			fixture.Must(t, os.Truncate(h.path(file), int64(len(h.expand(h.read(file)))-20)))
+			fixture.Must(t, os.RemoveAll(h.path("run/history"))) // the power cut that tore it takes the copy too
 			h.timeOut("last")
 			h.run("history").exits(0).prints("first", "last").omits("torn").endsSaying("left out 1 damaged line")
 			h.serve().exposes(`gate_timed_out{gate="first"} 1`, `gate_timed_out{gate="last"} 1`)

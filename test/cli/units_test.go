@@ -37,7 +37,7 @@ func TestUnitsUnderARoot(t *testing.T) {
 			}
 			h.run("validate").exits(0).says("is missing, so nothing holds etcd.service").prints("valid: 1 gate(s), 1 warning(s)")
 			h.run("validate", "--strict").exits(2)
-			h.run("units", "sync", "--dry-run").exits(0).prints("would create DIR/"+dropins, "ExecStartPre=", "/usr/bin/readygate wait", "keys")
+			h.run("units", "sync", "--dry-run").exits(0).prints("would create DIR/"+dropins, "ExecStartPre=", "/usr/bin/readygate wait --hold %n")
 			equal(t, "the drop-ins after a dry run", len(files()), 0)
 			h.run("units", "sync").exits(0).prints("created DIR/" + dropins)
 			text, err := os.ReadFile(files()[0])
@@ -47,6 +47,8 @@ func TestUnitsUnderARoot(t *testing.T) {
 			h.run("validate", "--strict").exits(0)
 
 			h.write("image/etc/readygate/config.yaml", strings.Replace(held, "keys", "certs", 1))
+			h.run("validate", "--strict").exits(0) // the drop-in does not name the gate
+			h.write(dropins+"zz-readygate.conf", "# readygate drop-in, format 1\n[Service]\nExecStartPre=+/usr/bin/readygate wait keys --unit %n\n")
 			h.run("validate").exits(0).says("has drifted")
 			h.write("image/etc/readygate/config.yaml", "") // as a failed "init >" leaves it
 			h.run("units", "sync").exits(2).endsSaying("is empty")
@@ -61,6 +63,7 @@ func TestUnitsUnderARoot(t *testing.T) {
 			h.run("validate").exits(2).says("config.yaml:1: error:", "etcd.service", "way out:")
 			h.run("units", "sync").exits(2).endsSaying("no drop-in was changed")
 			equal(t, "whether it wrote", h.exists(dropins), false)
+			h.run("units", "sync", "--force").exits(0).says("warning:", "etcd.service").prints("created DIR/" + dropins)
 		},
 		"a swallowed failure in user-data": func(t *testing.T) {
 			h := newImage(t, "gates: {keys: {checks: [file: /pki/key]}}")

@@ -83,7 +83,7 @@ func TestContent(t *testing.T) {
 	h := newHost(t)
 	h.opts.Binary, h.opts.Flags = "/opt/my $bin/100%/readygate", []string{"--config", `/a "b"/$c%n.yaml`}
 	h.sync("create etcd.service", holds("disk", "etcd.service"), holds("certs", "etcd.service"))
-	const want = `# readygate drop-in, format 1
+	const want = `# readygate drop-in, format 2
 # Written by "readygate units sync", which overwrites any edit.
 
 [Unit]
@@ -99,9 +99,13 @@ Before=shutdown.target
 [Service]
 # Lets the wait show its cause and extend the start timeout.
 NotifyAccess=exec
-ExecStartPre="+/opt/my $bin/100%%/readygate" wait certs disk --unit %n --config "/a \"b\"/$$c%%n.yaml"
+ExecStartPre="+/opt/my $bin/100%%/readygate" wait --hold %n --config "/a \"b\"/$$c%%n.yaml"
 `
-	if got := h.dropIn("etcd.service"); got != want {
+	got, last, _ := strings.Cut(h.dropIn("etcd.service"), "ExecStopPost=")
+	if !strings.HasSuffix(last, `' "/opt/my $$bin/100%%/readygate" %n`+"\n") {
+		t.Errorf("the binary is not an argument of its own in: %s", last)
+	}
+	if got != want {
 		t.Errorf("got:\n%s\nwant:\n%s", got, want)
 	}
 }
@@ -140,7 +144,7 @@ func TestFollowsTheConfigAndTheUnit(t *testing.T) {
 	}
 	h.write("a.service", "[Service]\nNotifyAccess=all")
 	h.sync("update a.service, remove b.service", holds("g", "a.service"))
-	h.write("a.service.d/"+dropin.FileName, "\ufeff# readygate drop-in, format 2\r\n")
+	h.write("a.service.d/"+dropin.FileName, "\ufeff# readygate drop-in, format 3\r\n")
 	h.sync("update a.service", holds("g", "a.service"))
 	h.sync("remove a.service")
 	left, _ := filepath.Glob(h.path("*.d/*"))
@@ -149,15 +153,12 @@ func TestFollowsTheConfigAndTheUnit(t *testing.T) {
 	}
 }
 
-func TestAliasesAndInstancesLoseNoGate(t *testing.T) {
+func TestAnAliasSharesItsUnitsDropInAndAPodHasNone(t *testing.T) {
 	h := newHost(t)
 	h.write("etcd.service", "[Service]")
 	h.must(os.Symlink("etcd.service", h.path("etcd2.service")))
 	h.sync("create etcd.service, create m@.service, create m@1.service",
-		holds("a", "etcd.service", "m@.service"), holds("b", "etcd2.service", "m@1.service"))
-	for unit, gates := range map[string]string{"etcd.service": "a b", "m@.service": "a", "m@1.service": "a b"} {
-		h.wantLine(unit, "ExecStartPre=+/usr/bin/readygate wait "+gates+" --unit %n", true)
-	}
+		holds("a", "etcd.service", "m@.service"), holds("b", "etcd2.service", "m@1.service", "pod/etcd"))
 }
 
 func TestLeavesForeignFilesAlone(t *testing.T) {
