@@ -49,14 +49,6 @@ type Services struct {
 	DefaultConfig string // that of a drop-in that names none
 }
 
-// CanHold fails for a systemd that would ignore a drop-in's wait, or kill it.
-func (s Services) CanHold(ctx context.Context) error {
-	if version, _ := s.Version(ctx); 0 < version && version < systemd.OldestVersion { // InForce judges one that does not say
-		return fmt.Errorf("this is systemd %d, and a hold needs %d or later", version, systemd.OldestVersion)
-	}
-	return nil
-}
-
 // InForce implements Runtime. It trusts what systemd has loaded, not the files.
 func (s Services) InForce(ctx context.Context, unit gate.Unit) error {
 	unit, commands, loaded, err := s.StartCommands(ctx, unit)

@@ -158,3 +158,25 @@ func TestTheNextCheckerTakesOverTheTimeSpent(t *testing.T) {
 		}
 	})
 }
+
+// A dying daemon never gets to the end of a stable_for.
+type dying struct{ checker }
+
+func (*dying) Wait(ctx context.Context, _ api.WaitRequest, hear func(api.WaitMessage)) error {
+	hear(api.WaitMessage{Timeout: gateTimeout, Next: time.Second, Progress: &gate.Span{Phase: gate.PhaseSettle, Gate: "g", Cause: "not yet for 3s"}})
+	gate.Sleep(ctx, 2500*time.Millisecond)
+	return io.ErrUnexpectedEOF
+}
+
+func TestADaemonThatKeepsDyingIsLeft(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var said string
+		w := &Wait{
+			Request: api.WaitRequest{Gates: []gate.Name{"g"}}, Listener: deaf{}, Daemon: &dying{}, Host: &checker{fault: healthy},
+			Announce: func(event gate.Event) { said = event.Message },
+		}
+		if result, err := w.Run(t.Context()); err != nil || result.Outcome != gate.Passed || w.Took() > 8*time.Second || !strings.Contains(said, "it keeps restarting") {
+			t.Errorf("%+v, %v after %s, saying %q", result, err, w.Took(), said)
+		}
+	})
+}

@@ -3,6 +3,10 @@ package cli
 import (
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
+
+	"readygate/test/fixture"
 )
 
 // TestLosingTheDaemon does each fault to the daemon under a waiter.
@@ -76,4 +80,13 @@ func TestLosingTheDaemon(t *testing.T) {
 		h.run("wait", "keys", "--once").exits(1).omits("no daemon")
 	}
 	together(t, cases)
+}
+
+func TestADaemonOutOfDescriptorsIsLeft(t *testing.T) {
+	t.Parallel()
+	h := newHost(t, "gates: {keys: {checks: [file: {path: DIR/key, matches: ready}]}}").serve()
+	p := h.start("wait", "keys").awaitSaying(keyMissing)
+	fixture.Must(t, unix.Prlimit(h.daemon.PID(), unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 3, Max: 3}, nil))
+	h.write("key", "ready")
+	p.end().exits(0).says("checking in this process")
 }

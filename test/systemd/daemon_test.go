@@ -103,12 +103,18 @@ func TestBypass(t *testing.T) {
 	h.Must("readygate", "bypass", "refused", "--for", "1h", "--reason", "recovery")
 	h.AwaitActive("refused")
 
+	h.Sh("mount -t tmpfs -o size=4k tmpfs /run/readygate/bypass; head -c 4096 /dev/zero >/run/readygate/bypass/full")
+	h.wantText(h.Run("readygate", "bypass", "broken", "--for", "1h", "--reason", "no room").Stderr, "is full; make room")
+	h.Must("umount", "/run/readygate/bypass")
+
 	// No daemon, no config and no last good copy.
 	h.Sh("systemctl mask --runtime --now readygate.socket readygate.service; rm -r /var/lib/readygate")
 	h.WriteFile(configPath, "gates: [", 0o644)
-	h.refuse("broken")
-	h.Must("readygate", "bypass", "broken", "--for", "1h", "--reason", "all is broken")
-	h.Must("systemctl", "start", "broken")
+	start = h.Start("systemctl", "start", "broken")
+	h.awaitOutput("to start it anyway: readygate bypass broken.service", "systemctl", "show", "--property=StatusText", "broken")
+	h.wantText(h.Run("readygate", "bypass", "broken", "--for", "1m", "--reason", "a gate").Stderr, "bypass NAME.service")
+	h.Must("readygate", "bypass", "broken.service", "--for", "1h", "--reason", "all is broken")
+	start.Must()
 	h.waitLog("broken", "bypass")
 
 	h.Must("rm", configPath)

@@ -129,7 +129,7 @@ func (h host) awaitEvent(event gate.EventType, service, text string) {
 func (h host) awaitFollowed(name string) {
 	h.t.Helper()
 	h.AwaitProperty(name, "ActiveState", "failed")
-	h.awaitOutput(`readygate_gate_timed_out{gate="`+name+`"} 1`, "curl", "-s", "http://127.0.0.1:10290/metrics")
+	h.awaitMetric(`gate_timed_out{gate="` + name + `"} 1`)
 }
 
 // wantReleased opens a gate, and wants readygate to start its service and the dependents.
@@ -201,3 +201,21 @@ func (h host) awaitNewDaemon(old string) {
 }
 
 func lastLine(text string) string { return text[strings.LastIndexByte(text, '\n')+1:] }
+
+// awaitMetric waits for a sample, given without "readygate_".
+func (h host) awaitMetric(sample string) {
+	h.t.Helper()
+	h.awaitOutput("\nreadygate_"+sample+"\n", "curl", "-s", "http://127.0.0.1:10290/metrics")
+}
+
+// rename gives the gate of conf.d/name.yaml another name, and changes nothing else.
+func (h host) rename(name, to string) {
+	h.t.Helper()
+	path := "/etc/readygate/conf.d/" + name + ".yaml"
+	h.WriteFile(path, strings.Replace(h.ReadFile(path), "  "+name+":", "  "+to+":", 1), 0o644)
+}
+
+func (h host) reload() {
+	h.t.Helper()
+	h.Must("systemctl", "reload", daemon)
+}

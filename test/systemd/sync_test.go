@@ -49,7 +49,7 @@ func TestSyncAndRemove(t *testing.T) {
 	h.want("etcd", "NeedDaemonReload", "no")
 	h.want("etcd", "NotifyAccess", "exec")
 	h.want("all", "NotifyAccess", "all")
-	if commands := strings.Split(h.Property("etcd", "ExecStartPre"), "\n"); len(commands) != 2 || !strings.Contains(commands[1], "wait g --unit") {
+	if commands := strings.Split(h.Property("etcd", "ExecStartPre"), "\n"); len(commands) != 2 || !strings.Contains(commands[1], "wait --hold etcd.service") {
 		t.Errorf("want the wait after the unit's own command: %q", commands)
 	}
 	h.wantText(h.Property("etcd", "Wants"), "readygate.socket")

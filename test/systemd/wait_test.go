@@ -51,7 +51,7 @@ func TestWaitInExecStartPre(t *testing.T) {
 		log := h.waitLog("deaf", "cause:")
 		h.wantText(log, "NotifyAccess=exec")
 		h.wantText(lastLine(log), "/run/open/deaf")
-		h.awaitEvent(gate.WaitInterrupted, "deaf", "/run/open/deaf")
+		h.awaitEvent(gate.WaitTimedOut, "deaf", "systemd's start timeout ended the wait: /run/open/deaf")
 		h.wantReleased("deaf")
 	})
 	h.run("a gate that closes stops nothing but holds a restart", func(h host) {

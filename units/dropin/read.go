@@ -32,7 +32,7 @@ func Names[T ~string](unit gate.Unit, gates []T) bool {
 // the wait of a drop-in, and returns the config that it names, if any.
 func ConfigOf(unit gate.Unit, argv []string) (config string, isHold bool) {
 	if i := slices.Index(argv, "--config"); 0 < i && i+1 < len(argv) {
-		config = argv[i+1]
+		config = strings.ReplaceAll(argv[i+1], "$$", "$") // systemd expands that only as it runs the line
 	}
 	gates := slices.Index(argv, "--unit") // where format 1's end
 	return config, IsWait(argv) && (argv[2] == "--hold" || gates > 2 && Names(unit, argv[2:gates]))

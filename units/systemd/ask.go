@@ -15,11 +15,19 @@ import (
 	"readygate/gate/boot"
 )
 
-// OldestVersion is the first systemd that lets a wait extend its start timeout.
-const OldestVersion = 236
+// oldestVersion is the first systemd that lets a wait extend its start timeout.
+const oldestVersion = 236
 
-// Version returns systemd's major version, or 0 if it does not begin with one.
-func (m *Manager) Version(ctx context.Context) (major int, err error) {
+// CanHold fails for a systemd that would ignore a drop-in's wait, or kill it.
+func (m *Manager) CanHold(ctx context.Context) error {
+	if version, _ := m.version(ctx); 0 < version && version < oldestVersion { // one that does not say is judged by what it loads
+		return fmt.Errorf("this is systemd %d, and a hold needs %d or later", version, oldestVersion)
+	}
+	return nil
+}
+
+// version returns systemd's major version, or 0 if it does not begin with one.
+func (m *Manager) version(ctx context.Context) (major int, err error) {
 	var version dbus.Variant
 	if err := m.call(ctx, managerPath, propsInterface+".Get", managerInterface, "Version").Store(&version); err != nil {
 		return 0, err

@@ -38,6 +38,9 @@ func dialBus(ctx context.Context, signals dbus.SignalHandler) (*dbus.Conn, error
 }
 
 func dialSocket(ctx context.Context, path string, signals dbus.SignalHandler, greet func(context.Context, *dbus.Conn) error) (*dbus.Conn, error) {
+	if _, err := os.Stat("/run/systemd/system"); err != nil { // the test of sd_booted(3)
+		return nil, ErrNoSystemd
+	}
 	socket, err := new(net.Dialer).DialContext(ctx, "unix", path)
 	if err != nil {
 		return nil, err

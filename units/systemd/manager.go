@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"sync"
 	"time"
 
@@ -112,9 +111,6 @@ func (m *Manager) connection(ctx context.Context) (*dbus.Conn, error) {
 		return nil, errClosed
 	case conn != nil && conn.Connected():
 		return conn, nil
-	}
-	if _, err := os.Stat("/run/systemd/system"); err != nil { // the test of sd_booted(3)
-		return nil, ErrNoSystemd
 	}
 	conn, err := m.dial(ctx, dispatcher{m})
 	if err != nil {

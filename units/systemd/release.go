@@ -74,7 +74,7 @@ func (f *follower) step(ctx context.Context) error {
 		return err
 	}
 	f.watch.catchUp()
-	if version, err := f.m.Version(ctx); err == nil {
+	if version, err := f.m.version(ctx); err == nil {
 		f.watch.expectVersion(version)
 	}
 	if watching := f.refusal.Watching; watching != nil {

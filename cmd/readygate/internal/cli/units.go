@@ -18,6 +18,7 @@ import (
 	"readygate/gate/wait"
 	"readygate/units"
 	"readygate/units/dropin"
+	"readygate/units/systemd"
 )
 
 func unitsCommand() command {
@@ -113,7 +114,7 @@ func (r *report) syncUnits(root rootDir, binary string, dryRun, force bool) erro
 	if root != "" || dryRun {
 		return r.changeUnits(cfg.Gates, opts, dryRun)
 	}
-	if err := r.paths.Services(nil).CanHold(context.Background()); err != nil && len(units.HeldServices(cfg.Gates)) > 0 {
+	if err := systemd.NewManager().CanHold(context.Background()); err != nil && len(units.HeldServices(cfg.Gates)) > 0 {
 		return usagef("%v; no drop-in was changed", err)
 	}
 	// The daemon first, so that no unit asks it for a hold that it does not know.

@@ -1,0 +1,31 @@
+package history
+
+import (
+	"strings"
+	"testing"
+
+	"readygate/gate"
+	"readygate/gate/boot"
+)
+
+func TestWhatIsOwedOutlastsRotation(t *testing.T) {
+	store := NewStore(t.TempDir(), t.TempDir())
+	refuse := func(unit gate.Unit, dependents ...gate.Unit) {
+		t.Helper()
+		wait := &gate.WaitRecord{Invocation: string(gate.NewEventID()), Dependents: dependents}
+		event := gate.Event{Type: gate.WaitTimedOut, Gates: []gate.Name{"g"}, Unit: unit, Message: strings.Repeat("x", streamSize/40), Wait: wait}
+		if err := store.Append(boot.Stamp(event)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	refuse("quiet.service", "dependent.service")
+	refuse("quiet.service")
+	for range 200 {
+		refuse("noisy.service")
+	}
+	events, err := store.Reader().Read()
+	ledger := NewLedger(events)
+	if refusal := ledger.Refused["quiet.service"]; err != nil || len(events) > 100 || len(ledger.Unmet) != 2 || len(refusal.Dependents) != 1 {
+		t.Errorf("%d events, %d unmet, the dependents %v, %v", len(events), len(ledger.Unmet), refusal.Dependents, err)
+	}
+}

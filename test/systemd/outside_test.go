@@ -1,0 +1,182 @@
+//go:build node
+
+package systemd
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"readygate/gate"
+	"readygate/test/node"
+)
+
+// failingMount is a mount unit that fails until its source is made.
+func (h host) failingMount(unit, where, source string) {
+	h.t.Helper()
+	h.WriteUnit(unit, fmt.Sprintf("[Mount]\nWhat=%s\nWhere=%s\nType=ext4\nOptions=loop,nofail\n", source, where))
+}
+
+// mendMount turns it into one that works.
+func (h host) mendMount(unit, where string) {
+	h.t.Helper()
+	h.WriteUnit(unit, fmt.Sprintf("[Mount]\nWhat=tmpfs\nWhere=%s\nType=tmpfs\n", where))
+}
+
+func TestAStartThatFailsBeforeItsWait(t *testing.T) {
+	t.Parallel()
+	h := newHost(t)
+	h.hold("user", "5m", "[Service]\nUser=later")
+	h.dependent("after-user", "user")
+	h.hold("open", "5m", "[Service]\nUser=nobody-at-all")
+	h.hold("stopped", "5m", "[Service]\nUser=nobody-at-all")
+	h.hold("mount", "5m", "[Unit]\nRequiresMountsFor=/data")
+	h.hold("boot", "5m", "[Unit]\nRequiresMountsFor=/early\n[Install]\nWantedBy=multi-user.target")
+	h.failingMount("data.mount", "/data", "/nowhere")
+	h.failingMount("early.mount", "/early", "/nowhere")
+	h.WriteUnit(daemon+".d/late.conf", "[Unit]\nAfter=early.mount")
+	h.service("crashes", "[Service]\nType=oneshot\nExecStart=sh -c 'rm /run/open/crashes; exit 1'")
+	h.gate("crashes", "5m", "holds: [crashes]")
+	h.Enable("boot.service")
+	h.boot()
+
+	t.Run("while the gate is open, or in the service itself, it is not readygate's", func(t *testing.T) {
+		h := h.in(t)
+		h.open("open")
+		h.refuse("open")
+		h.open("crashes")
+		h.refuse("crashes")
+		h.refuse("stopped") // the daemon takes them in order
+		h.awaitFollowed("stopped")
+		for _, service := range []string{"open", "crashes"} {
+			if journal := h.Journal(eventFilter(gate.WaitTimedOut, service)...); journal != "" {
+				t.Error(journal)
+			}
+		}
+		h.Must("systemctl", "reset-failed", "stopped")
+		h.wantWithdrawn("stopped", "no longer failed")
+	})
+	t.Run("a user who is made later", func(t *testing.T) {
+		h := h.in(t)
+		h.refuse("after-user")
+		h.awaitEvent(gate.WaitTimedOut, "user", "failed before its wait")
+		h.awaitFollowed("user")
+		h.Must("useradd", "later")
+		h.wantReleased("user", "after-user")
+	})
+	t.Run("a mount that fails once, also before the daemon is up", func(t *testing.T) {
+		h := h.in(t)
+		h.refuse("mount")
+		for service, mount := range map[string]string{"mount": "data", "boot": "early"} {
+			h.awaitEvent(gate.WaitTimedOut, service, "a unit that it requires failed")
+			h.mendMount(mount+".mount", "/"+mount)
+			h.wantReleased(service)
+		}
+	})
+}
+
+func TestNothingElseEndsAWait(t *testing.T) {
+	t.Parallel()
+	h := newHost(t)
+	h.hold("long", "5m", "[Service]\nTimeoutStartSec=3s")
+	h.boot()
+
+	h.run("reloads, once it is older than its start timeout", func(h host) {
+		for range 2 { // the second start begins with the timeout that the first has raised
+			h.startWaiting("long")
+			invocation := h.Property("long", "InvocationID")
+			h.Sh("sleep 4; systemctl daemon-reload; readygate units sync; systemctl daemon-reexec; sleep 1")
+			h.want("long", "SubState", "start-pre")
+			h.open("long")
+			h.AwaitActive("long")
+			h.want("long", "InvocationID", invocation)
+			h.Sh("systemctl stop long; rm /run/open/long")
+		}
+		h.Must("systemctl", "daemon-reload")
+		h.want("long", "TimeoutStartUSec", "3s")
+	})
+}
+
+func TestAStopWithAnotherSignal(t *testing.T) {
+	t.Parallel()
+	h := newHost(t)
+	h.hold("signal", "10m", "[Service]\nKillSignal=SIGUSR1\nTimeoutStopSec=10m\nTimeoutStartSec=3s")
+	h.boot()
+	h.startWaiting("signal")
+	h.Eventually("test", "-e", "/run/systemd/system/signal.service.d") // by now it has asked for the signal
+	h.Must("systemctl", "stop", "signal")
+	h.waitLog("signal", "stopped by SIGUSR1")
+	h.wantWithdrawn("signal", "")
+}
+
+func TestAFileOfVariablesThatComesLater(t *testing.T) {
+	t.Parallel()
+	h := newHost(t)
+	h.hold("a", "5m", "")
+	h.WriteFile(configPath, "env_files: [/etc/later.env]", 0o644)
+	h.WriteFile("/etc/later.env", "", 0o644)
+	h.Chroot("readygate", "units", "sync", "--root", "/")
+	h.Chroot("rm", "/etc/later.env")
+	h.Boot()
+	h.AwaitActive(daemon)
+
+	start := h.Start("systemctl", "start", "a")
+	h.awaitOutput("/etc/later.env", "systemctl", "show", "--property=StatusText", "a")
+	h.WriteFile("/etc/later.env", "", 0o644)
+	h.awaitOutput("/run/open/a", "systemctl", "show", "--property=StatusText", "a")
+	h.open("a")
+	start.Must()
+}
+
+func TestTheStateDirectoryIsMountedLate(t *testing.T) {
+	t.Parallel()
+	h := newHost(t)
+	h.hold("a", "1s", "")
+	h.failingMount("var-lib-readygate.mount", "/var/lib/readygate", "/nowhere")
+	h.boot()
+	h.refuse("a")
+	h.awaitFollowed("a")
+
+	h.mendMount("var-lib-readygate.mount", "/var/lib/readygate")
+	h.Must("systemctl", "start", "var-lib-readygate.mount")
+	h.Eventually("grep", "-q", `"type":"timeout"`, "/var/lib/readygate/history/incidents.jsonl")
+	h.Must("systemctl", "restart", daemon)
+	h.wantReleased("a")
+}
+
+func TestTheBinaryIsGone(t *testing.T) {
+	t.Parallel()
+	h := newHost(t)
+	h.hold("a", "5m", "")
+	h.boot()
+	h.open("a")
+	h.Sh("systemctl stop readygate.socket readygate.service; mv /usr/bin/readygate /root")
+	h.refuse("a")
+	h.AwaitJournal("/usr/bin/readygate is missing, so a.service cannot start. Install readygate again")
+	h.Sh("mv /root/readygate /usr/bin; systemctl daemon-reload; systemctl start readygate")
+	h.awaitEvent(gate.WaitTimedOut, "a", "readygate itself was missing")
+	h.AwaitActive("a")
+}
+
+func TestASoftRebootIsANewBoot(t *testing.T) {
+	t.Parallel()
+	h := host{node.NewOn(t, node.Debian13), t}
+	h.InstallReadygate()
+	h.hold("refused", "1s", "")
+	h.hold("bypassed", "1s", "")
+	h.boot()
+	h.refuse("refused")
+	h.Must("readygate", "bypass", "bypassed", "--for", "1h", "--reason", "until the reboot")
+
+	h.Run("systemctl", "soft-reboot") // which may end this very command
+	h.awaitOutput("SoftRebootsCount=1", "systemctl", "show", "--property=SoftRebootsCount")
+	h.AwaitActive(daemon)
+	h.Must("readygate", "status", "--unmet")
+	h.refuse("bypassed")
+	h.open("refused")
+	h.wantReleased("bypassed")
+	h.wantNotStarted("refused")
+	if before := h.Must("readygate", "history", "--boot", "-1"); !strings.Contains(before, "until the reboot") {
+		t.Error(before)
+	}
+}
