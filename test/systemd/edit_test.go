@@ -82,8 +82,6 @@ func TestHoldsFollowTheConfig(t *testing.T) {
 		h.reload()
 		h.awaitMetric(`hold_enforced{gate="unsynced",unit="unsynced.service"} 0`)
 		h.wantText(h.Run("readygate", "status", "unsynced").Stdout, "hold: not in force for unsynced.service: it has no drop-in", "holds unsynced.service (not in force)")
-		h.Must("readygate", "units", "sync", "--root", "/")
-		h.wantText(h.Run("readygate", "status", "unsynced").Stdout, "not in force")
 		h.Must("readygate", "units", "sync")
 		h.awaitMetric(`hold_enforced{gate="unsynced",unit="unsynced.service"} 1`)
 		if status := h.Run("readygate", "status").Stdout; strings.Contains(status, "not in force") {

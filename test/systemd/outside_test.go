@@ -75,26 +75,24 @@ func TestAStartThatFailsBeforeItsWait(t *testing.T) {
 	})
 }
 
-func TestNothingElseEndsAWait(t *testing.T) {
+func TestReloadsDoNotEndAWaitOlderThanItsStartTimeout(t *testing.T) {
 	t.Parallel()
 	h := newHost(t)
 	h.hold("long", "5m", "[Service]\nTimeoutStartSec=3s")
 	h.boot()
 
-	h.run("reloads, once it is older than its start timeout", func(h host) {
-		for range 2 { // the second start begins with the timeout that the first has raised
-			h.startWaiting("long")
-			invocation := h.Property("long", "InvocationID")
-			h.Sh("sleep 4; systemctl daemon-reload; readygate units sync; systemctl daemon-reexec; sleep 1")
-			h.want("long", "SubState", "start-pre")
-			h.open("long")
-			h.AwaitActive("long")
-			h.want("long", "InvocationID", invocation)
-			h.Sh("systemctl stop long; rm /run/open/long")
-		}
-		h.Must("systemctl", "daemon-reload")
-		h.want("long", "TimeoutStartUSec", "3s")
-	})
+	for range 2 { // the second start begins with the timeout that the first has raised
+		h.startWaiting("long")
+		invocation := h.Property("long", "InvocationID")
+		h.Sh("sleep 4; systemctl daemon-reload; readygate units sync; systemctl daemon-reexec; sleep 1")
+		h.want("long", "SubState", "start-pre")
+		h.open("long")
+		h.AwaitActive("long")
+		h.want("long", "InvocationID", invocation)
+		h.Sh("systemctl stop long; rm /run/open/long")
+	}
+	h.Must("systemctl", "daemon-reload")
+	h.want("long", "TimeoutStartUSec", "3s")
 }
 
 func TestAStopWithAnotherSignal(t *testing.T) {

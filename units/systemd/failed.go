@@ -3,6 +3,7 @@ package systemd
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -98,17 +99,40 @@ func (m *Manager) failedStart(ctx context.Context, unit gate.Unit, lostJob map[g
 	case s.active.atRest() && !s.hasJob && (lostJob[unit] || sweep && s.began == 0 && m.missedItsStart(ctx, s)):
 		start.Inferred = !lostJob[unit]
 		start.Invocation, start.Reason = "", "a unit that it requires failed to start; see: journalctl -u "+string(unit)
-	case !s.failedEarly():
+	case !s.failedEarly() || s.began < m.bootedAt(ctx):
 		return start, false
 	}
-	for queue := s.neededBy; len(queue) > 0; queue = queue[1:] {
-		if dependent := queue[0]; lostJob[dependent] && !slices.Contains(start.Dependents, dependent) {
-			start.Dependents = append(start.Dependents, dependent)
-			next, _ := m.state(ctx, dependent) // without its own dependents it is still started
-			queue = append(queue, next.neededBy...)
+	start.Dependents = m.failedWith(ctx, unit, lostJob)
+	return start, true
+}
+
+// failedWith returns those of the units that lost their jobs that need unit, nearest
+// first. It asks them, since systemd has by now unloaded those that nothing else names.
+func (m *Manager) failedWith(ctx context.Context, unit gate.Unit, lostJob map[gate.Unit]bool) []gate.Unit {
+	needs := map[gate.Unit][]gate.Unit{}
+	for other, lost := range lostJob {
+		if lost && other != unit {
+			s, _ := m.state(ctx, other) // without its dependents the unit is still started
+			needs[other] = s.needs
 		}
 	}
-	return start, true
+	chain := []gate.Unit{unit}
+	for i := 0; i < len(chain); i++ {
+		for _, other := range slices.Sorted(maps.Keys(needs)) {
+			if slices.Contains(needs[other], chain[i]) {
+				delete(needs, other)
+				chain = append(chain, other)
+			}
+		}
+	}
+	return chain[1:]
+}
+
+// bootedAt returns when systemd began this boot. A unit stays failed through a soft reboot.
+func (m *Manager) bootedAt(ctx context.Context) time.Duration {
+	var microseconds uint64
+	_ = m.call(ctx, managerPath, propsInterface+".Get", managerInterface, "UserspaceTimestampMonotonic").Store(&microseconds) // if unsure, long ago
+	return time.Duration(microseconds) * time.Microsecond                                                                     //nolint:gosec // an uptime
 }
 
 // missedItsStart reports whether a unit that has never run was wanted by one that has, and needs one that failed.
