@@ -18,7 +18,7 @@ func TestAlertRules(t *testing.T) {
 }
 
 func TestEveryAlertHasACaseAndARunbookEntry(t *testing.T) {
-	cases, runbook := read(t, "prometheus/alerts_test.yaml"), read(t, "../docs/runbook.md")
+	cases, runbook := read(t, "prometheus/alerts_test.yaml"), read(t, "../docs/reference/runbook.md")
 	alerts := regexp.MustCompile(`- alert: (\w+)`).FindAllStringSubmatch(read(t, "prometheus/alerts.yaml"), -1)
 	for _, alert := range alerts {
 		if !strings.Contains(cases, "- alertname: "+alert[1]+"\n") {
@@ -37,7 +37,7 @@ func TestEveryAlertHasACaseAndARunbookEntry(t *testing.T) {
 }
 
 func TestRunbookExplainsEveryFallback(t *testing.T) {
-	runbook := read(t, "../docs/runbook.md")
+	runbook := read(t, "../docs/reference/runbook.md")
 	for _, reason := range gate.Fallbacks() {
 		if !strings.Contains(runbook, "`"+string(reason)+"`") {
 			t.Errorf("the runbook does not explain the fallback %s", reason)

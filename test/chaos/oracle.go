@@ -47,7 +47,7 @@ const (
 	// releasePatience is how long a unit whose gate is open may show no sign of starting.
 	releasePatience = time.Minute
 
-	// These three are from docs/promises.md and docs/turns.md.
+	// These three are from docs/reference/promises.md and docs/reference/turns.md.
 	sampleGap = time.Second
 	lease     = 15 * time.Second
 	causeLine = "readygate: cause: "

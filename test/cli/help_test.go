@@ -35,9 +35,9 @@ func TestHelp(t *testing.T) {
 
 func TestTheCommandReferenceIsTrue(t *testing.T) {
 	t.Parallel()
-	page, err := os.ReadFile(filepath.Join(fixture.Root(t), "docs/commands.md"))
+	page, err := os.ReadFile(filepath.Join(fixture.Root(t), "docs/reference/commands.md"))
 	fixture.Must(t, err)
 	if r := fixture.Run(t, "help", "--markdown"); r.Code != 0 || r.Stdout != string(page) {
-		t.Fatal("the page is out of date; run: go run ./cmd/readygate help --markdown > docs/commands.md")
+		t.Fatal("the page is out of date; run: go run ./cmd/readygate help --markdown > docs/reference/commands.md")
 	}
 }

@@ -102,7 +102,7 @@ func TestSchedulerWaitsOnEveryStart(t *testing.T) {
 	saveHistory(t, n, "restarts")
 }
 
-// The other setups of docs/static-pods.md, in a root that has only readygate.
+// The other setups of docs/reference/static-pods.md, in a root that has only readygate.
 func TestExecInAContainer(t *testing.T) {
 	t.Parallel()
 	n := node.New(t)

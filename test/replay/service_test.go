@@ -42,7 +42,7 @@ gates:
 	n.InstallReadygate()
 	n.Boot()
 	n.AwaitActive(service)
-	docs, err := os.ReadFile("../../docs/sandbox.md")
+	docs, err := os.ReadFile("../../docs/reference/sandbox.md")
 	fixture.Must(t, err)
 
 	t.Run("as packaged, a command sees what it does in a wait on its own", func(t *testing.T) {

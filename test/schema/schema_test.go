@@ -144,9 +144,9 @@ func TestTheReferenceCoversEveryKey(t *testing.T) {
 			}
 		}
 	}
-	mentions(read(t, "../../docs/config.md"), "docs/config.md",
+	mentions(read(t, "../../docs/reference/config.md"), "docs/reference/config.md",
 		slices.Concat(fieldsOf[config.FileKeys](), fieldsOf[config.GateKeys](), fieldsOf[config.TurnKeys](), fieldsOf[config.CheckKeys]()))
-	pages := []string{read(t, "../../docs/checks.md"), read(t, "../../docs/network-checks.md")}
+	pages := []string{read(t, "../../docs/reference/checks.md"), read(t, "../../docs/reference/network-checks.md")}
 	for _, kind := range probes.Kinds() {
 		i := slices.IndexFunc(pages, func(page string) bool { return hasHeading(page, string(kind.Name)) })
 		if i < 0 {
@@ -168,7 +168,7 @@ func hasHeading(page, word string) bool {
 
 func TestTheConfigReferencesExamplesAreValid(t *testing.T) {
 	judge := judges(t)
-	blocks := strings.Split(read(t, "../../docs/config.md"), "```yaml\n")[1:]
+	blocks := strings.Split(read(t, "../../docs/reference/config.md"), "```yaml\n")[1:]
 	if len(blocks) == 0 {
 		t.Error("the page has no example")
 	}
