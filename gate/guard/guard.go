@@ -246,8 +246,11 @@ func (r *run) pass(ctx context.Context, closed error, again bool) error {
 		if err := r.describeTurn(ctx); err != nil {
 			return err
 		}
-		if turnErr == nil {
-			turnErr = r.write(ctx, turns.Revision)
+		for turnErr == nil {
+			if turnErr = r.write(ctx, turns.Revision); !errors.Is(turnErr, errOvertaken) {
+				break
+			}
+			turns, turnErr = r.readTurns(ctx, again)
 		}
 	}
 

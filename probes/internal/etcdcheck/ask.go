@@ -34,6 +34,7 @@ func Ask(ctx context.Context, u *remote.URL, login Login, listed func([]cluster.
 	answer.Dead = isRefused(err) || errors.Is(err, remote.ErrSilent)
 	if err == nil {
 		_, err = m.examine(ctx, login, noStep)
+		answer.Dead = isRefused(err) // it has stopped just now
 	}
 	if (err == nil || errors.Is(err, errLearner)) && (answer.Self == nil || answer.Self.Members == nil) {
 		describe() // with authentication on, a member may say nothing before the login
