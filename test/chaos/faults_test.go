@@ -48,12 +48,12 @@ func exclusive(mu *sync.Mutex, inject func(dice)) func(dice) {
 }
 
 func (r *run) tracks() []*track {
-	tracks := []*track{{run: r, name: "etcd", faults: []fault{
+	tracks := []*track{{run: r, name: "etcd", faults: append([]fault{
 		{"etcd: members killed", r.killEtcd},
 		{"etcd: members paused", r.pauseEtcd},
 		{"etcd: node partitioned", r.partition},
 		{"etcd: client certificates rotated", r.rotate},
-	}}}
+	}, r.guardFaults()...)}}
 	for _, m := range r.masters {
 		tracks = append(tracks, &track{run: r, name: m.Name, faults: []fault{
 			{"daemon: kill -9", exclusive(&m.daemonMu, m.killDaemon)},

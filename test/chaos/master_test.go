@@ -63,7 +63,7 @@ func newMaster(r *run, n *node.Node, witness, upgrade string) *master {
 
 // writeConfig writes a config whose meaning is the same in every edition, but not its checks' options.
 func (m *master) writeConfig(edition int) {
-	config := fmt.Sprintf("gates:\n  %s: {checks: [file: %s/never]}\n  edition-%d: {checks: [file: /]}\n", neverOpen, workDir, edition)
+	config := fmt.Sprintf("cluster: {etcd: etcd}\ngates:\n  %s: {checks: [file: %s/never]}\n  edition-%d: {checks: [file: /]}\n", neverOpen, workDir, edition)
 	for _, l := range m.lanes {
 		config += strings.ReplaceAll(l.config, "OPTIONS", fmt.Sprintf("timeout: %ds", 4+edition%2))
 	}

@@ -98,12 +98,20 @@ type order struct {
 	span
 }
 
+// An absence is a time for which a node's etcd member may have been out.
+type absence struct {
+	node  string
+	span         // zero for a guard that ran nothing
+	guard string // what it said; empty if the harness took the member out
+}
+
 // observations are all that the oracle judges.
 type observations struct {
-	waits   []wait
-	records []record
-	starts  []start
-	orders  []order
+	waits    []wait
+	records  []record
+	starts   []start
+	orders   []order
+	absences []absence
 	// canaries are runs of a command that does nothing: they show how slow the machine was.
 	canaries []span
 }

@@ -17,11 +17,12 @@ const (
 	overlappingTurns counter = "overlapping turns"
 	unreleasedUnits  counter = "units left unreleased"
 	stoppedUnits     counter = "units stopped"
+	lostQuorums      counter = "guards that cost the quorum"
 	// missedOpenings keeps a readygate that lets nothing through from scoring well.
 	missedOpenings counter = "missed openings"
 )
 
-var counters = []counter{falsePasses, silentTimeouts, overlappingTurns, unreleasedUnits, stoppedUnits, missedOpenings}
+var counters = []counter{falsePasses, silentTimeouts, overlappingTurns, unreleasedUnits, stoppedUnits, lostQuorums, missedOpenings}
 
 type verdict int
 
@@ -80,6 +81,12 @@ func (o *observations) judge() (findings []finding) {
 		for i, s := range turns {
 			v, why := judgeTurn(turns[:i], s)
 			note(overlappingTurns, s.String(), v, why)
+		}
+	}
+	for _, a := range o.absences {
+		if a.guard != "" {
+			v, why := o.judgeGuard(a)
+			note(lostQuorums, a.guard, v, why)
 		}
 	}
 	for _, asked := range o.orders {
@@ -244,6 +251,16 @@ func judgeStop(asked order, starts []start) (verdict, string) {
 		// Only a refusal may end a start, and that leaves the result "exit-code".
 		if s.ended != 0 && s.ended < asked.to && (s.ran != 0 || s.result != "exit-code" || s.exit > exitTimeout) {
 			return broken, "it ended before the harness stopped it"
+		}
+	}
+	return kept, ""
+}
+
+// judgeGuard looks for another of the three members that was out when a guard's command took its own.
+func (o *observations) judgeGuard(a absence) (verdict, string) {
+	for _, other := range o.absences {
+		if other.node != a.node && a.within(other.span).length() > 0 {
+			return broken, fmt.Sprintf("%s was out from %v to %v, and %s from %v to %v", a.node, a.from, a.to, other.node, other.from, other.to)
 		}
 	}
 	return kept, ""

@@ -34,6 +34,7 @@ func faultless() *observations {
 			{node: "b", unit: "turn", began: 50 * sec, ran: 54 * sec, ready: 56 * sec},
 		},
 		orders:   []order{{"a", "held", span{30 * sec, 100 * sec}}},
+		absences: []absence{{"a", span{60 * sec, 62 * sec}, "ran"}, {"b", span{63 * sec, 65 * sec}, "ran"}, {"c", span{70 * sec, 80 * sec}, ""}, {"a", span{}, "refused"}},
 		canaries: []span{{21 * sec, 21*sec + 10*time.Millisecond}},
 	}
 }
@@ -51,6 +52,9 @@ func TestOracle(t *testing.T) {
 		"pass on an old result":          {func(o *observations) { o.waits[passed].span = span{14 * sec, 15 * sec} }, want{falsePasses: broken}},
 		"pass while the file was coming": {func(o *observations) { o.waits[passed].to = 12 * sec }, want{falsePasses: ambiguous}},
 		"pass before stable_for":         {func(o *observations) { o.waits[passed].stableFor = 4 * sec }, want{falsePasses: broken}},
+
+		"two guards at once":       {func(o *observations) { o.absences[1].from = 61 * sec }, want{lostQuorums: broken}},
+		"a guard while one is out": {func(o *observations) { o.absences[3].span = span{71 * sec, 72 * sec} }, want{lostQuorums: broken}},
 
 		"wrong exit code":          {func(o *observations) { o.waits[timedOut].exit = 1 }, want{silentTimeouts: broken}},
 		"unknown exit code":        {func(o *observations) { o.waits[timedOut].exit = exitUnknown }, want{silentTimeouts: ambiguous}},
