@@ -46,6 +46,7 @@ func benchmarks() []benchmark {
 		{"scale-inspect", nil, scaleInspect},
 		{"inspect-master", []need{root, nodes, apiserver}, inspectMaster},
 		{"scale-waiters", []need{root}, scaleWaiters},
+		{"guard", []need{root, nodes}, guardedRestarts},
 		{"whole-node", []need{root, nodes, apiserver}, wholeNode},
 	}
 }

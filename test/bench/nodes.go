@@ -55,3 +55,17 @@ func wholeNode(b *bench) {
 		Targets: []score.Target{score.Times(1, shellLoop)},
 	})
 }
+
+func guardedRestarts(b *bench) {
+	const byHand = "by hand in turn"
+	p := onNode(b, "guard", strconv.Itoa(pick(b, 15, 2)))
+	<-p.Done()
+	series := seriesOf(b, p)
+	for _, row := range [][2]string{{"0s", "Three guarded restarts of etcd"}, {"3s", "The same with `stable_for: 3s`, and 3 s more of health by hand"}} {
+		b.report(score.Row{
+			Work: row[1], Unit: score.Milliseconds,
+			Ours: score.Median("", series["guard "+row[0]]), Peers: []score.Figure{score.Median(byHand, series["hand "+row[0]])},
+			Targets: []score.Target{score.Times(1.2, byHand)},
+		})
+	}
+}

@@ -6,6 +6,7 @@
 //	onnode idle DURATION
 //	onnode inspect
 //	onnode start ROUNDS
+//	onnode guard ROUNDS
 package main
 
 import (
@@ -36,8 +37,12 @@ func main() {
 			fixture.Must(t, json.NewEncoder(os.Stdout).Encode(startMasters(t, rounds)))
 		case len(os.Args) == 2 && os.Args[1] == "inspect":
 			fixture.Must(t, json.NewEncoder(os.Stdout).Encode(inspectMaster(t)))
+		case len(os.Args) == 3 && os.Args[1] == "guard":
+			rounds, err := strconv.Atoi(os.Args[2])
+			fixture.Must(t, err)
+			fixture.Must(t, json.NewEncoder(os.Stdout).Encode(restartMembers(t, rounds)))
 		default:
-			t.Fatalf("want: idle DURATION, inspect, or start ROUNDS")
+			t.Fatalf("want: idle DURATION, inspect, guard ROUNDS, or start ROUNDS")
 		}
 	})
 	if err != nil {
