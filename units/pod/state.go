@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -145,18 +146,22 @@ func (s sight) state(hasManifest func() bool) gate.RunState {
 			newest[c.Name] = c
 		}
 	}
-	var starting, running, failed bool
+	var starting, failed bool
+	var running []string
 	for _, c := range newest {
-		starting, running = starting || c.State == cri.Created, running || c.State == cri.Running
+		if starting = starting || c.State == cri.Created; c.State == cri.Running {
+			running = append(running, c.ID)
+		}
 		failed = failed || c.State == cri.Exited && c.status.ExitCode != 0 // an init container ends with 0
 	}
 	state := gate.RunState{Phase: gate.Stopped, Failures: s.failures}
 	switch {
 	case starting:
 		state.Phase = gate.Starting
-	case running && !failed:
-		state.Phase = gate.Running
-	case !running && !hasManifest():
+	case len(running) > 0 && !failed:
+		slices.Sort(running)
+		state.Phase, state.Run = gate.Running, strings.Join(running, ",")
+	case len(running) == 0 && !hasManifest():
 		state = gate.RunState{Phase: gate.NotInstalled}
 	case failed:
 		state.Phase = gate.Failed
