@@ -23,6 +23,8 @@ const (
 	// lookEvery is the longest pause between two looks.
 	lookEvery  = time.Second
 	renewEvery = 10 * time.Second
+	// leaderYields lets waiting followers go first, so that a round of restarts costs one change of leader, not three.
+	leaderYields = 200 * time.Millisecond
 )
 
 // A Node is this master, as a guard sees it. Every answer is fresh, and comes in bounded time.
@@ -245,6 +247,9 @@ func (r *run) pass(ctx context.Context, closed error, again bool) error {
 	if r.Command != nil {
 		if err := r.describeTurn(ctx); err != nil {
 			return err
+		}
+		if own, _ := r.report.OwnMember(); own.Leader && r.plan.Takes.Member && turnErr == nil && !again {
+			gate.Sleep(ctx, leaderYields)
 		}
 		for turnErr == nil {
 			if turnErr = r.write(ctx, turns.Revision); !errors.Is(turnErr, errOvertaken) {

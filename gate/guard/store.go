@@ -47,10 +47,10 @@ func (e etcdStore) key(id gate.EventID) string { return e.Prefix() + "guard/" + 
 
 // with runs requests on a client of their own. Members come and go during a guard, and a kept client would wait for those that went.
 func (e etcdStore) with(ctx context.Context, via cluster.Report, verb string, requests func(context.Context, *clientv3.Client) error) error {
-	// Another master's member is preferred, since this node's may be the one that is being stopped.
+	// This node's member is preferred: a watch on the one that another guard is stopping would delay that stop.
 	var url string
 	for _, m := range via.Members {
-		if m.State == cluster.Up && !m.Learner && (url == "" || !m.Own) {
+		if m.State == cluster.Up && !m.Learner && (url == "" || m.Own) {
 			url = m.URL
 		}
 	}
