@@ -35,7 +35,8 @@ func TestThreeMastersWithUnits(t *testing.T) {
 	admin := p.CA.Issue(t, fixture.CertSpec{CommonName: "admin", Groups: []string{"system:masters"}})
 	scenario.Masters{
 		Nodes: c.Nodes, Etcd: "etcd", APIServer: "kube-apiserver", Starter: "etcd", Cert: "/pki/etcd-peer.crt",
-		Restart:   func(targets ...string) []string { return append([]string{"systemctl", "restart"}, targets...) },
-		AdminCert: string(admin.CertPEM), AdminKey: string(admin.KeyPEM),
+		Restart:     func(target string) []string { return []string{"systemctl", "restart", target} },
+		RestartBoth: []string{"systemctl", "restart", "etcd", "kube-apiserver"},
+		AdminCert:   string(admin.CertPEM), AdminKey: string(admin.KeyPEM),
 	}.Play(t)
 }

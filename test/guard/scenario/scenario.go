@@ -21,8 +21,9 @@ const patience = 12 * time.Minute
 type Masters struct {
 	Nodes           []*node.Node
 	Etcd, APIServer string // as targets of guard
-	// Restart returns the command that restarts those targets.
-	Restart func(targets ...string) []string
+	// Restart returns the command that restarts one of them, and RestartBoth restarts both.
+	Restart     func(target string) []string
+	RestartBoth []string
 	// Starter is the unit without which etcd does not start at boot.
 	Starter string
 	// Cert is a file that a gate of etcd checks.
@@ -113,7 +114,7 @@ func (m Masters) Play(t *testing.T) {
 
 func (m Masters) restartUnguarded(c *client) {
 	e := c.during("without guard, restarting etcd and the apiserver", func() {
-		jobs := m.Nodes[0].Cluster().Start(m.Restart(m.Etcd, m.APIServer)...)
+		jobs := m.Nodes[0].Cluster().Start(m.RestartBoth...)
 		fixture.Eventually(c.t, func() error {
 			if c.count(c.unready) < len(m.Nodes) {
 				return errors.New("the outage does not show")
