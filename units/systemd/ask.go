@@ -8,6 +8,7 @@ import (
 	"strings"
 	"syscall"
 	"time"
+	"unicode"
 
 	"github.com/godbus/dbus/v5"
 
@@ -33,7 +34,7 @@ func (m *Manager) version(ctx context.Context) (major int, err error) {
 		return 0, err
 	}
 	text, _ := version.Value().(string) // such as "252.39-1~deb12u1", "v243" or "systemd 208"
-	_, _ = fmt.Sscanf(strings.TrimLeft(text, "systemd v"), "%d", &major)
+	_, _ = fmt.Sscanf(strings.TrimLeftFunc(text, func(r rune) bool { return !unicode.IsDigit(r) }), "%d", &major)
 	return major, nil
 }
 

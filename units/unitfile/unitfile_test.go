@@ -205,7 +205,7 @@ func TestBadInputIsRefused(t *testing.T) {
 		many[fmt.Sprintf("%sa.service.d/%d.conf", etc, i)] = big
 	}
 	for want, files := range map[string]map[string]string{
-		"want a regular file":              {etc + "a.service": "|"},
+		"want a regular file":                {etc + "a.service": "|"},
 		"larger than the limit of 1 MiB":     {etc + "a.service": big + big},
 		"larger than the limit of 4 MiB":     many,
 		"too many levels of symbolic links":  {etc + "a.service": "-> /opt/a", "/opt/a": "-> a"},

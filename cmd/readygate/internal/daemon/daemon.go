@@ -99,11 +99,12 @@ func Run(ctx context.Context, opts Options) error {
 		d.log.warn("cannot read all of the history: " + err.Error())
 	}
 	d.record(gate.Event{Type: gate.DaemonStarted, Message: "version " + opts.Version})
-	if cfg == nil && !host.IsAbsent(refused) {
+	switch {
+	case cfg == nil && !host.IsAbsent(refused):
 		d.log.warn("no gates until the config can be read: " + host.Flatten(refused))
-	} else if cfg == nil {
+	case cfg == nil:
 		d.log.write(notify.Info(fmt.Sprintf("no gates until %s is written and the daemon is reloaded", opts.Paths.Config)))
-	} else if refused != nil {
+	case refused != nil:
 		d.record(gate.Event{Type: gate.FallbackTaken, Fallback: gate.LastGoodConfig, Message: "starting with the last good config: " + host.Flatten(refused)})
 	}
 	d.host.Start(cfg, refused)
