@@ -45,6 +45,28 @@ func TestAllAtOnceGoOneAfterAnother(t *testing.T) {
 	}
 }
 
+func TestTheLeaderGoesLastAndNoOneDawdles(t *testing.T) {
+	inWorld(t, func(w *world, a, _, _ *master) {
+		w.leader = 1
+		var last *master
+		var all sync.WaitGroup
+		for _, m := range w.masters {
+			all.Go(func() {
+				m.guard(w.t.Context(), Request{Command: does(func() {
+					m.restart(0, 300*time.Millisecond)
+					m.mu.Lock()
+					defer m.mu.Unlock()
+					last = m
+				})})
+			})
+		}
+		all.Wait()
+		if last != a || w.elapsed() > time.Second+leaderYields {
+			t.Errorf("%s was the last, after %v", last.name, w.elapsed())
+		}
+	})
+}
+
 func TestRefusal(t *testing.T) {
 	inWorld(t, func(w *world, a, b, c *master) {
 		a.set(&a.badCert, true)

@@ -27,6 +27,8 @@ type world struct {
 	mu       sync.Mutex // guards the rest, and the masters' fields
 	turns    map[gate.EventID]storedTurn
 	revision int64
+	deleted  chan struct{} // closed and replaced at each Delete
+	leader   cluster.ID
 	onWrite  func()
 	mostDown int
 }
@@ -52,7 +54,7 @@ func inWorld(t *testing.T, test func(w *world, a, b, c *master)) { inWorldOf(t, 
 
 func inWorldOf(t *testing.T, size int, test func(w *world, a, b, c *master)) {
 	synctest.Test(t, func(t *testing.T) {
-		w := &world{t: t, began: time.Now(), turns: map[gate.EventID]storedTurn{}, revision: 1}
+		w := &world{t: t, began: time.Now(), turns: map[gate.EventID]storedTurn{}, revision: 1, deleted: make(chan struct{})}
 		for i := range size {
 			name := fmt.Sprint("m", i)
 			w.masters = append(w.masters, &master{world: w, name: name, claims: Claims(t.TempDir()), boot: gate.BootID(name), stopDaemon: func() {}})
@@ -204,7 +206,7 @@ func (m *master) Observe(context.Context) cluster.Report {
 		o.Remembered = append(o.Remembered, cluster.Listed{ID: cluster.ID(i + 1), Name: other.name, ClientURLs: []string{other.name}})
 	}
 	for i, other := range m.masters {
-		a := cluster.Answer{URL: other.name, Self: &cluster.Self{Cluster: 1, ID: cluster.ID(i + 1), Members: o.Remembered}}
+		a := cluster.Answer{URL: other.name, Self: &cluster.Self{Cluster: 1, ID: cluster.ID(i + 1), Leader: m.leader, Members: o.Remembered}}
 		switch {
 		case other != m && (m.cutOff || other.cutOff):
 			a.Self, a.Fault = nil, "no answer"
@@ -283,10 +285,23 @@ func (m *master) Write(_ context.Context, _ cluster.Report, turn Turn, revision 
 func (m *master) Delete(_ context.Context, _ cluster.Report, id gate.EventID) error {
 	return m.inEtcd(func() error {
 		delete(m.turns, id)
+		close(m.deleted)
+		m.deleted = make(chan struct{})
 		return nil
 	})
 }
 
-func (m *master) AwaitEnd(context.Context, cluster.Report, gate.EventID) error {
-	return errors.ErrUnsupported
+func (m *master) AwaitEnd(ctx context.Context, _ cluster.Report, id gate.EventID) error {
+	m.mu.Lock()
+	_, exists := m.turns[id]
+	deleted := m.deleted
+	m.mu.Unlock()
+	if !exists {
+		return nil
+	}
+	select {
+	case <-deleted:
+	case <-ctx.Done():
+	}
+	return ctx.Err()
 }

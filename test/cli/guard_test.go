@@ -18,6 +18,8 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"readygate/gate"
+	"readygate/gate/api"
 	"readygate/test/fixture"
 )
 
@@ -83,7 +85,7 @@ func TestTheClusterAsRealEtcdShowsIt(t *testing.T) {
 			equal(t, "members, voters and spare", []int{len(status.Members), status.Voters, status.Spare}, []int{4, 3, 1})
 
 			etcd.Members[2].Pause()
-			h.eventually(1, "m2 is down (accepts connections but does not answer", once...).endsSaying("without m0 only 1 of 3 members is left, want 2")
+			h.eventually(1, "without m0 only 1 of 3 members is left, want 2", once...).endsSaying("m2 is down (accepts connections but does not answer")
 			h.eventually(0, "", "guard", "app", "--once")
 			etcd.Members[2].Stop()
 			etcd.Members[1].Stop()
@@ -213,6 +215,16 @@ func TestTwoClustersCanSpareNothing(t *testing.T) {
 	h.serve().exposes("cluster_split 1", "cluster_spare_members 0")
 }
 
+func TestAMemberThatIsForcedIntoAClusterOfItsOwn(t *testing.T) {
+	t.Parallel()
+	etcd := fixture.StartEtcd(t, fixture.EtcdOptions{Members: 3})
+	h, lone := guardedHost(t, etcd, 0), etcd.Members[2]
+	h.eventually(0, "3 of 3 voters are up", "status", "--cluster")
+	lone.Stop()
+	lone.Start("--force-new-cluster", "--listen-peer-urls", "http://"+fixture.FreeAddress(t))
+	h.eventually(1, "cause: there are two clusters with one id", "guard", "etcd", "--once")
+}
+
 func TestAClusterWithAuthentication(t *testing.T) {
 	cases := map[string]func(*testing.T){}
 	for _, version := range fixture.EtcdVersions() {
@@ -238,6 +250,7 @@ func TestGuardsTakeTurns(t *testing.T) {
 	a.asUser().eventually(0, "", "guard", "etcd", "--once")
 	a.asUser().eventually(0, "3 of 3 voters", "status", "--cluster")
 	a.asUser().run("guard", "etcd", "--", "true").exits(125).endsSaying("only root")
+	refused(t, api.Forbidden, report(a, gate.Event{Type: gate.GuardEnded, Unit: "node"}))
 
 	// A closed gate refuses before anything is run.
 	a.remove("key")
@@ -258,7 +271,7 @@ func TestGuardsTakeTurns(t *testing.T) {
 	next := b.start("guard", "etcd", "--json", "--", "sh", "-c", "echo noise; exit 7").awaitSaying("m0 has had the turn for app.service since")
 	a.touch("app-down")
 	a.touch("go")
-	b.run("guard", "node", "--timeout=5s").exits(124).endsSaying("m0 has had the turn")
+	b.eventually(124, "cause: m0 has had the turn", "guard", "node", "--timeout=5s")
 	next.stillRuns()
 	a.remove("app-down")
 	ended := decode[struct {
