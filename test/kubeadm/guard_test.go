@@ -25,6 +25,11 @@ done`
 // guardScenario restarts and reboots three masters that have init's config, and leaves them ready.
 func guardScenario(t *testing.T, masters []*kubeadm.Master) {
 	const admin = "/etc/kubernetes/pki/apiserver-kubelet-client"
+	for _, m := range masters {
+		// containerd's shims ignore SIGTERM, so each shutdown would wait 90 s for them.
+		m.WriteFile("/etc/systemd/system.conf.d/stop.conf", "[Manager]\nDefaultTimeoutStopSec=3s\n", 0o644)
+		m.Must("systemctl", "daemon-reexec")
+	}
 	first := masters[0]
 	scenario.Masters{
 		Nodes: first.Cluster().Nodes, Etcd: "pod/etcd", APIServer: "pod/kube-apiserver", Starter: "kubelet", Cert: "/etc/kubernetes/pki/etcd/peer.crt",
