@@ -14,7 +14,7 @@ import (
 	"readygate/gate/option"
 )
 
-// The limits, which docs/reference/config.md states.
+// The limits, which docs/reference/limits.md states.
 const (
 	maxTotalBytes    = 4 << 20
 	maxFiles         = 1000

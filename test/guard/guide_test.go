@@ -49,7 +49,7 @@ func TestTheGuide(t *testing.T) {
 	}
 	first, last := c.Nodes[0], c.Nodes[2]
 
-	t.Log("\n" + first.Sh(scripts(t, "reference/guard.md", 1)[0]))
+	t.Log("\n" + first.Sh(scripts(t, "restart.md", 2)[0]))
 
 	// Debian's unit has an alias, which must be guarded as etcd is.
 	first.Sh("mv /pki/etcd.key /pki/away")

@@ -32,7 +32,7 @@ const (
 	diskTimeout = 2 * time.Second
 )
 
-// A record is the stored format, which docs/reference/checks.md describes.
+// A record is the stored format, which docs/reference/record.md describes.
 type record struct {
 	Version int      `json:"version"`
 	Path    string   `json:"path"`
