@@ -36,11 +36,11 @@ func (f *Follower) Look(ctx context.Context, m Master, report cluster.Report, tu
 		switch claimed, locked := m.Claims.look(turn.ID); {
 		case locked:
 			// The command may have outlived its guard.
-			if time.Since(state.renewed) >= renewEvery && m.Store.Write(ctx, report, turn, turns.Revision) == nil {
+			if time.Since(state.renewed) >= renewEvery && m.Store.Renew(ctx, report, turn) == nil {
 				state.renewed = time.Now()
 			}
 			own = append(own, turn.Target)
-		case claimed || m.tookBeforeReboot(turn, report):
+		case claimed || m.lostClaimTo(turn, report):
 			if !state.finish(ctx, m, turn, report) {
 				own = append(own, turn.Target)
 			}
@@ -54,10 +54,12 @@ func (f *Follower) Look(ctx context.Context, m Master, report cluster.Report, tu
 	return own
 }
 
-// tookBeforeReboot goes by the member where there is one, since hostnames may be alike, or change.
-func (m Master) tookBeforeReboot(turn Turn, report cluster.Report) bool {
+// lostClaimTo reports whether a turn with no claim is this node's all the same:
+// one from before a reboot, or one that no guard here renews. It goes by the
+// member where there is one, since hostnames may be alike, or change.
+func (m Master) lostClaimTo(turn Turn, report cluster.Report) bool {
 	member, _ := report.OwnMember()
-	return turn.Boot != m.Boot && turn.Member == member.ID && (turn.Member != 0 || turn.Node == m.Hostname)
+	return (turn.Boot != m.Boot || turn.Overdue) && turn.Member == member.ID && (turn.Member != 0 || turn.Node == m.Hostname)
 }
 
 // finish ends a turn whose guard and command are gone, if it is time to.

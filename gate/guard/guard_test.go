@@ -226,6 +226,19 @@ func TestWithNoDaemonOnlyTheNextGuardThereEndsTheTurn(t *testing.T) {
 	})
 }
 
+func TestATurnWhoseClaimIsGoneDoesNotLastForGood(t *testing.T) {
+	inWorld(t, func(w *world, a, _, _ *master) {
+		command := killedGuard(a)
+		_ = command.Close()
+		_ = os.Remove(command.Name())
+		a.serve()
+		time.Sleep(time.Minute) // its guard may have another runtime directory
+		w.wantHolder("m0")
+		time.Sleep(time.Minute)
+		w.wantHolder("")
+	})
+}
+
 func TestAGuardThatIsCutOffKeepsItsTurn(t *testing.T) {
 	inWorld(t, func(w *world, a, b, _ *master) {
 		b.serve()

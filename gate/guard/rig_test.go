@@ -282,6 +282,16 @@ func (m *master) Write(_ context.Context, _ cluster.Report, turn Turn, revision 
 	})
 }
 
+func (m *master) Renew(_ context.Context, _ cluster.Report, turn Turn) error {
+	return m.inEtcd(func() error {
+		if _, exists := m.turns[turn.ID]; !exists {
+			return errOvertaken
+		}
+		m.turns[turn.ID] = storedTurn{turn, time.Now().Add(turn.lease())}
+		return nil
+	})
+}
+
 func (m *master) Delete(_ context.Context, _ cluster.Report, id gate.EventID) error {
 	return m.inEtcd(func() error {
 		delete(m.turns, id)

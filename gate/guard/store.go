@@ -30,6 +30,8 @@ type Store interface {
 	Read(ctx context.Context, via cluster.Report) (Turns, error)
 	// Write starts the turn's time anew. It returns errOvertaken if any turn has been written since that revision.
 	Write(ctx context.Context, via cluster.Report, turn Turn, revision int64) error
+	// Renew is Write for a turn that may just have ended, and does not bring that back.
+	Renew(ctx context.Context, via cluster.Report, turn Turn) error
 	Delete(ctx context.Context, via cluster.Report, id gate.EventID) error
 	// AwaitEnd returns nil as soon as that turn is gone.
 	AwaitEnd(ctx context.Context, via cluster.Report, id gate.EventID) error
@@ -94,8 +96,21 @@ func (e etcdStore) Read(ctx context.Context, via cluster.Report) (turns Turns, e
 	return turns, err
 }
 
-// Write implements Store. The lease of an earlier write is left to run out, with no key.
+// Write implements Store.
 func (e etcdStore) Write(ctx context.Context, via cluster.Report, turn Turn, revision int64) error {
+	if revision == anyRevision {
+		return e.put(ctx, via, turn)
+	}
+	return e.put(ctx, via, turn, clientv3.Compare(clientv3.ModRevision(e.key("")), "<", revision+1).WithPrefix())
+}
+
+// Renew implements Store.
+func (e etcdStore) Renew(ctx context.Context, via cluster.Report, turn Turn) error {
+	return e.put(ctx, via, turn, clientv3.Compare(clientv3.CreateRevision(e.key(turn.ID)), ">", 0))
+}
+
+// put leaves the lease of an earlier write to run out, with no key.
+func (e etcdStore) put(ctx context.Context, via cluster.Report, turn Turn, conditions ...clientv3.Cmp) error {
 	value, err := json.Marshal(turn)
 	if err != nil {
 		return err
@@ -105,11 +120,7 @@ func (e etcdStore) Write(ctx context.Context, via cluster.Report, turn Turn, rev
 		if err != nil {
 			return err
 		}
-		var unchanged []clientv3.Cmp
-		if revision != anyRevision {
-			unchanged = append(unchanged, clientv3.Compare(clientv3.ModRevision(e.key("")), "<", revision+1).WithPrefix())
-		}
-		written, err := client.Txn(ctx).If(unchanged...).Then(
+		written, err := client.Txn(ctx).If(conditions...).Then(
 			clientv3.OpPut(e.key(turn.ID), string(value)),
 			clientv3.OpPut(e.key(turn.ID)+timerSuffix, "", clientv3.WithLease(lease.ID)),
 		).Commit()
