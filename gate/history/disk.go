@@ -67,7 +67,16 @@ func incidentsIn(dir string) (events []gate.Event) {
 
 // owedIn returns the lines that must outlast a rotation of the incidents, up to half a file.
 func owedIn(dir string) (text []byte) {
-	for _, event := range NewLedger(incidentsIn(dir)).owed() {
+	events := incidentsIn(dir)
+	owed, answers := NewLedger(events).owed(), map[gate.EventID][]gate.Event{}
+	for _, event := range events {
+		answers[event.Ref] = append(answers[event.Ref], event)
+	}
+	var kept []gate.Event
+	for _, event := range owed { // without its withdrawal, an unmet timeout would get a stopped unit started
+		kept = append(append(kept, event), answers[event.ID]...)
+	}
+	for _, event := range kept {
 		if line, err := encode(event); err == nil && len(text)+len(line) < streamSize/2 {
 			text = append(text, line...)
 		}

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"errors"
 	"strings"
 	"testing"
 
@@ -20,12 +21,19 @@ func TestWhatIsOwedOutlastsRotation(t *testing.T) {
 	}
 	refuse("quiet.service", "dependent.service")
 	refuse("quiet.service")
+	stopped := boot.Stamp(gate.Event{Type: gate.WaitTimedOut, Gates: []gate.Name{"g"}, Unit: "stopped.service", Wait: &gate.WaitRecord{Invocation: "1"}})
+	if err := errors.Join(store.Append(stopped), store.Append(boot.Stamp(gate.Event{Type: gate.UnitWithdrawn, Unit: stopped.Unit, Ref: stopped.ID}))); err != nil {
+		t.Fatal(err)
+	}
 	for range 200 {
 		refuse("noisy.service")
 	}
 	events, err := store.Reader().Read()
 	ledger := NewLedger(events)
-	if refusal := ledger.Refused["quiet.service"]; err != nil || len(events) > 100 || len(ledger.Unmet) != 2 || len(refusal.Dependents) != 1 {
+	if refusal := ledger.Refused["quiet.service"]; err != nil || len(events) > 100 || len(ledger.Unmet) != 3 || len(refusal.Dependents) != 1 {
 		t.Errorf("%d events, %d unmet, the dependents %v, %v", len(events), len(ledger.Unmet), refusal.Dependents, err)
+	}
+	if _, revived := ledger.Refused[stopped.Unit]; revived {
+		t.Error("a unit that was stopped would be started")
 	}
 }
