@@ -55,6 +55,7 @@ func metEvent(timeout gate.Event, how string) gate.Event {
 
 // An AwaitAgain waits with no deadline for what a failed wait wanted, and fails
 // only if ctx ends. Its result has no gates if the config no longer has any of them.
+// An Idle request leads to no start, so after a wait that lacked only its turn it lasts while a turn is needed.
 type AwaitAgain func(ctx context.Context, failed gate.Event, request gate.Request) (gate.Result, error)
 
 // FollowTimeouts marks each timeout as met once its gates open, until ctx ends.
@@ -65,7 +66,7 @@ func (r *Recorder) FollowTimeouts(ctx context.Context, awaitOpen AwaitAgain) {
 		before := following
 		following = map[gate.EventID]context.CancelFunc{}
 		for _, timeout := range ledger.Unmet {
-			if following[timeout.ID] = before[timeout.ID]; before[timeout.ID] == nil && MetByOpening(timeout) {
+			if following[timeout.ID] = before[timeout.ID]; before[timeout.ID] == nil && timeout.Wait.DaemonCanRepeat() {
 				following[timeout.ID] = gate.Go(ctx, func(ctx context.Context) { r.followTimeout(ctx, timeout, awaitOpen) })
 			}
 			delete(before, timeout.ID)
@@ -87,7 +88,7 @@ func (r *Recorder) followTimeout(ctx context.Context, timeout gate.Event, awaitO
 	case err != nil:
 	case len(passed.Bypassed) > 0:
 		r.Record(metEvent(timeout, "by the bypass of "+gate.DescribeGates(passed.Bypassed)))
-	case len(passed.Gates) == 0:
+	case len(passed.Gates) == 0 || timeout.Wait.Queued:
 		r.Record(metEvent(timeout, "the config no longer asks for it"))
 	default:
 		r.Record(metEvent(timeout, "it is open now"))

@@ -23,6 +23,8 @@ type scope struct {
 	observed []gate.Name // would hold the unit, but for enforce: false
 	bypassed []gate.Name // would hold the unit, but for its own bypass
 	fault    string      // why no one can tell what holds the unit
+	// unmeetable is for a timeout that lacked only one of turns: open gates do not make that good.
+	unmeetable bool
 }
 
 // equal leaves out what the engine follows by itself, so that a reload costs no wait its place in a queue.
@@ -71,11 +73,16 @@ func (h *Host) admitHold(req api.WaitRequest) (scope, error) {
 		h.CatchUp()
 	}
 	s := h.holdOn(req.Unit, req.Gates)
-	// A new drop-in may have come with an edit that the daemon has not been told of.
-	if cfg, _ := h.Config(); h.opts.Role == Daemon && s.fault == "" && len(s.gates)+len(s.observed)+len(s.bypassed) == 0 && h.ConfigOK() && h.editedSince(cfg) {
+	if h.mayLack(s) {
 		return s, api.Errorf(api.UnknownGate, "no gate holds %s", req.Unit)
 	}
 	return s, nil
+}
+
+// mayLack reports whether a daemon that finds no hold may only be behind the config on disk.
+func (h *Host) mayLack(s scope) bool {
+	cfg, _ := h.Config()
+	return h.opts.Role == Daemon && s.fault == "" && len(s.gates)+len(s.observed)+len(s.bypassed) == 0 && h.ConfigOK() && h.editedSince(cfg)
 }
 
 // observe records which of the gates that only observe would hold this start.
@@ -97,7 +104,7 @@ func (h *Host) await(ctx context.Context, s scope, request gate.Request) (gate.R
 	}
 	switch {
 	case s.fault != "":
-		return h.awaitConfig(ctx, s.fault, request), nil
+		return awaitConfig(ctx, s.fault, request), nil
 	case len(request.Gates) == 0:
 		return gate.Result{Outcome: gate.Passed, Gates: []gate.Status{}, Bypassed: s.bypassed}, nil
 	}
@@ -105,17 +112,14 @@ func (h *Host) await(ctx context.Context, s scope, request gate.Request) (gate.R
 }
 
 // awaitConfig never passes: a config that comes changes the scope.
-func (h *Host) awaitConfig(ctx context.Context, fault string, request gate.Request) gate.Result {
+func awaitConfig(ctx context.Context, fault string, request gate.Request) gate.Result {
 	began, cause := time.Now(), gate.Span{Phase: gate.PhaseCheck, Gate: gate.NoConfig, Cause: gate.OneLine(fault)}
 	if request.Progress != nil {
 		request.Progress(cause)
 	}
 	outcome := gate.TimedOut
-	for time.Since(began) < request.Timeout && outcome == gate.TimedOut {
-		if !gate.Sleep(ctx, min(configRetry, request.Timeout-time.Since(began))) {
-			outcome = gate.Cancelled
-		}
-		h.CatchUp()
+	if !gate.Sleep(ctx, request.Timeout) {
+		outcome = gate.Cancelled
 	}
 	cause.Took = time.Since(began)
 	return gate.Result{Outcome: outcome, Cause: cause, Spent: []gate.Span{cause}, Gates: []gate.Status{}}
@@ -132,7 +136,7 @@ func (h *Host) follow(ctx context.Context, s scope, changed <-chan struct{}, fin
 		outdated()
 		spent = gate.JoinSpans(spent, result.Spent)
 		ended := err == nil && result.Outcome != gate.Cancelled
-		if _, now := h.Gates(); now != changed {
+		if _, now := h.Gates(); now != changed || !ended && ctx.Err() == nil {
 			next := find()
 			changed, s, ended = now, next, ended && next.equal(s)
 		}
@@ -146,10 +150,16 @@ func (h *Host) follow(ctx context.Context, s scope, changed <-chan struct{}, fin
 }
 
 func (h *Host) onChange(ctx context.Context, changed <-chan struct{}, s scope, find func() scope, outdated func()) {
+	var retry <-chan time.Time
+	if s.fault != "" { // it may pass unannounced, as a lack of descriptors does
+		retry = time.Tick(configRetry)
+	}
 	for {
 		select {
 		case <-ctx.Done():
 			return
+		case <-retry:
+			h.CatchUp()
 		case <-changed:
 		}
 		if _, changed = h.Gates(); !find().equal(s) {
@@ -161,23 +171,66 @@ func (h *Host) onChange(ctx context.Context, changed <-chan struct{}, s scope, f
 // AwaitAgain implements history.AwaitAgain. A hold, and a start's wait for a gate that
 // has since left the config, want whatever holds their unit now.
 func (h *Host) AwaitAgain(ctx context.Context, failed gate.Event, request gate.Request) (gate.Result, error) {
-	find := func() scope {
-		h.mu.Lock()
-		newer := h.config != nil && h.refused == nil && h.loadedAt > failed.Uptime // or the wait may have known more
-		h.mu.Unlock()
+	return h.awaitOpen(ctx, request, func() scope {
 		s := scope{gates: failed.Gates}
-		if newer {
+		// A wait on its own may have known more than a daemon that has not been reloaded.
+		if cfg, refused := h.Config(); slices.ContainsFunc(s.gates, h.lacks) && cfg != nil && refused == nil && !h.editedSince(cfg) {
 			s.gates = slices.DeleteFunc(slices.Clone(s.gates), h.lacks)
 		}
+		s.turns = h.TurnsOf(api.WaitRequest{Gates: s.gates, Turn: true})
 		if failed.Wait.Hold || len(s.gates) < len(failed.Gates) && failed.Wait.Invocation != "" {
-			s = h.holdOn(failed.Unit, failed.Gates)
+			if hold := h.holdOn(failed.Unit, failed.Gates); !h.mayLack(hold) {
+				s = hold
+			}
 		}
+		s.unmeetable = request.Idle && failed.Wait.Queued && len(s.turns) > 0
 		return s
+	})
+}
+
+// AwaitUntil waits without a deadline for the gate that ends a turn, whatever it is called by now.
+func (h *Host) AwaitUntil(ctx context.Context, turn api.HeldTurn, request gate.Request) (until gate.Name) {
+	result, _ := h.awaitOpen(ctx, request, func() scope { // the caller looks at ctx
+		if g, err := h.GateOfTurn(turn); err == nil && g.Turn != nil && h.lacks(turn.Until) {
+			return scope{gates: []gate.Name{g.Turn.Until}}
+		}
+		return scope{gates: []gate.Name{turn.Until}}
+	})
+	if n := len(result.Gates); n > 0 { // those that it needs come first
+		return result.Gates[n-1].Name
 	}
+	return turn.Until
+}
+
+// GateOfTurn returns the gate at which a turn was taken or, after a rename, the one at which its unit now queues.
+func (h *Host) GateOfTurn(turn api.HeldTurn) (gate.Gate, error) {
+	g, err := h.Engine.Gate(turn.Gate)
+	if err != nil {
+		if turns := h.holdOn(turn.Unit, nil).turns; len(turns) == 1 {
+			return turns[0], nil
+		}
+	}
+	return g, err
+}
+
+// awaitOpen waits without a deadline for what find gives, even for a gate that only a later config has.
+func (h *Host) awaitOpen(ctx context.Context, request gate.Request, find func() scope) (gate.Result, error) {
 	request.Timeout = gate.Never
 	_, changed := h.Gates()
 	result := h.follow(ctx, find(), changed, find, func(ctx context.Context, s scope) (gate.Result, error) {
-		return untilPassed(ctx, func() (gate.Result, error) { return h.await(ctx, s, request) })
+		if s.unmeetable {
+			<-ctx.Done()
+			return gate.Result{}, ctx.Err()
+		}
+		for {
+			result, err := h.await(ctx, s, request)
+			if err == nil && result.Outcome == gate.Passed {
+				return result, nil
+			}
+			if !gate.Sleep(ctx, openRetry) { // a failure marker may be taken away again
+				return result, ctx.Err()
+			}
+		}
 	})
 	return result, ctx.Err()
 }

@@ -12,7 +12,6 @@ import (
 
 	"readygate/gate"
 	"readygate/gate/api"
-	"readygate/gate/boot"
 	"readygate/gate/bypass"
 	"readygate/gate/config"
 	"readygate/probes/watch"
@@ -54,7 +53,6 @@ type Host struct {
 	mu            sync.Mutex     // guards the rest
 	config        *config.Config // nil if there is none to use
 	refused       error          // why the config on disk is not the one in use
-	loadedAt      time.Duration  // the uptime at which config came into use
 	changed       chan struct{}  // closed and replaced when the config or a bypass changes
 	unwatchName   func()
 	bypasses      []bypass.Bypass
@@ -159,7 +157,6 @@ func (h *Host) use(cfg *config.Config, refused error) {
 		}
 		h.opts.Paths.lendStateDir(gates)
 		h.Engine.Load(gates)
-		h.loadedAt = boot.Uptime()
 		h.announceChange()
 	}
 	h.config, h.refused = cfg, refused

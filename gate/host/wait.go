@@ -19,7 +19,7 @@ const (
 	leastLook = 250 * time.Millisecond
 	// clearPoll is how soon a wait with no daemon notices that a bypass was cleared.
 	clearPoll = 250 * time.Millisecond
-	// openRetry is the pause before AwaitOpen tries a gate that the config lacks again.
+	// openRetry is the pause before awaitOpen tries a gate that the config lacks again.
 	openRetry = 2 * time.Second
 )
 
@@ -45,8 +45,7 @@ func (h *Host) Timeout(req api.WaitRequest) (time.Duration, error) {
 
 // admit settles what a wait is for and how long it may take.
 func (h *Host) admit(req api.WaitRequest) (admitted api.WaitRequest, s scope, err error) {
-	// A drop-in of format 1 names the gates that held its unit when it was written.
-	req.Hold = req.Hold || req.Invocation != "" && h.opts.OneOff == nil && !req.Once && !req.Turn && req.StableFor == 0 && dropin.Names(req.Unit, req.Gates)
+	req.Hold = h.isHold(req)
 	if err := h.prepare(req.Config, len(req.Gates) > 0 || req.Hold); err != nil {
 		return admitted, s, err
 	}
@@ -60,6 +59,11 @@ func (h *Host) admit(req api.WaitRequest) (admitted api.WaitRequest, s scope, er
 	}
 	req.Timeout = cmp.Or(req.Timeout, h.Engine.Timeout(s.gates))
 	return req, s, nil
+}
+
+// isHold also knows a drop-in of format 1, which names the gates that held its unit when it was written.
+func (h *Host) isHold(req api.WaitRequest) bool {
+	return req.Hold || req.Invocation != "" && h.opts.OneOff == nil && !req.Once && !req.Turn && req.StableFor == 0 && dropin.Names(req.Unit, req.Gates)
 }
 
 func (h *Host) admitNamed(req api.WaitRequest) (scope, error) {
@@ -104,7 +108,7 @@ func (h *Host) TurnsOf(req api.WaitRequest) []gate.Gate {
 
 // Wait runs a wait in this process, as api.Client has the daemon run one. It takes no turn.
 func (h *Host) Wait(ctx context.Context, req api.WaitRequest, hear func(api.WaitMessage)) error {
-	if len(req.Gates) > 0 || req.Hold {
+	if req.Hold = h.isHold(req); len(req.Gates) > 0 || req.Hold {
 		defer gate.Go(ctx, func(ctx context.Context) { h.poll(ctx, req) })()
 	}
 	return h.WaitInTurn(ctx, req, nil, hear)
@@ -120,7 +124,7 @@ func (h *Host) poll(ctx context.Context, req api.WaitRequest) {
 		if !gate.Sleep(ctx, pause) {
 			return
 		}
-		if req.Hold || req.Invocation != "" && dropin.Names(req.Unit, req.Gates) {
+		if req.Hold {
 			h.CatchUp()
 		}
 	}
@@ -183,22 +187,4 @@ func (h *Host) configNotice(req api.WaitRequest) string {
 		h.opts.Record(req.Fallback(gate.BypassOnItsOwn, "passing on the bypass alone: "+Flatten(refused)))
 	}
 	return ""
-}
-
-// AwaitOpen waits without a deadline, even for a gate that only a later config has.
-func (h *Host) AwaitOpen(ctx context.Context, request gate.Request) (gate.Result, error) {
-	request.Timeout = gate.Never
-	return untilPassed(ctx, func() (gate.Result, error) { return h.Engine.Wait(ctx, request) })
-}
-
-func untilPassed(ctx context.Context, wait func() (gate.Result, error)) (gate.Result, error) {
-	for {
-		result, err := wait()
-		if err == nil && result.Outcome == gate.Passed {
-			return result, nil
-		}
-		if !gate.Sleep(ctx, openRetry) { // a failure marker may be taken away again
-			return result, ctx.Err()
-		}
-	}
 }

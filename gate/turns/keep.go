@@ -87,11 +87,11 @@ func (t *Turns) awaitReady(ctx context.Context, c *claim, cause *atomic.Pointer[
 			break
 		}
 	}
-	_, _ = t.node.AwaitOpen(ctx, gate.Request{ // the caller looks at ctx
-		Gates: []gate.Name{c.Until}, IgnoreBypass: true, Started: true,
+	until := t.node.AwaitUntil(ctx, c.turn(), gate.Request{
+		IgnoreBypass: true, Started: true,
 		Progress: func(span gate.Span) { cause.Store(&span.Cause) },
 	})
-	return fmt.Sprintf("gate %q opened", c.Until)
+	return fmt.Sprintf("gate %q opened", until)
 }
 
 // awaitExit returns when the service fails or stops, or ctx ends.

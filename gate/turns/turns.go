@@ -56,14 +56,18 @@ type claim struct {
 // isStart reports whether the turn is for a start that its runtime can tell of. A pod's has no id.
 func (c *claim) isStart() bool { return c.Invocation != "" || c.Unit.IsPod() }
 
+func (c *claim) turn() api.HeldTurn {
+	return api.HeldTurn{Gate: c.Gate, Unit: c.Unit, Until: c.Until, Since: time.Now().Add(c.TakenAt - boot.Uptime())}
+}
+
 // A Node is what turns need of the daemon.
 type Node struct {
-	Dir       string // where claims are kept for the next daemon
-	Etcd      func(gate.Name) (Etcd, error)
-	Runtimes  units.Runtimes
-	AwaitOpen func(context.Context, gate.Request) (gate.Result, error)
-	Record    func(gate.Event)
-	Warn      func(string)
+	Dir        string // where claims are kept for the next daemon
+	Etcd       func(api.HeldTurn) (Etcd, error)
+	Runtimes   units.Runtimes
+	AwaitUntil func(context.Context, api.HeldTurn, gate.Request) gate.Name
+	Record     func(gate.Event)
+	Warn       func(string)
 }
 
 // Etcd is a gate's way to the cluster in which its turns are kept.
@@ -126,7 +130,7 @@ func (t *Turns) Held() []api.HeldTurn {
 	defer t.mu.Unlock()
 	var list []api.HeldTurn
 	for c := range t.held {
-		list = append(list, api.HeldTurn{Gate: c.Gate, Unit: c.Unit, Until: c.Until, Since: time.Now().Add(c.TakenAt - boot.Uptime())})
+		list = append(list, c.turn())
 	}
 	slices.SortFunc(list, func(a, b api.HeldTurn) int { return a.Since.Compare(b.Since) })
 	return list
@@ -136,7 +140,7 @@ func (t *Turns) Held() []api.HeldTurn {
 func (t *Turns) connect(ctx context.Context, c *claim, resume bool) (*lock.Ticket, error) {
 	ctx, cancel := context.WithTimeout(ctx, claimTimeout)
 	defer cancel()
-	etcd, err := t.node.Etcd(c.Gate)
+	etcd, err := t.node.Etcd(c.turn())
 	if err != nil {
 		return nil, err
 	}

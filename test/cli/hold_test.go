@@ -12,7 +12,7 @@ const heldGates = `gates:
 func TestAUnitStandsForItsGates(t *testing.T) {
 	bothWays(t, map[string]scenario{
 		"in wait, status and history": {heldGates, func(h *host) {
-			h.run("wait", "pod/etcd", "--timeout", "50ms").exits(124).says(`gate "keys" timed out`).because(keyMissing)
+			h.run("wait", "pod/etcd", short).exits(124).says(`gate "keys" timed out`).because(keyMissing)
 			h.run("history", "pod/etcd").exits(0).prints(`gate "keys" timed out`)
 			h.run("status", "--unmet", "pod/etcd").exits(1)
 			h.touch("key")
@@ -34,7 +34,9 @@ func TestAUnitStandsForItsGates(t *testing.T) {
 		}},
 		"a hold that the daemon has not been told of": {heldGates, func(h *host) {
 			h.write("config.yaml", heldGates+"  new: {checks: [file: DIR/never], holds: [c]}\n")
-			h.run("wait", "--hold", "c.service", "--timeout", "1s").exits(124).because("DIR/never does not exist")
+			h.run("wait", "--hold", "c.service", short).exits(124).because("DIR/never does not exist")
+			h.run("wait", "--hold", "a.service", "--timeout", "1s").exits(124) // time for a daemon to call it met
+			h.run("status", "--unmet", "c.service").exits(1)
 		}},
 	})
 }

@@ -52,7 +52,7 @@ func TestOneRuleForMet(t *testing.T) {
 		},
 		"only the closed gate of two is blamed": func(t *testing.T) {
 			h := newHost(t, keyGate+"  fine: {checks: [file: DIR/config.yaml]}\n").serve()
-			h.run("wait", "fine", "keys", "--timeout", "1s").exits(124)
+			h.run("wait", "fine", "keys", short).exits(124)
 			h.exposes(`gate_timed_out{gate="keys"} 1`, `gate_timed_out{gate="fine"} 0`)
 		},
 		"a timeout ends with its gate": func(t *testing.T) {

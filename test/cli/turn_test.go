@@ -139,6 +139,26 @@ func TestTurns(t *testing.T) {
 			h.startService().awaitSaying("running")
 			h.only("met")
 		},
+		"a-timeout-in-the-queue-ends-with-its-hold": func(t *testing.T, c *cluster) {
+			c.holder()
+			h := c.master().serve()
+			h.run("wait", "--hold=kube-apiserver", "--timeout=6s").exits(124).endsSaying(behindFirst)
+			h.reload(h.read("config.yaml") + "  more: {checks: [file: DIR/ready]}\n")
+			h.run("wait", "etcd").exits(0)
+			h.run("status", "--unmet").exits(1)
+			h.reload(strings.Replace(h.read("config.yaml"), "kube-apiserver", "another", 1))
+			equal(t, "how it was met", h.only("met").Message, "the config no longer asks for it")
+		},
+		"a-turn-follows-renames": func(t *testing.T, c *cluster) {
+			first := c.master().serve()
+			first.run("wait", "--hold=kube-apiserver").exits(0)
+			_, next := c.queued(behindFirst)
+			first.reload(strings.NewReplacer("  etcd:\n", "  store:\n", "[etcd]", "[store]", "until: service", "until: up", "  service:", "  up:").Replace(first.read("config.yaml")))
+			first.stop()
+			first.serve().touch("ready")
+			next.awaitSaying("running")
+			equal(t, "why the turn ended", first.only("turn-ended").Message, `gate "up" opened`)
+		},
 		"a-signal-gives-up-the-place": func(_ *testing.T, c *cluster) {
 			c.holder()
 			_, next := c.queued(behindFirst)

@@ -85,7 +85,7 @@ func Run(ctx context.Context, opts Options) error {
 	defer d.host.Close()
 	d.turns = turns.New(ctx, turns.Node{
 		Dir: filepath.Join(opts.Paths.RuntimeDir, "turns"), Etcd: d.etcdOf, Runtimes: d.host.Runtimes,
-		AwaitOpen: d.host.AwaitOpen, Record: d.record, Warn: d.log.warn,
+		AwaitUntil: d.host.AwaitUntil, Record: d.record, Warn: d.log.warn,
 	})
 	d.late = &units.LateStarter{
 		Systemd: d.systemd, Recorder: d.recorder, RuntimeDir: opts.Paths.RuntimeDir,

@@ -56,9 +56,9 @@ func (d *daemon) Wait(ctx context.Context, peer api.Peer, req api.WaitRequest, s
 	})
 }
 
-// etcdOf returns the etcd in which a gate's turns are kept.
-func (d *daemon) etcdOf(name gate.Name) (turns.Etcd, error) {
-	g, err := d.host.Engine.Gate(name)
+// etcdOf returns the etcd in which a turn is kept.
+func (d *daemon) etcdOf(turn api.HeldTurn) (turns.Etcd, error) {
+	g, err := d.host.GateOfTurn(turn)
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +67,7 @@ func (d *daemon) etcdOf(name gate.Name) (turns.Etcd, error) {
 			return etcd, nil
 		}
 	}
-	return nil, fmt.Errorf("gate %q no longer has an etcd check", name)
+	return nil, fmt.Errorf("gate %q no longer has an etcd check", g.Name)
 }
 
 // recordWait records a pass. A failure is the client's to report, since it may
