@@ -28,6 +28,14 @@ type EarlyFailures struct {
 
 // Watch does so until ctx ends, for the starts that have already failed too.
 func (e *EarlyFailures) Watch(ctx context.Context) {
+	// Each reload shows the old failures again. A gate that has closed since is not their cause.
+	judged := map[gate.Unit]string{}
+	found := func(start systemd.FailedStart) {
+		if last, known := judged[start.Unit]; !known || last != start.Invocation || last == "" && !start.Inferred {
+			judged[start.Unit] = start.Invocation
+			e.judge(ctx, start, false)
+		}
+	}
 	for ctx.Err() == nil {
 		gates, changed := e.Gates()
 		held := HeldServices(gates)
@@ -40,7 +48,7 @@ func (e *EarlyFailures) Watch(ctx context.Context) {
 			}
 		}()
 		for len(held) > 0 {
-			err := e.Services.FailedStarts(watching, held, func(start systemd.FailedStart) { e.judge(ctx, start, false) })
+			err := e.Services.FailedStarts(watching, held, found)
 			if errors.Is(err, systemd.ErrNoSystemd) || !gate.Sleep(watching, retryPause) {
 				break
 			}
@@ -71,7 +79,7 @@ func (e *EarlyFailures) judge(ctx context.Context, start systemd.FailedStart, st
 	switch {
 	case stranded:
 		event.Message = "readygate itself was missing"
-	case closed:
+	case closed && !start.Stopped(): // as by "systemctl start x || systemctl stop x", while the checks ran
 		event.Message = gate.OneLine(fmt.Sprintf("%s; meanwhile %s", start.Reason, event.Message))
 	default:
 		return

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/godbus/dbus/v5"
+
 	"readygate/gate"
 	"readygate/units/unitfile"
 )
@@ -22,6 +24,8 @@ type FailedStart struct {
 	Reason     string
 	Inferred   bool        // from what is left of it, so it may be long past
 	Dependents []gate.Unit // their starts failed with it
+	// Stopped reports whether someone has stopped the unit since. Only FailedStarts sets it, for the length of its call.
+	Stopped func() bool
 }
 
 // FailedStarts calls found for each such start of the services or templates,
@@ -31,6 +35,7 @@ func (m *Manager) FailedStarts(ctx context.Context, held []gate.Unit, found func
 	defer w.close()
 	w.collectFailures()
 	names, units, err := m.loadedAs(ctx, held)
+	w.catchUp()
 	lostJob := map[gate.Unit]bool{}
 	for sweep := true; err == nil; sweep = false {
 		for _, unit := range units {
@@ -38,6 +43,7 @@ func (m *Manager) FailedStarts(ctx context.Context, held []gate.Unit, found func
 				continue
 			}
 			if start, failed := m.failedStart(ctx, unit, lostJob, sweep); failed {
+				start.Stopped = func() bool { return w.sawStop(unit) }
 				found(start)
 			}
 		}
@@ -165,6 +171,11 @@ func (w *watch) takeFailures() (units []gate.Unit, lostJob map[gate.Unit]bool, m
 	defer w.mu.Unlock()
 	f := w.failures
 	w.failures = &failures{lostJob: map[gate.Unit]bool{}}
+	traces := w.units
+	w.units = map[dbus.ObjectPath]*jobTrace{}
+	for _, unit := range f.units {
+		w.units[unitPath(unit)] = traces[unitPath(unit)]
+	}
 	return f.units, f.lostJob, f.missed
 }
 
@@ -177,7 +188,7 @@ func (d dispatcher) jobFailed(unit gate.Unit, withDependency bool) {
 			if _, known := f.lostJob[unit]; !known {
 				f.units = append(f.units, unit)
 			}
-			f.lostJob[unit] = withDependency
+			f.lostJob[unit], w.units[unitPath(unit)] = withDependency, &jobTrace{}
 			w.wake()
 		}
 		w.mu.Unlock()
