@@ -63,14 +63,18 @@ func (s *Start) Protect(ctx context.Context, timeout time.Duration) {
 	// systemctl status calls a unit with a new drop-in changed, so short waits write none.
 	// But a timeout that an earlier cover has raised is gone at the next reload.
 	limit := StartLimit(start.Timeout, timeout)
-	if !slices.ContainsFunc(start.DropIns, dropin.IsCover) && (limit == start.Timeout || !gate.Sleep(ctx, start.Timeout/3)) {
+	if !slices.ContainsFunc(start.DropIns, dropin.IsCover) && (limit == start.Timeout || !gate.Sleep(ctx, start.Timeout/3-start.Age)) {
 		return
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.ended && dropin.ByWait.Write(s.Unit, limit) != nil && os.Geteuid() == 0 {
+	if s.ended {
+		return
+	}
+	if dropin.ByWait.Write(s.Unit, limit) != nil && os.Geteuid() == 0 {
 		s.Say("warning: cannot write to /run/systemd/system, so a daemon-reload may end this wait")
 	}
+	notify.Send(notify.Extend(ExtendBy)) // for a reload that came before the cover
 }
 
 // warn says so if systemd will kill the wait before its own timeout.
@@ -91,6 +95,7 @@ func (s *Start) End(outcome gate.Outcome) (timedOut bool) {
 	s.mu.Lock()
 	s.ended = true
 	dropin.ByWait.Remove(s.Unit)
+	dropin.ByReload.Remove(s.Unit) // there may be no daemon to do it
 	s.mu.Unlock()
 	if outcome != gate.Cancelled {
 		return false

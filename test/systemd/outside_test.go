@@ -30,6 +30,7 @@ func TestAStartThatFailsBeforeItsWait(t *testing.T) {
 	h.dependent("after-user", "user")
 	h.hold("open", "5m", "[Service]\nUser=nobody-at-all")
 	h.hold("stopped", "5m", "[Service]\nUser=nobody-at-all")
+	h.hold("marker", "5m", "[Service]\nUser=nobody-at-all")
 	h.hold("mount", "5m", "[Unit]\nRequiresMountsFor=/data")
 	h.hold("boot", "5m", "[Unit]\nRequiresMountsFor=/early\n[Install]\nWantedBy=multi-user.target")
 	h.failingMount("data.mount", "/data", "/nowhere")
@@ -37,18 +38,24 @@ func TestAStartThatFailsBeforeItsWait(t *testing.T) {
 	h.WriteUnit(daemon+".d/late.conf", "[Unit]\nAfter=early.mount")
 	h.service("crashes", "[Service]\nType=oneshot\nExecStart=sh -c 'rm /run/open/crashes; exit 1'")
 	h.gate("crashes", "5m", "holds: [crashes]")
+	h.service("scripted", "[Service]\nUser=nobody-at-all"+forever)
+	h.WriteFile(configPath, "gates: {slow: {checks: [command: {run: 'sleep 3; false', start_only: true, timeout: 1m}, file: /etc/passwd], holds: [scripted]}}", 0o644)
 	h.Enable("boot.service")
 	h.boot()
 
-	t.Run("while the gate is open, or in the service itself, it is not readygate's", func(t *testing.T) {
+	t.Run("while the gate is open, or in the service itself, or once it is stopped, it is not readygate's", func(t *testing.T) {
 		h := h.in(t)
 		h.open("open")
 		h.refuse("open")
 		h.open("crashes")
 		h.refuse("crashes")
+		h.Sh("systemctl start scripted || systemctl stop scripted")
 		h.refuse("stopped") // the daemon takes them in order
 		h.awaitFollowed("stopped")
-		for _, service := range []string{"open", "crashes"} {
+		h.Sh("rm /run/open/open; systemctl daemon-reload; systemctl reload readygate") // it closes only afterwards
+		h.refuse("marker")
+		h.awaitFollowed("marker")
+		for _, service := range []string{"open", "crashes", "scripted"} {
 			if journal := h.Journal(eventFilter(gate.WaitTimedOut, service)...); journal != "" {
 				t.Error(journal)
 			}
@@ -79,7 +86,13 @@ func TestReloadsDoNotEndAWaitOlderThanItsStartTimeout(t *testing.T) {
 	t.Parallel()
 	h := newHost(t)
 	h.hold("long", "5m", "[Service]\nTimeoutStartSec=3s")
+	h.hold("young", "5m", "[Service]\nTimeoutStartSec=8s")
 	h.boot()
+
+	h.startWaiting("young")
+	h.Must("systemctl", "daemon-reload") // before it has a cover
+	h.Sh("sleep 8")
+	h.want("young", "SubState", "start-pre")
 
 	for range 2 { // the second start begins with the timeout that the first has raised
 		h.startWaiting("long")

@@ -41,6 +41,7 @@ func (m *Manager) version(ctx context.Context) (major int, err error) {
 // A Start is what a wait needs to know of the service that runs it.
 type Start struct {
 	Timeout    time.Duration // TimeoutStartSec=, or gate.Never
+	Age        time.Duration // with its earlier Exec lines
 	KillSignal syscall.Signal
 	DropIns    []string
 	TimedOut   bool // systemd is ending it for that timeout
@@ -49,7 +50,7 @@ type Start struct {
 // Start describes a service's running start.
 func (m *Manager) Start(ctx context.Context, unit gate.Unit) (Start, error) {
 	s, err := m.state(ctx, unit)
-	return Start{Timeout: s.startTimeout, KillSignal: s.killSignal, DropIns: s.dropIns, TimedOut: s.result == "timeout"}, err
+	return Start{Timeout: s.startTimeout, Age: boot.Uptime() - s.began, KillSignal: s.killSignal, DropIns: s.dropIns, TimedOut: s.result == "timeout"}, err
 }
 
 // StartCommands returns the real name of a service or template, and the ExecStartPre= lines that systemd has loaded for it.
