@@ -131,7 +131,11 @@ func (w *WaitRecord) DaemonCanRepeat() bool { return w.OneOff == "" && w.OtherCo
 
 // NoteConfig marks a wait whose gates are from another config than own.
 func (w *WaitRecord) NoteConfig(own string) {
-	if w != nil && w.Config != "" && w.Config != own {
+	switch {
+	case w == nil || w.Config == "":
+	case w.Config == own: // a trial daemon may have stood in its place
+		w.OtherConfig = ""
+	default:
 		w.OtherConfig = w.Config
 	}
 }

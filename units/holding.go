@@ -13,9 +13,11 @@ import (
 func Holding(gates []gate.Gate, unit gate.Unit) (holding []gate.Gate, err error) {
 	canonical := func(name gate.Unit) gate.Unit { return name }
 	if !unit.IsPod() {
-		if canonical, err = Canonical(); err != nil {
-			return nil, err
+		tree, err := unitfile.Open("")
+		if err != nil {
+			return nil, fmt.Errorf("cannot read the unit files: %w", err)
 		}
+		canonical = tree.Canonical
 	}
 	unit = canonical(unit)
 	names := func(held gate.Unit) bool {
@@ -30,13 +32,12 @@ func Holding(gates []gate.Gate, unit gate.Unit) (holding []gate.Gate, err error)
 	return holding, nil
 }
 
-// Canonical returns what turns an alias into the name under which systemd runs the unit.
-func Canonical() (func(gate.Unit) gate.Unit, error) {
-	tree, err := unitfile.Open("")
-	if err != nil {
-		return nil, fmt.Errorf("cannot read the unit files: %w", err)
+// RealName returns the name under which systemd runs a unit, as far as its files can be read.
+func RealName(unit gate.Unit) gate.Unit {
+	if tree, err := unitfile.Open(""); err == nil && !unit.IsPod() {
+		return tree.Canonical(unit)
 	}
-	return tree.Canonical, nil
+	return unit
 }
 
 // Expand replaces each name that is no gate's, but a held unit's or pod's, by the gates that hold that.

@@ -77,6 +77,15 @@ func TestHoldsFollowTheConfig(t *testing.T) {
 		h.awaitEvent(gate.WaitTimedOut, "old", `gate "old-2"`)
 		h.wantReleased("old")
 	})
+	step("a daemon with another config lets nothing through", func(h host) {
+		h.Sh("systemctl stop readygate.socket readygate.service; systemctl mask --runtime readygate.socket; echo 'gates: {}' >/run/trial.yaml")
+		h.Must("systemd-run", "--unit=trial", "--service-type=notify", "readygate", "serve", "--config", "/run/trial.yaml")
+		h.Sh("systemctl stop grows; rm /run/open/second")
+		h.refuse("grows")
+		h.Sh("systemctl stop trial; systemctl unmask --runtime readygate.socket; systemctl start readygate.socket readygate.service")
+		h.open("second")
+		h.AwaitActive("grows")
+	})
 	step("a hold says whether it is in force", func(h host) {
 		h.gate("unsynced", "1s", "holds: [unsynced]")
 		h.reload()
@@ -87,7 +96,8 @@ func TestHoldsFollowTheConfig(t *testing.T) {
 		if status := h.Run("readygate", "status").Stdout; strings.Contains(status, "not in force") {
 			h.t.Error(status)
 		}
-		h.Must("readygate", "units", "remove")
+		h.refuse("unsynced")
+		h.wantText(h.Run("readygate", "units", "remove").Stderr, "unsynced.service was refused and is still down")
 		h.awaitMetric(`hold_enforced{gate="unsynced",unit="unsynced.service"} 0`)
 	})
 	step("sync fails if systemd drops the wait, as 219 does", func(h host) {
@@ -190,6 +200,8 @@ func TestAnAliasTakesItsTurn(t *testing.T) {
 	h.awaitEvent(gate.TurnTaken, "real", "")
 	h.open("ready")
 	h.awaitEvent(gate.TurnEnded, "real", "")
+	h.WriteFile(configPath, "gates: {}", 0o644)
+	h.wantText(h.Must("readygate", "history", "nick.service"), `gate "ready" opened`)
 }
 
 func TestAForcedSyncIsOnTheRecord(t *testing.T) {

@@ -104,10 +104,7 @@ func (a *app) bypassOf(name gate.Name) (b bypass.Bypass, unchecked, err error) {
 		return b, nil, nil
 	}
 	if isUnit {
-		if canonical, err := units.Canonical(); err == nil && !unit.IsPod() {
-			unit = canonical(unit)
-		}
-		if b = (bypass.Bypass{Unit: unit}); strings.HasSuffix(string(unit), "@.service") {
+		if b = (bypass.Bypass{Unit: units.RealName(unit)}); strings.HasSuffix(string(unit), "@.service") {
 			return b, nil, usagef("%s is a template; name one of its instances", unit)
 		}
 	}

@@ -53,7 +53,7 @@ func (a *app) runPodRole(args []string) error {
 // podWait returns the hold of a pod. Nothing would start a pod late, so it goes on past its timeout.
 func (a *app) podWait(unit gate.Unit) pod.Wait {
 	return func(ctx context.Context, tell func(cause string)) bool {
-		req := api.WaitRequest{Hold: true, Unit: unit, Config: a.wantedConfig()}
+		req := api.WaitRequest{Hold: true, Unit: unit, Config: a.paths.Config}
 		for {
 			req.ID = gate.NewEventID()
 			outcome := a.holdPod(ctx, req, tell)

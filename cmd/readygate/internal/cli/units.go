@@ -170,6 +170,9 @@ func (r *report) changeUnits(gates []gate.Gate, opts dropin.Options, dryRun bool
 	if opts.Root != "" {
 		return err
 	}
+	if gates == nil {
+		r.warnOfRefused(dropins)
+	}
 	// Also with no change: an earlier run may have been cut short before this.
 	return errors.Join(err, r.reloadSystemd())
 }

@@ -4,15 +4,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
 	"readygate/gate"
 	"readygate/gate/api"
+	"readygate/gate/boot"
+	"readygate/gate/history"
 	"readygate/gate/wait"
 	"readygate/units"
 	"readygate/units/dropin"
 	"readygate/units/systemd"
+	"readygate/units/unitfile"
 )
 
 const (
@@ -59,6 +63,17 @@ func (r *report) reloadSystemd() error {
 		return fmt.Errorf("run systemctl daemon-reload, which failed here: %w", err)
 	}
 	return nil
+}
+
+// warnOfRefused names the units that stay down though their drop-ins are gone. To start them
+// would turn a "remove" that a "sync" follows into a way past a closed gate.
+func (r *report) warnOfRefused(removed []dropin.Change) {
+	events, _, _ := r.readHistory(boot.ID()) // it is only advice
+	for _, unit := range slices.Sorted(maps.Keys(history.NewLedger(events).Refused)) {
+		if slices.ContainsFunc(removed, func(c dropin.Change) bool { return c.Unit == unit || c.Unit == unitfile.Template(unit) }) {
+			r.warn("%s was refused and is still down; to start it whatever its gates say: systemctl start %[1]s", unit)
+		}
+	}
 }
 
 // confirmHolds asks systemd whether it has taken each drop-in.

@@ -88,15 +88,21 @@ func writeUnmet(w io.Writer, unmet []gate.Event) error {
 	return err
 }
 
-// withHolders adds to the names of units and pods the gates that hold them.
+// withHolders adds to the names of units and pods their real names, and the gates that hold them.
 func (a *app) withHolders(names []gate.Name) []gate.Name {
-	if !slices.ContainsFunc(names, func(name gate.Name) bool { _, isUnit := name.AsUnit(); return isUnit }) {
+	all := slices.Clone(names)
+	for _, name := range names {
+		if unit, isUnit := name.AsUnit(); isUnit {
+			all = append(all, gate.Name(units.RealName(unit)))
+		}
+	}
+	if len(all) == len(names) {
 		return names
 	}
 	if cfg, _ := a.paths.LoadOrLastGood(); cfg != nil { // without one, the record still names the units
-		return append(units.Expand(cfg.Gates, names), names...)
+		return append(units.Expand(cfg.Gates, names), all...)
 	}
-	return names
+	return all
 }
 
 func concerns(event gate.Event, names []gate.Name) bool {

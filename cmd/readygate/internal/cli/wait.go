@@ -47,6 +47,9 @@ func (a *app) wait(line *cmdline.Wait) (context.Context, error) {
 	}
 	req, own := line.Request, notify.OwnUnit()
 	req.ID, req.Unit, req.Config = gate.NewEventID(), cmp.Or(req.Unit, own), a.wantedConfig()
+	if req.Hold { // a daemon with another config would answer that nothing holds the unit
+		req.Config = a.paths.Config
+	}
 	if id := notify.InvocationOf(req.Unit); req.Unit != "" && api.IsToken(id) {
 		req.Invocation = id
 	}
