@@ -11,24 +11,34 @@ import (
 	"readygate/test/fixture"
 )
 
-// mountState puts the state directory on a small tmpfs.
-func (h *host) mountState(flags uintptr) {
+// mountSmall puts a directory on a small tmpfs.
+func (h *host) mountSmall(dir string, flags uintptr) {
 	h.t.Helper()
-	fixture.Must(h.t, os.Mkdir(h.path("state"), 0o755))
-	fixture.Must(h.t, syscall.Mount("tmpfs", h.path("state"), "tmpfs", flags, "size=64k,mode=755"))
-	h.t.Cleanup(func() { _ = syscall.Unmount(h.path("state"), syscall.MNT_DETACH) })
+	fixture.Must(h.t, os.Mkdir(h.path(dir), 0o755))
+	fixture.Must(h.t, syscall.Mount("tmpfs", h.path(dir), "tmpfs", flags, "size=64k,mode=755"))
+	h.t.Cleanup(func() { _ = syscall.Unmount(h.path(dir), syscall.MNT_DETACH) })
+}
+
+func (h *host) mountFull(dir string) {
+	h.t.Helper()
+	h.mountSmall(dir, 0)
+	if err := os.WriteFile(h.path(dir+"/filler"), make([]byte, 1<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
+		h.t.Fatalf("filling the disk: %v", err)
+	}
+}
+
+func TestABypassWithRunFullSaysWhatToDo(t *testing.T) {
+	t.Parallel()
+	h := newHost(t, keyGate)
+	h.mountFull("run")
+	h.run("bypass", "keys", "--for=1h", "--reason=stuck").exits(125).endsSaying("DIR/run is full; make room")
 }
 
 func TestABadDiskBlocksNoGate(t *testing.T) {
 	cases := map[string]func(*testing.T){}
 	for fault, spoil := range map[string]func(*host){
-		"read-only file system": func(h *host) { h.mountState(syscall.MS_RDONLY) },
-		"no space left on device": func(h *host) {
-			h.mountState(0)
-			if err := os.WriteFile(h.path("state/filler"), make([]byte, 1<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
-				h.t.Fatalf("filling the disk: %v", err)
-			}
-		},
+		"read-only file system":   func(h *host) { h.mountSmall("state", syscall.MS_RDONLY) },
+		"no space left on device": func(h *host) { h.mountFull("state") },
 	} {
 		for name, daemonFirst := range map[string]bool{"daemon": true, "alone": false} {
 			cases[fault+"/"+name] = func(t *testing.T) {
