@@ -1,4 +1,4 @@
-// Readygate holds systemd units and commands until a node's preconditions hold.
+// Readygate holds systemd units, static pods and commands until a node's preconditions hold.
 package main
 
 import (

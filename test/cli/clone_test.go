@@ -31,5 +31,5 @@ func TestACloneAndGoInstallGiveAWorkingBinary(t *testing.T) {
 	installed := h.with(func(cmd *exec.Cmd) { cmd.Path = h.path("go/bin/readygate") })
 	h.touch("key")
 	installed.run("wait", "keys").exits(0)
-	installed.run("units", "sync", "--dry-run").exits(0).prints("ExecStartPre=+DIR/go/bin/readygate wait keys")
+	installed.run("units", "sync", "--dry-run").exits(0).prints("ExecStartPre=+DIR/go/bin/readygate wait --hold %n")
 }

@@ -166,16 +166,28 @@ func hasHeading(page, word string) bool {
 	return false
 }
 
-func TestTheConfigReferencesExamplesAreValid(t *testing.T) {
-	judge := judges(t)
-	blocks := strings.Split(read(t, "../../docs/reference/config.md"), "```yaml\n")[1:]
-	if len(blocks) == 0 {
-		t.Error("the page has no example")
-	}
-	for _, block := range blocks {
-		text, _, _ := strings.Cut(block, "```")
-		if bySchema, byLoader := judge(text); bySchema != nil || byLoader != nil {
-			t.Errorf("%s\nschema: %v\nloader: %v", text, bySchema, byLoader)
+func TestTheDocsConfigsAreValid(t *testing.T) {
+	judge, found := judges(t), 0
+	guide, err := filepath.Glob("../../docs/*.md")
+	must(t, err)
+	reference, err := filepath.Glob("../../docs/reference/*.md")
+	must(t, err)
+	for _, page := range slices.Concat(guide, reference, []string{"../../README.md"}) {
+		for _, block := range strings.Split(read(t, page), "```yaml\n")[1:] {
+			text, _, _ := strings.Cut(block, "```")
+			if strings.HasSuffix(page, "checks.md") { // these pages show only a gate's checks
+				text = "gates:\n g:\n  checks:\n  " + strings.ReplaceAll(text, "\n", "\n  ")
+			}
+			if !strings.Contains(text, "gates:") {
+				continue
+			}
+			found++
+			if bySchema, byLoader := judge(text); bySchema != nil || byLoader != nil {
+				t.Errorf("%s:\n%s\nschema: %v\nloader: %v", page, text, bySchema, byLoader)
+			}
 		}
+	}
+	if found < len(probes.Kinds()) {
+		t.Errorf("found only %d configs", found)
 	}
 }
