@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"crypto/x509"
 	"encoding/pem"
+	"fmt"
 	"net"
 	"os"
 	"os/exec"
@@ -182,18 +183,23 @@ func TestTheAPIServersUserNeedsOnlyItsPrefix(t *testing.T) {
 	t.Parallel()
 	etcd := fixture.StartEtcd(t, fixture.EtcdOptions{TLS: true})
 	etcd.AddUser("apiserver", "unused", "/registry/")
-	etcd.AddUser("stranger", "unused", "/other/")
 	etcd.EnableAuth()
-	logInAs := func(name string) func(*scene) {
-		return func(s *scene) {
-			user := etcd.CA.Issue(s, fixture.CertSpec{CommonName: name})
-			s.write(tree{
-				"api.service": service("ExecStart=/usr/bin/kube-apiserver --etcd-cafile=@/ca.crt --etcd-certfile=@/c.crt --etcd-keyfile=@/c.key --etcd-servers=" + etcd.Endpoints()[0]),
-				"/ca.crt":     string(etcd.CA.CertPEM), "/c.crt": string(user.CertPEM), "/c.key": string(user.KeyPEM),
-			})
+	s, user := &scene{T: t, root: fixture.Dir(t)}, etcd.CA.Issue(t, fixture.CertSpec{CommonName: "apiserver"})
+	s.write(tree{
+		"api.service": service("ExecStart=/usr/bin/kube-apiserver --etcd-cafile=@/ca.crt --etcd-certfile=@/c.crt --etcd-keyfile=@/c.key --etcd-servers=" + etcd.Endpoints()[0]),
+		"/ca.crt":     string(etcd.CA.CertPEM), "/c.crt": string(user.CertPEM), "/c.key": string(user.KeyPEM),
+	})
+	config := fixture.Run(t, "init", "--root", s.root).Stdout
+	fixture.Eventually(t, func() error {
+		if got := s.wait(config, "etcd", "--once"); got.Code != 1 || !strings.Contains(got.LastLine(), "set prefix to keys that it may use, such as /registry/readygate/") {
+			return fmt.Errorf("want a cause that suggests the prefix, got %v", got)
 		}
+		return nil
+	})
+	config = strings.Replace(config, "- etcd:\n", "- etcd:\n          prefix: /registry/readygate/\n", 1)
+	if got := s.wait(config, "etcd", "--timeout", "2m"); got.Code != 0 {
+		t.Errorf("with the prefix: %v\n%s", got, config)
 	}
-	fault{unit: "api.service", only: "etcd", set: logInAs("apiserver"), damage: logInAs("stranger"), cause: "permission denied"}.run(t)
 }
 
 func TestEachClientIsHeldForItsOwnKubeconfig(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 
 	"readygate/cmd/readygate/internal/inspect"
 	"readygate/gate"
+	"readygate/probes"
 	"readygate/test/fixture"
 )
 
@@ -71,7 +72,7 @@ func TestWhatInitSays(t *testing.T) {
 func TestThisMemberAndItsCluster(t *testing.T) {
 	text, gates := propose(t, unitNode().write(t, t.TempDir()))
 	wantText(t, text, []string{
-		`endpoints: ["http://master-0:2379", "http://master-1:2379", "http://192.0.2.12:2379"] prefix: /registry/readygate/ require: all write: false id: one-cluster advisory: true`,
+		`endpoints: ["http://master-0:2379", "http://master-1:2379", "http://192.0.2.12:2379"] require: all write: false id: one-cluster advisory: true`,
 	}, nil)
 	if member := gates["etcd-member"]; member.ProvidedBy != "etcd.service" || len(member.Holds) > 0 || gates["apiserver"].ProvidedBy != "kube-apiserver.service" {
 		t.Errorf("got\n%s", text)
@@ -111,5 +112,16 @@ func TestInstallersAreHeldOnlyForTheHost(t *testing.T) {
 				t.Errorf("validate finds %+v", findings)
 			}
 		})
+	}
+}
+
+func TestTurnsAreSharedWithAHandWrittenConfig(t *testing.T) {
+	root := unitNode().write(t, t.TempDir())
+	_, gates := propose(t, root)
+	want := firstProbe[*probes.Etcd](t, load(t, root, "gates: {etcd: {checks: [etcd: master-1]}}")[0]).Queue("etcd")
+	for _, name := range []gate.Name{"etcd", "etcd-member"} { // for the turns of starts, and of guard
+		if got := firstProbe[*probes.Etcd](t, gates[name]).Queue("etcd"); got != want {
+			t.Errorf("gate %q queues at %v, want %v", name, got, want)
+		}
 	}
 }

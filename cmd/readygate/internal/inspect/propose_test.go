@@ -181,7 +181,7 @@ func TestChoices(t *testing.T) {
 		"flags from a command": {node: etcdUnit(`ExecStart=/bin/sh -c "etcd --cert-file=$(hostname).crt"`), want: []string{"known only when its script runs"}, not: []string{"cert:", "etcd_data:"}},
 		"an ordering that a hold would lock": {
 			node: merge(unitNode(), tree{"etcd.service.d/a.conf": "[Unit]\nAfter=kube-apiserver.service"}),
-			want: []string{`What gate "etcd" could safely hold: deadlock`}, not: []string{"prefix: /registry/readygate/ holds:"},
+			want: []string{`What gate "etcd" could safely hold: deadlock`}, not: []string{`2379"] holds:`},
 		},
 		"host paths": {
 			node: merge(tree{"/etc/fstab": "LABEL=d /srv ext4"}, pod("etcd", `containers: [{image: "r/etcd:3", args: ["--cert-file=$(D)/a.crt", --key-file=/image.key, --data-dir=/db], env: [{name: D, value: /in/sub}],

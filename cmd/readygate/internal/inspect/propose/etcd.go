@@ -1,7 +1,6 @@
 package propose
 
 import (
-	"cmp"
 	"crypto/x509"
 	"path"
 	"slices"
@@ -16,12 +15,14 @@ const (
 	etcdStableFor = "3s"
 	writeChoice   = "A write must commit, so an etcd that is full (NOSPACE) closes this gate. Compacting, defragmenting and disarming " +
 		"need only etcdctl. To let the apiserver start on a full etcd, add `write: false`."
+	// Masters share turns only under one prefix, so init writes none: the others may have an older config, or a hand-written one.
+	prefixChoice = "If etcd lets this user touch only /registry/, add `prefix: /registry/readygate/` to every etcd check, on every master."
 )
 
 // An etcdAccess is how a client reaches etcd.
 type etcdAccess struct {
-	endpoints                         []string
-	serverName, ca, cert, key, prefix string
+	endpoints                 []string
+	serverName, ca, cert, key string
 }
 
 func (a etcdAccess) check() check {
@@ -35,7 +36,7 @@ func (a etcdAccess) check() check {
 	if !isPlain(a.endpoints[0]) {
 		c = c.with(own("server_name", a.serverName), paths("ca", a.ca), paths("cert", a.cert), paths("key", a.key))
 	}
-	return c.with(text("prefix", a.prefix))
+	return c
 }
 
 func isPlain(endpoint string) bool { return strings.HasPrefix(endpoint, "http://") }
@@ -58,10 +59,6 @@ func (s *service) accessOf(flag string, urls []string) (a etcdAccess, ok bool) {
 			return a, false
 		}
 	}
-	// The apiserver's user in etcd may have rights under its own prefix only.
-	if prefix := path.Join("/", cmp.Or(s.Flags.Get("etcd-prefix"), "registry"), "readygate") + "/"; s.writable(prefix) {
-		a.prefix = prefix
-	}
 	return a, true
 }
 
@@ -78,7 +75,7 @@ func (s *service) etcdGate(name gate.Name, flag string, urls []string) *draft {
 	d := &draft{name: name, stableFor: etcdStableFor, comment: "etcd commits, through any of the apiserver's --" + flag + ". It must never hold etcd itself."}
 	d.add(access.check())
 	if name == "etcd" {
-		d.checks[0].comment = writeChoice
+		d.checks[0].comment = writeChoice + " " + prefixChoice
 	}
 	for _, etcd := range s.all(survey.Etcd) {
 		if !slices.ContainsFunc(access.endpoints, func(url string) bool { return !s.reaches(url, etcd) }) {
