@@ -39,15 +39,8 @@ const (
 
 // exceptions are the mistakes that the docs of init list, with their reasons.
 var exceptions = map[trial]mistake{
-	{apiserver, "audit.yaml", cutShort}:         falsePass,
-	{apiserver, "audit-webhook.conf", cutShort}: falsePass,
-	{apiserver, "token-webhook.conf", cutShort}: falsePass,
-	{apiserver, "tokens.csv", cutShort}:         falsePass,
-	{apiserver, "tokens.csv", foreign}:          falsePass,
-	{apiserver, "abac.jsonl", cutShort}:         falsePass,
-	{apiserver, "abac.jsonl", foreign}:          falsePass,
-	{apiserver, "kubelet-ca.crt", empty}:        falseHold,
-	{apiserver, "oidc-ca.crt", empty}:           falseHold,
+	{apiserver, "kubelet-ca.crt", empty}: falseHold,
+	{apiserver, "oidc-ca.crt", empty}:    falseHold,
 }
 
 func trialsOf(p program, pki *pki) (trials []trial) {

@@ -125,3 +125,27 @@ func TestTurnsAreSharedWithAHandWrittenConfig(t *testing.T) {
 		}
 	}
 }
+
+func TestWhatAConfigFileMustHold(t *testing.T) {
+	const policy = `{"kind": "Policy", "spec": {"user": "robot"}}`
+	for _, c := range []struct {
+		flag, text string
+		good       bool
+	}{
+		{"token-auth-file", "", true},
+		{"token-auth-file", "hunter2,a,1\r\n\r\nhunter3,b,2,\"x,y\"", true},
+		{"token-auth-file", "hunter2,a,1\nhunter3,b\nhunter4,c,3\n", false},
+		{"authorization-policy-file", "# all\n\n  " + policy + " \r\n" + policy, true},
+		{"authorization-policy-file", policy + "\n" + policy[:20], false},
+		{"audit-policy-file", `{"kind": "Policy", "rules": [{"level": "None"}]}`, true},
+		{"audit-policy-file", "kind: Policy\nrules:\n", false},
+		{"audit-webhook-config-file", "clusters: [cluster: {server: 'http://a'}]\ncurrent-context: ''", true},
+		{"authorization-webhook-config-file", "clusters: [{name: a, cluster: {server: 'http://a'}}]", false},
+	} {
+		root := merge(apiserverUnit("--"+c.flag+"=/f"), tree{"/f": c.text}).write(t, t.TempDir())
+		text, _ := propose(t, root)
+		if strings.Contains(text, "Warnings:") == c.good || strings.Contains(text, "hunter") {
+			t.Errorf("%+v: got\n%s", c, text)
+		}
+	}
+}

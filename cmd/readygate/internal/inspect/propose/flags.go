@@ -8,6 +8,7 @@ type rule struct {
 	need need
 	// The rule applies only with, or only without, that other flag.
 	with, without string
+	content       content // of a yamlFile or an anyFile
 
 	// Of a certificate or a private key:
 	key     string // the flag of the certificate's key
@@ -16,6 +17,9 @@ type rule struct {
 	names   string   // the flag whose URLs others reach it by
 	dialled bool     // it must also cover the hosts by which this node's clients reach it
 }
+
+// A content is the least that a file must have, where no check knows its schema.
+type content struct{ pattern, comment string }
 
 // A source is a flag of the service itself or, with a role, of the service of
 // this node that it talks to.
@@ -59,6 +63,12 @@ func rules(role survey.Role) []rule {
 	var (
 		server, client, both = []string{"server"}, []string{"client"}, []string{"server", "client"}
 		peerCA               = []source{{flag: "peer-trusted-ca-file"}, {flag: "peer-ca-file"}}
+
+		auditRule = content{`\blevel\b`, "A policy needs a rule."}
+		webhook   = content{"current-context", "A webhook's kubeconfig needs a context."}
+		tokens    = content{`\A(\s*.*,.*,.*)*\s*\z`, "Each line is a token, a user and a uid."}
+		jsonLines = content{`\A(\s*(#.*|\{.*\}))*\s*\z`, "Each line is a JSON object or a comment."}
+
 		// What the three programs of Kubernetes have in common.
 		serving = []rule{
 			{flag: "tls-sni-cert-key", need: sniCert},
@@ -116,15 +126,15 @@ func rules(role survey.Role) []rule {
 			{flag: "peer-ca-file", need: caBundle},
 			{flag: "encryption-provider-config", need: encryptionConfig},
 			{flag: "admission-control-config-file", need: yamlFile},
-			{flag: "audit-policy-file", need: yamlFile},
-			{flag: "audit-webhook-config-file", need: yamlFile},
+			{flag: "audit-policy-file", need: yamlFile, content: auditRule},
+			{flag: "audit-webhook-config-file", need: yamlFile, content: webhook},
 			{flag: "authentication-config", need: yamlFile},
-			{flag: "authentication-token-webhook-config-file", need: yamlFile},
+			{flag: "authentication-token-webhook-config-file", need: yamlFile, content: webhook},
 			{flag: "authorization-config", need: yamlFile},
-			{flag: "authorization-policy-file", need: anyFile},
-			{flag: "authorization-webhook-config-file", need: yamlFile},
+			{flag: "authorization-policy-file", need: anyFile, content: jsonLines},
+			{flag: "authorization-webhook-config-file", need: yamlFile, content: webhook},
 			{flag: "egress-selector-config-file", need: yamlFile},
-			{flag: "token-auth-file", need: anyFile},
+			{flag: "token-auth-file", need: anyFile, content: tokens},
 			{flag: "tracing-config-file", need: yamlFile},
 			{flag: "audit-log-path", need: logFile},
 			{flag: "advertise-address", need: advertiseIP},

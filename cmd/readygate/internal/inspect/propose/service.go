@@ -98,15 +98,15 @@ func (s *service) apply(r rule) {
 	case ownKubeconfig:
 		s.addOwnKubeconfig(r)
 	case yamlFile:
-		s.addFile(s.file(r.flag), literal("not_empty", "true"), text("format", "yaml"))
+		s.addConfig(r, literal("not_empty", "true"), text("format", "yaml"))
 	case yamlOrEmpty:
-		s.addFile(s.file(r.flag), text("format", "yaml"))
+		s.addConfig(r, text("format", "yaml"))
 	case crlFile:
 		s.addFile(s.file(r.flag), text("format", "crl"))
 	case anyFile:
-		s.addFile(s.file(r.flag), literal("type", "file"))
+		s.addConfig(r, literal("type", "file"))
 	case encryptionConfig:
-		s.addFile(s.file(r.flag), literal("not_empty", "true"), text("format", "yaml"))
+		s.addConfig(r, literal("not_empty", "true"), text("format", "yaml"))
 		s.addKMS(r)
 	case logFile:
 		s.addLogDir(r)
