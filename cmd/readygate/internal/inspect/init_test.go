@@ -89,9 +89,13 @@ func TestInstallersAreHeldOnlyForTheHost(t *testing.T) {
 			node: merge(enabled("k3s.service", service("ExecStart=/usr/local/bin/k3s server --cluster-init")), tree{"/etc/rancher/k3s/config.yaml": "node-ip: 192.0.2.10"}),
 			want: []string{`address: {ip: "192.0.2.10"}`, "cert: /var/lib/rancher/k3s/server/tls/etcd/client.crt", "kubeconfig: /etc/rancher/k3s/k3s.yaml"},
 		},
-		"sqlite.service":        {node: enabled("sqlite.service", service("ExecStart=/usr/local/bin/k3s server")), want: []string{"- apiserver:"}, not: []string{"- etcd:"}},
-		"k3s-agent.service":     {node: enabled("k3s-agent.service", service("ExecStart=/usr/local/bin/k3s agent")), not: []string{"- etcd:", "- apiserver:"}},
-		"rke2-server.service":   {node: enabled("rke2-server.service", service("ExecStart=/usr/local/bin/rke2 server")), want: []string{"- etcd:", "rke2.yaml"}},
+		"sqlite.service":      {node: enabled("sqlite.service", service("ExecStart=/usr/local/bin/k3s server")), want: []string{"- apiserver:"}, not: []string{"- etcd:"}},
+		"k3s-agent.service":   {node: enabled("k3s-agent.service", service("ExecStart=/usr/local/bin/k3s agent")), not: []string{"- etcd:", "- apiserver:"}},
+		"rke2-server.service": {node: enabled("rke2-server.service", service("ExecStart=/usr/local/bin/rke2 server")), want: []string{"- etcd:", "rke2.yaml"}},
+		"rke2-agent.service": {
+			node: merge(enabled("rke2-agent.service", service("ExecStart=/usr/local/bin/rke2 agent")), tree{"rke2-server.service": service("ExecStart=/usr/local/bin/rke2 server")}),
+			want: []string{"rke2-server.service, which is not enabled"}, not: []string{"- etcd:", "- apiserver:"},
+		},
 		"k0scontroller.service": {node: enabled("k0scontroller.service", service("ExecStart=/usr/local/bin/k0s controller")), want: []string{"- etcd:", "/var/lib/k0s/pki/admin.conf"}},
 		"snap.microk8s.daemon-kubelite.service": {
 			node: enabled("snap.microk8s.daemon-kubelite.service", service("ExecStart=/usr/bin/snap run microk8s.daemon-kubelite")),

@@ -3,6 +3,7 @@ package propose
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,8 +14,14 @@ import (
 // addInstallations covers k3s and its like. Their unit makes its own
 // certificates and is its own etcd and apiserver, so it can wait for none of them.
 func (p *Proposal) addInstallations() {
+	starts := func(in *survey.Installation) bool { return p.node.Enabled(in.Unit.Name) }
 	for _, in := range p.node.Installations {
 		if in.DataDir == "" || !p.isInstalled(in.Unit.Name) {
+			continue
+		}
+		// RKE2 installs the units of both a server and an agent.
+		if !starts(in) && slices.ContainsFunc(p.node.Installations, starts) {
+			p.found = append(p.found, fmt.Sprintf("%s, which is not enabled and is left out", in.Unit.Name))
 			continue
 		}
 		p.found = append(p.found, fmt.Sprintf("%s in %s (%s)", in.Name, in.Unit.Name, in.Unit.Path))
