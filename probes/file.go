@@ -29,7 +29,7 @@ type File struct {
 	NotEmpty     bool         `key:"not_empty" doc:"A file must hold a byte, and a directory an entry."`
 	Contains     string       `key:"contains" doc:"Text that it must contain."`
 	Matches      string       `key:"matches" doc:"A regular expression that its contents must match; ^ and $ match at each line."`
-	Format       string       `key:"format" doc:"What its contents must parse as." enum:"certificates,only-certificates,one-certificate,public-keys,crl,yaml"`
+	Format       string       `key:"format" doc:"What its contents must parse as." enum:"certificates,only-certificates,one-certificate,public-keys,crl,yaml,json-lines,tokens"`
 	SHA256       string       `key:"sha256" doc:"Its SHA-256 digest, in hex."`
 	Type         string       `key:"type" doc:"What it must be." enum:"file,directory,socket,symlink,fifo,device"`
 	Absent       bool         `key:"absent" doc:"It must not exist."`

@@ -8,6 +8,7 @@ import (
 	"encoding/pem"
 	"fmt"
 	"regexp"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 
@@ -27,6 +28,10 @@ func (f *File) checkFormat(ctx context.Context, path string) error {
 	switch f.Format {
 	case "yaml":
 		return checkYAML(path, data)
+	case "json-lines":
+		return checkLines(path, data, "a JSON object", func(line string) bool { return line[0] == '#' || line[0] == '{' && json.Valid([]byte(line)) })
+	case "tokens":
+		return checkLines(path, data, "a token, a user and a uid, with commas between", func(line string) bool { return strings.Count(line, ",") >= 2 })
 	case "crl":
 		return checkCRL(path, data)
 	case "public-keys":
@@ -57,6 +62,16 @@ func checkYAML(path string, data []byte) error {
 		return fmt.Errorf("%s is not valid YAML: see near %s", path, near[1])
 	case len(document.Content) > 0 && document.Content[0].Kind != yaml.MappingNode && document.Content[0].Tag != "!!null":
 		return fmt.Errorf("%s is not a YAML mapping of keys to values", path)
+	}
+	return nil
+}
+
+// checkLines skips those that are blank.
+func checkLines(path string, data []byte, want string, good func(line string) bool) error {
+	for i, line := range strings.Split(string(data), "\n") {
+		if line = strings.TrimSpace(line); line != "" && !good(line) {
+			return fmt.Errorf("line %d of %s is not %s", i+1, path, want)
+		}
 	}
 	return nil
 }

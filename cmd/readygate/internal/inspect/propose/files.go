@@ -26,15 +26,6 @@ func (s *service) requireFile(file string, want ...setting) {
 	}
 }
 
-// addConfig checks one of the program's own config files.
-func (s *service) addConfig(r rule, want ...setting) {
-	if file := s.file(r.flag); file != "" {
-		c := newCheck("file", paths("path", file)).with(want...).with(text("matches", r.content.pattern), s.readable())
-		c.comment = r.content.comment
-		s.files.add(c)
-	}
-}
-
 func (s *service) addCert(r rule, cert, key string) {
 	if cert == "" {
 		return

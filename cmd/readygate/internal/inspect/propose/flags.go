@@ -8,7 +8,8 @@ type rule struct {
 	need need
 	// The rule applies only with, or only without, that other flag.
 	with, without string
-	content       content // of a yamlFile or an anyFile
+
+	want setting // of a config file, beyond what its need asks
 
 	// Of a certificate or a private key:
 	key     string // the flag of the certificate's key
@@ -17,9 +18,6 @@ type rule struct {
 	names   string   // the flag whose URLs others reach it by
 	dialled bool     // it must also cover the hosts by which this node's clients reach it
 }
-
-// A content is the least that a file must have, where no check knows its schema.
-type content struct{ pattern, comment string }
 
 // A source is a flag of the service itself or, with a role, of the service of
 // this node that it talks to.
@@ -46,7 +44,7 @@ const (
 	yamlFile                     // which cannot be empty
 	yamlOrEmpty                  // which can
 	crlFile                      // read at each handshake
-	anyFile                      // of a format that no check knows
+	anyFile                      // which may be empty
 	encryptionConfig             // a yamlFile, and the KMS plugins that it names must listen
 	logFile                      // created and rotated in its directory
 	dataDir                      // etcd's, with its disk
@@ -64,10 +62,7 @@ func rules(role survey.Role) []rule {
 		server, client, both = []string{"server"}, []string{"client"}, []string{"server", "client"}
 		peerCA               = []source{{flag: "peer-trusted-ca-file"}, {flag: "peer-ca-file"}}
 
-		auditRule = content{`\blevel\b`, "A policy needs a rule."}
-		webhook   = content{"current-context", "A webhook's kubeconfig needs a context."}
-		tokens    = content{`\A(\s*.*,.*,.*)*\s*\z`, "Each line is a token, a user and a uid."}
-		jsonLines = content{`\A(\s*(#.*|\{.*\}))*\s*\z`, "Each line is a JSON object or a comment."}
+		hasContext = text("matches", "current-context") // a kubeconfig check would also want what only the webhook needs
 
 		// What the three programs of Kubernetes have in common.
 		serving = []rule{
@@ -126,15 +121,15 @@ func rules(role survey.Role) []rule {
 			{flag: "peer-ca-file", need: caBundle},
 			{flag: "encryption-provider-config", need: encryptionConfig},
 			{flag: "admission-control-config-file", need: yamlFile},
-			{flag: "audit-policy-file", need: yamlFile, content: auditRule},
-			{flag: "audit-webhook-config-file", need: yamlFile, content: webhook},
+			{flag: "audit-policy-file", need: yamlFile, want: text("matches", "level")},
+			{flag: "audit-webhook-config-file", need: yamlFile, want: hasContext},
 			{flag: "authentication-config", need: yamlFile},
-			{flag: "authentication-token-webhook-config-file", need: yamlFile, content: webhook},
+			{flag: "authentication-token-webhook-config-file", need: yamlFile, want: hasContext},
 			{flag: "authorization-config", need: yamlFile},
-			{flag: "authorization-policy-file", need: anyFile, content: jsonLines},
-			{flag: "authorization-webhook-config-file", need: yamlFile, content: webhook},
+			{flag: "authorization-policy-file", need: anyFile, want: text("format", "json-lines")},
+			{flag: "authorization-webhook-config-file", need: yamlFile, want: hasContext},
 			{flag: "egress-selector-config-file", need: yamlFile},
-			{flag: "token-auth-file", need: anyFile, content: tokens},
+			{flag: "token-auth-file", need: anyFile, want: text("format", "tokens")},
 			{flag: "tracing-config-file", need: yamlFile},
 			{flag: "audit-log-path", need: logFile},
 			{flag: "advertise-address", need: advertiseIP},

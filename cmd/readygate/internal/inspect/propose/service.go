@@ -98,15 +98,15 @@ func (s *service) apply(r rule) {
 	case ownKubeconfig:
 		s.addOwnKubeconfig(r)
 	case yamlFile:
-		s.addConfig(r, literal("not_empty", "true"), text("format", "yaml"))
+		s.addFile(s.file(r.flag), literal("not_empty", "true"), text("format", "yaml"), r.want)
 	case yamlOrEmpty:
-		s.addConfig(r, text("format", "yaml"))
+		s.addFile(s.file(r.flag), text("format", "yaml"))
 	case crlFile:
 		s.addFile(s.file(r.flag), text("format", "crl"))
 	case anyFile:
-		s.addConfig(r, literal("type", "file"))
+		s.addFile(s.file(r.flag), literal("type", "file"), r.want)
 	case encryptionConfig:
-		s.addConfig(r, literal("not_empty", "true"), text("format", "yaml"))
+		s.addFile(s.file(r.flag), literal("not_empty", "true"), text("format", "yaml"))
 		s.addKMS(r)
 	case logFile:
 		s.addLogDir(r)
