@@ -34,8 +34,6 @@ func ScopeOf(check gate.Check) Scope {
 	return Scope{}
 }
 
-func (u *Unit) scope() Scope { return Scope{Unit: gate.Unit(u.Name)} }
-
 // given returns the paths that are set, each once.
 func given(options ...option.Path) (paths []string) {
 	for _, path := range options {

@@ -22,6 +22,8 @@ func (u *Unit) Validate() error {
 	return nil
 }
 
+func (u *Unit) scope() Scope { return Scope{Unit: gate.Unit(u.Name)} }
+
 // Hints implements gate.Hinter.
 func (u *Unit) Hints() gate.Hints { return gate.Hints{Units: []gate.Unit{gate.Unit(u.Name)}} }
 

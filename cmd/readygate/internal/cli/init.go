@@ -2,7 +2,6 @@ package cli
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"os"
 
@@ -70,9 +69,5 @@ func readKubeadmConfig(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, textfile.MaxSize+1))
-	if len(text) > textfile.MaxSize {
-		return nil, fmt.Errorf("%s is larger than the limit of %d MiB", path, textfile.MaxSize>>20)
-	}
-	return text, err
+	return io.ReadAll(io.LimitReader(file, textfile.MaxSize+1)) // its parser refuses more
 }

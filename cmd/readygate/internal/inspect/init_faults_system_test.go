@@ -43,7 +43,7 @@ func (s *scene) wait(config string, args ...string) fixture.Result {
 		script := "ip link set lo up; ip link add name a type veth peer name b; ip link set dev a up; ip link set dev b up; " + s.network + `; exec "$@"`
 		env := cmd.Env
 		cmd = exec.Command("unshare", append([]string{"--net", "sh", "-ec", script, "sh"}, cmd.Args...)...)
-		cmd.Env = append(env, "PATH=/usr/sbin:/usr/bin:/sbin:/bin")
+		cmd.Env = slices.Concat(env, []string{"PATH=/usr/sbin:/usr/bin:/sbin:/bin"})
 	}
 	return fixture.Start(s, cmd).Wait(s)
 }

@@ -33,7 +33,8 @@ func TestMastersGetEqualConfigs(t *testing.T) {
 		root := node.write(t, t.TempDir())
 		text, _ := propose(t, root)
 		wantText(t, text, []string{`path: "/pki/member-${HOSTNAME}.pem"`, `names: "${HOSTNAME}"`, "master-00.pem", `"http://master-0:2379", "http://master-1:2379"`}, nil)
-		configs = append(configs, text[strings.Index(text, "\ngates:"):])
+		_, gates, _ := strings.Cut(text, "\ngates:")
+		configs = append(configs, gates)
 	}
 	if configs[0] != configs[1] {
 		t.Errorf("got\n%s\nand\n%s", configs[0], configs[1])

@@ -29,4 +29,4 @@ type Options = traps.Options
 func Traps(gates []gate.Gate, opts Options) ([]Finding, error) { return traps.Find(gates, opts) }
 
 // Drift warns of what this node's held services name and their gates do not check.
-func Drift(gates []gate.Gate) ([]Finding, error) { return traps.Drift(gates, "") }
+func Drift(gates []gate.Gate) ([]Finding, error) { return traps.Drift(gates) }

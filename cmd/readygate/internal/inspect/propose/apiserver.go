@@ -62,7 +62,7 @@ func (s *service) readyGate(clients []*service) *draft {
 		return nil
 	}
 	cert, generated := s.ServingCert()
-	if !s.writable(cert) {
+	if !s.fitsConfig(cert) {
 		return nil
 	}
 	to, serverName, covered := s.wayTo(listeners[0], "tls-cert-file")
@@ -79,7 +79,7 @@ func (s *service) readyGate(clients []*service) *draft {
 		s.gap("How to log in to %s, or the CA of its certificate, so there is no gate for it. Write an apiserver check with a kubeconfig.", s)
 		return nil
 	}
-	d := &draft{name: "apiserver", providedBy: unitOf(s.Service), comment: "This node's apiserver is ready. In a script: readygate wait apiserver || exit"}
+	d := &draft{name: "apiserver", providedBy: s.Name(), comment: "This node's apiserver is ready. In a script: readygate wait apiserver || exit"}
 	c := newCheck("apiserver", own("url", "https://"+to.String()), own("server_name", serverName)).with(login...)
 	c.comment = "Not a load balancer, through which another master would answer."
 	d.add(c)

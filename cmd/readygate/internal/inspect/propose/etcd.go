@@ -79,7 +79,7 @@ func (s *service) etcdGate(name gate.Name, flag string, urls []string) *draft {
 	}
 	for _, etcd := range s.all(survey.Etcd) {
 		if !slices.ContainsFunc(access.endpoints, func(url string) bool { return !s.reaches(url, etcd) }) {
-			d.providedBy = unitOf(etcd)
+			d.providedBy = etcd.Name()
 		}
 	}
 	return d
@@ -107,7 +107,7 @@ func (s *service) addOverrides(r rule) {
 // memberGate returns the gate for this node's own member, or nil. It asks as an
 // apiserver of this node does or, with none, as best it can.
 func (s *service) memberGate(apiservers []*service) *draft {
-	d := &draft{name: "etcd-member", stableFor: etcdStableFor, providedBy: unitOf(s.Service), comment: "This node's own member commits. It must never hold etcd itself."}
+	d := &draft{name: "etcd-member", stableFor: etcdStableFor, providedBy: s.Name(), comment: "This node's own member commits. It must never hold etcd itself."}
 	if len(apiservers) == 0 {
 		d.name = "etcd"
 	}
@@ -126,7 +126,10 @@ func (s *service) memberGate(apiservers []*service) *draft {
 	if peers := s.Members(); len(members) < len(peers) {
 		// Members are taken to serve clients where they serve peers, and on the same port as this one.
 		own, _ := probes.ParseEndpoint(access.endpoints[0], survey.EtcdPort)
-		scheme := map[bool]string{true: "http://", false: "https://"}[isPlain(access.endpoints[0])]
+		scheme := "https://"
+		if isPlain(access.endpoints[0]) {
+			scheme = "http://"
+		}
 		members = nil
 		for _, peer := range peers {
 			if url := scheme + probes.EndpointAt(peer.Host, own.Port).String(); !slices.Contains(members, url) {

@@ -33,7 +33,7 @@ func (s *service) addExpiries() {
 		beside = []string{"/etc/kubernetes/admin.conf", "/etc/kubernetes/super-admin.conf"}
 	}
 	for _, file := range beside {
-		if s.node.WillHave(file) && s.writable(file) {
+		if s.node.WillHave(file) && s.fitsConfig(file) {
 			s.addExpiry(path.Base(file), credential(file))
 		}
 	}
@@ -65,7 +65,7 @@ func (p *Proposal) addKubeletExpiries(d *draft) {
 		{"expiry-client", []string{dir + "/kubelet-client-current.pem", cmp.Or(kubelet.Path("kubeconfig"), "/etc/kubernetes/kubelet.conf")}},
 		{"expiry-server", []string{cmp.Or(kubelet.Path("tls-cert-file"), dir+"/kubelet-server-current.pem"), dir + "/kubelet.crt"}},
 	} {
-		if i := slices.IndexFunc(own.files, p.node.WillHave); i >= 0 && p.writable(own.files[i]) {
+		if i := slices.IndexFunc(own.files, p.node.WillHave); i >= 0 && p.fitsConfig(own.files[i]) {
 			c := credential(own.files[i])
 			c.id, c.advisory, c.comment, comment = own.id, true, comment, ""
 			d.add(c)

@@ -80,7 +80,7 @@ func (s *service) addPrivateKey(r rule) {
 		// Another user's file may be closed to this one.
 		if other := s.serviceOf(from); other != nil && (other == s.Service || s.userOf(other) == s.user) {
 			for _, name := range other.Flags[from.flag] {
-				if file := other.HostPath(name); file != "" && s.writable(file) {
+				if file := other.HostPath(name); file != "" && s.fitsConfig(file) {
 					public = append(public, file)
 				}
 			}
@@ -148,7 +148,7 @@ func (s *service) addKMS(r rule) {
 			case !ok:
 			case socket == "" || strings.HasPrefix(name, "/@") || s.Pod != nil && len(s.Pod.Commands) > 1:
 				s.gap("How to check the KMS plugin at %s: it is not a file on the host, or may be served from the apiserver's own pod.", name)
-			case s.writable(socket):
+			case s.fitsConfig(socket):
 				s.uses(Input{Flag: r.flag, URL: "unix://" + socket})
 				s.kms.add(newCheck("unix", paths("path", socket)))
 			}
@@ -158,7 +158,7 @@ func (s *service) addKMS(r rule) {
 
 // addLogDir has nothing to ask of root, who creates what is missing.
 func (s *service) addLogDir(r rule) {
-	if file := s.Path(r.flag); s.user != "" && s.Flags.Get(r.flag) != "-" && file != "" && !survey.Within(file, "/dev") && s.writable(file) {
+	if file := s.Path(r.flag); s.user != "" && s.Flags.Get(r.flag) != "-" && file != "" && !survey.Within(file, "/dev") && s.fitsConfig(file) {
 		if !s.node.Exists(file) {
 			file = path.Dir(file)
 		}

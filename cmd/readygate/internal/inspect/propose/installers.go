@@ -16,7 +16,7 @@ import (
 func (p *Proposal) addInstallations() {
 	starts := func(in *survey.Installation) bool { return p.node.Enabled(in.Unit.Name) }
 	for _, in := range p.node.Installations {
-		if in.DataDir == "" || !p.isInstalled(in.Unit.Name) {
+		if in.DataDir == "" || !p.node.Installed(in.Unit.Name) {
 			continue
 		}
 		// RKE2 installs the units of both a server and an agent.
@@ -29,13 +29,13 @@ func (p *Proposal) addInstallations() {
 			p.gap("All the settings of %s: %s.", in.Unit.Name, problem)
 		}
 		p.keep(p.hostGate(in))
-		if a := in.Etcd; a.URL != "" && p.writable(a.CA+a.Cert+a.Key) {
+		if a := in.Etcd; a.URL != "" && p.fitsConfig(a.CA+a.Cert+a.Key) {
 			d := &draft{name: "etcd", stableFor: etcdStableFor, providedBy: in.Unit.Name, comment: "This node's own member commits. It must never hold " + string(in.Unit.Name) + "."}
 			d.add(etcdAccess{endpoints: []string{a.URL}, ca: a.CA, cert: a.Cert, key: a.Key}.check())
 			p.keep(d)
 			p.cluster.etcd = cmp.Or(p.cluster.etcd, d.name)
 		}
-		if a := in.APIServer; a.URL != "" && p.writable(a.Kubeconfig) {
+		if a := in.APIServer; a.URL != "" && p.fitsConfig(a.Kubeconfig) {
 			d := &draft{name: "apiserver", providedBy: in.Unit.Name, comment: "This node's apiserver is ready. In a script: readygate wait apiserver || exit"}
 			d.add(newCheck("apiserver", text("url", a.URL), paths("kubeconfig", a.Kubeconfig)))
 			p.keep(d)

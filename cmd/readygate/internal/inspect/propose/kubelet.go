@@ -1,8 +1,8 @@
 package propose
 
 import (
+	"path"
 	"slices"
-	"strings"
 
 	"readygate/cmd/readygate/internal/inspect/survey"
 	"readygate/gate"
@@ -37,21 +37,14 @@ func (p *Proposal) kubeletGate(services []*service) *draft {
 // runtimeSocket returns the socket that kubelet uses, or "". Where no file names it,
 // it is that of the one runtime that is installed, as for kubeadm.
 func (p *Proposal) runtimeSocket() string {
-	sockets := strings.Fields(strings.TrimPrefix(p.node.CRI, "unix://"))
-	if p.node.CRI == "" {
-		for unit, socket := range map[gate.Unit]string{
-			"containerd.service": "/run/containerd/containerd.sock", "crio.service": "/run/crio/crio.sock", "cri-docker.service": "/run/cri-dockerd.sock",
-		} {
-			if p.isInstalled(unit) {
-				sockets = append(sockets, socket)
-			}
-		}
+	socket := p.node.CRI
+	if installed := p.node.InstalledRuntimes(); socket == "" && len(installed) == 1 {
+		socket = installed[0].Socket
 	}
-	switch {
-	case len(sockets) != 1 || !strings.HasPrefix(sockets[0], "/"):
+	if !path.IsAbs(socket) {
 		p.gap("The socket of kubelet's container runtime, so kubelet is not held for it.")
-	case survey.RunPath(sockets[0]) != "/run/dockershim.sock" && p.writable(sockets[0]): // an old kubelet serves that one itself
-		return survey.RunPath(sockets[0])
+	} else if socket != survey.Dockershim && p.fitsConfig(socket) {
+		return socket
 	}
 	return ""
 }

@@ -18,7 +18,7 @@ func (s *service) addDataDir(r rule) {
 			s.gap("The data disk of %s: its data directory is not on the host.", s)
 		}
 	}
-	if dir == "" || !s.writable(dir) || !s.writable(cert) {
+	if dir == "" || !s.fitsConfig(dir) || !s.fitsConfig(cert) {
 		return
 	}
 	s.uses(Input{Flag: r.flag, File: dir})
@@ -31,7 +31,7 @@ func (s *service) addDataDir(r rule) {
 // addMount checks the disk that dir is on, and reports whether it has one of its own.
 func (p *Proposal) addMount(d *draft, dir string) bool {
 	m, ok := p.node.Disk(dir)
-	if ok && p.writable(m.Path) && p.writable(m.Label+m.UUID) {
+	if ok && p.fitsConfig(m.Path) && p.fitsConfig(m.Label+m.UUID) {
 		d.add(newCheck("mount", paths("path", m.Path), text("label", m.Label), text("uuid", m.UUID), literal("writable", "true")))
 		if m.Manual {
 			p.gap("What mounts %s at boot: it is in %s, but neither fstab nor an enabled unit mounts it.", m.Path, m.Source)

@@ -141,7 +141,7 @@ func (p *Proposal) addControlPlane() {
 // checkRuntime returns why pods cannot be held, or nil.
 func (p *Proposal) checkRuntime() error {
 	runtime, err := containerd.Find(p.node.Root)
-	if socket := strings.TrimPrefix(p.node.CRI, "unix://"); err == nil && socket != "" && !survey.SameSocket(socket, runtime.Socket) {
+	if socket := p.node.CRI; err == nil && socket != "" && !survey.SameSocket(socket, runtime.Socket) {
 		return fmt.Errorf("pods are held by a plugin of containerd, but kubelet uses %s; point it at %s", socket, runtime.Socket)
 	}
 	return err
@@ -182,7 +182,7 @@ func (s *service) keepClientGate(ready *draft) {
 	case s.server != nil:
 		for _, apiserver := range s.all(survey.APIServer) {
 			if s.node.Plan != nil && masterOf(s.Service) == "" || len(s.dialled(s.Service, apiserver)) > 0 {
-				s.server.providedBy = unitOf(apiserver)
+				s.server.providedBy = apiserver.Name()
 			}
 		}
 		s.keepHolding(s.server)
@@ -204,16 +204,9 @@ func (s *service) hold(d *draft) {
 	case s.Pod != nil && s.noPodHolds != nil:
 	case s.Container != nil && s.Container.Early:
 		s.warn("%s is not held: its ExecStartPre= starts the container before any wait; start it in ExecStart=, then run init again", s)
-	case !slices.Contains(d.holds, unitOf(s.Service)):
-		d.holds = append(d.holds, unitOf(s.Service))
+	case !slices.Contains(d.holds, s.Name()):
+		d.holds = append(d.holds, s.Name())
 	}
-}
-
-func unitOf(s *survey.Service) gate.Unit {
-	if s.Pod != nil {
-		return gate.PodUnit(s.Pod.Name)
-	}
-	return s.Unit.Name
 }
 
 // keep adds a gate that has checks, under a name that no other has.
@@ -227,10 +220,6 @@ func (p *Proposal) keep(d *draft) bool {
 	}
 	p.drafts = append(p.drafts, d)
 	return true
-}
-
-func (p *Proposal) isInstalled(unit gate.Unit) bool {
-	return p.node.Units[unit] != nil && p.node.Units[unit].State == unitfile.Loaded
 }
 
 func (p *Proposal) all(role survey.Role) []*survey.Service {

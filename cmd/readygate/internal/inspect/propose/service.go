@@ -20,16 +20,12 @@ type Input struct {
 	URL  string // in place of File; "unix://PATH" for a socket
 }
 
-// Inputs lists what s names, each once.
-func Inputs(node *survey.Node, s *survey.Service) []Input { return readAlone(node, s).inputs }
-
-// ProxyWarnings says where s would go through a proxy, which its gates do not.
-func ProxyWarnings(node *survey.Node, s *survey.Service) []string { return readAlone(node, s).Warnings }
-
-func readAlone(node *survey.Node, s *survey.Service) *service {
+// Inputs lists what s names, each once, and warns where it would go through a proxy, which its gates do not.
+func Inputs(node *survey.Node, s *survey.Service) (inputs []Input, warnings []string) {
 	p := newProposal(node)
 	p.services = node.Services
-	return p.read(s)
+	inputs = p.read(s).inputs
+	return inputs, p.Warnings
 }
 
 // A service gathers the checks that the rules ask for one program.
@@ -142,7 +138,7 @@ func (s *service) fileNamed(flag, name string) string {
 
 // useFile notes that the service reads a file of the host, and returns it, or "" if it cannot be checked.
 func (s *service) useFile(flag, file string) string {
-	if file == "" || !s.writable(file) {
+	if file == "" || !s.fitsConfig(file) {
 		return ""
 	}
 	s.uses(Input{Flag: flag, File: file})
@@ -155,8 +151,8 @@ func (s *service) useFile(flag, file string) string {
 	return file
 }
 
-// writable reports whether text from the node can stand in a config as itself.
-func (p *Proposal) writable(text string) bool {
+// fitsConfig reports whether text from the node can stand in a config as itself.
+func (p *Proposal) fitsConfig(text string) bool {
 	ok := !strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) || r == unicode.ReplacementChar }) &&
 		!strings.ContainsAny(text, `*?[\`) && text == strings.TrimSpace(text)
 	if !ok {

@@ -35,9 +35,9 @@ func (s *service) issuer(r rule, cert string) string {
 	var named []string
 	verifierKnown := !r.dialled
 	for _, from := range r.issuers {
-		if other := s.serviceOf(from); other != nil && other.Path(from.flag) != "" && s.writable(other.Path(from.flag)) {
+		if other := s.serviceOf(from); other != nil && other.Path(from.flag) != "" && s.fitsConfig(other.Path(from.flag)) {
 			// readable_by covers the ca too, and another user's file may be closed to this one.
-			if other == s.Service || s.user == "" || s.userOf(other) == s.user || s.isPublic(other.Path(from.flag)) {
+			if other == s.Service || s.user == "" || s.userOf(other) == s.user || s.node.IsPublic(other.Path(from.flag)) {
 				named = append(named, other.Path(from.flag))
 			}
 			verifierKnown = verifierKnown || other != s.Service

@@ -98,9 +98,3 @@ func (p *Proposal) trial(c check) (string, bool) {
 	}
 	return "{" + strings.Join(pairs, ", ") + "}", !c.advisory
 }
-
-// isPublic reports whether a file's mode lets every user read it.
-func (p *Proposal) isPublic(file string) bool {
-	info, err := os.Stat(p.node.Locate(file))
-	return err == nil && info.Mode()&0o004 != 0
-}

@@ -2,6 +2,7 @@ package survey
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -30,6 +31,17 @@ func parseFlags(args []string) Flags {
 		}
 		name = strings.ReplaceAll(name, "_", "-")
 		flags[name] = append(flags[name], value)
+	}
+	return flags
+}
+
+// flagsOfEnv reads PREFIX_A_B=c as --a-b=c. With no prefix, no variable counts.
+func flagsOfEnv(env map[string]string, prefix string) Flags {
+	flags := Flags{}
+	for variable, value := range env {
+		if name, ok := strings.CutPrefix(variable, prefix); ok && prefix != "" && value != "" {
+			flags[strings.ReplaceAll(strings.ToLower(name), "_", "-")] = []string{value}
+		}
 	}
 	return flags
 }
@@ -69,14 +81,10 @@ func (f Flags) dropUnknown() (dropped bool) {
 
 // completeEtcd adds the ETCD_* variables. A config file, as in etcd itself,
 // replaces both them and the flags.
-func (n *Node) completeEtcd(s *Service, env map[string]string) {
-	for variable, value := range env {
-		if name, ok := strings.CutPrefix(variable, "ETCD_"); ok && value != "" {
-			if name = strings.ReplaceAll(strings.ToLower(name), "_", "-"); s.Flags[name] == nil {
-				s.Flags[name] = []string{value}
-			}
-		}
-	}
+func (n *Node) completeEtcd(s *Service) {
+	given := s.Flags
+	s.Flags = flagsOfEnv(s.Env, "ETCD_")
+	maps.Copy(s.Flags, given)
 	file := s.Flags.Get("config-file")
 	if file == "" || !shell.Known(file) {
 		return

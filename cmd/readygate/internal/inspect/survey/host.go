@@ -65,21 +65,6 @@ func (n *Node) readHost() {
 	n.Host = h
 }
 
-// tableRows splits a file such as hosts or fstab into the fields of its lines.
-func tableRows(text []byte) [][]string {
-	var rows [][]string
-	for line := range strings.Lines(textfile.Decode(text)) {
-		fields := strings.Fields(line)
-		if i := slices.IndexFunc(fields, func(f string) bool { return f[0] == '#' }); i >= 0 {
-			fields = fields[:i]
-		}
-		if len(fields) > 0 {
-			rows = append(rows, fields)
-		}
-	}
-	return rows
-}
-
 // isAddress reports whether host is an IP address rather than a name.
 func isAddress(host string) bool {
 	_, err := netip.ParseAddr(host)
@@ -138,17 +123,6 @@ func (h Host) Reaches(to, listener probes.Endpoint) bool {
 	}
 	// A name of this node's that only DNS can resolve.
 	return !h.Resolves(to.Host) && !IsLoopback(listener.Host) || !h.Resolves(listener.Host) && !IsLoopback(to.Host)
-}
-
-// SameSocket compares two paths, of which /var/run is /run.
-func SameSocket(a, b string) bool { return RunPath(a) == RunPath(b) }
-
-// RunPath spells a path under /var/run as the one under /run that it is.
-func RunPath(path string) string {
-	if Within(path, "/var/run") {
-		return strings.TrimPrefix(path, "/var")
-	}
-	return path
 }
 
 // HasUser reports whether the node's /etc/passwd has a user of that name.

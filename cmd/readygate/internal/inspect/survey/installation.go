@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,7 +14,6 @@ import (
 
 	"readygate/cmd/readygate/internal/inspect/shell"
 	"readygate/gate"
-	"readygate/gate/textfile"
 	"readygate/probes"
 	"readygate/units/unitfile"
 )
@@ -26,7 +24,6 @@ type Installation struct {
 	Unit      *unitfile.Unit // which may be named by a gate and not installed yet
 	DataDir   string         // whose disk it needs, or ""
 	Addresses []string       // that its settings give this node
-	Datastore []string       // the URLs of an external one, which may hold a password
 
 	Etcd, APIServer Access // with no URL if it has none
 
@@ -68,14 +65,14 @@ func (n *Node) installation(in installer, u *unitfile.Unit, command shell.Comman
 	}
 	dir := cmp.Or(settings.Get("data-dir"), settings.Get("d"), in.dataDir)
 	at := strings.NewReplacer("$D", strings.TrimSuffix(dir, "/")).Replace
-	i.DataDir, i.Addresses, i.Datastore = at(in.state), settings.List(in.addressKey), settings.List(in.datastoreKey)
+	i.DataDir, i.Addresses = at(in.state), settings.List(in.addressKey)
 	ports := slices.Clone(in.ports)
 	if in.apiPort != 0 {
 		port, _ := strconv.Atoi(settings.Get(in.portKey)) // the program would refuse another word
 		port = cmp.Or(port, in.apiPort)
 		ports, i.APIServer = append(ports, port), Access{URL: fmt.Sprintf("https://127.0.0.1:%d", port), Kubeconfig: at(in.kubeconfig)}
 	}
-	if in.hasEtcd != nil && len(i.Datastore) == 0 && in.hasEtcd(settings, n.Exists(i.DataDir+"/member")) {
+	if in.hasEtcd != nil && len(settings.List(in.datastoreKey)) == 0 && in.hasEtcd(settings, n.Exists(i.DataDir+"/member")) {
 		ports = append(ports, EtcdPort, 2380, 2381, 2382)
 		i.Etcd = Access{URL: fmt.Sprintf("https://127.0.0.1:%d", EtcdPort), CA: at(in.etcd.CA), Cert: at(in.etcd.Cert), Key: at(in.etcd.Key)}
 	}
@@ -93,13 +90,8 @@ func (n *Node) installation(in installer, u *unitfile.Unit, command shell.Comman
 
 // installerSettings lets a flag win over the files, and those over a variable.
 func (n *Node) installerSettings(in installer, command shell.Command) (Flags, error) {
-	settings, flags := Flags{}, parseFlags(command.Argv)
+	settings, flags := flagsOfEnv(command.Env, in.envPrefix), parseFlags(command.Argv)
 	flags.dropUnknown()
-	for variable, value := range command.Env {
-		if name, ok := strings.CutPrefix(variable, in.envPrefix); ok && in.envPrefix != "" && value != "" {
-			settings[strings.ReplaceAll(strings.ToLower(name), "_", "-")] = []string{value}
-		}
-	}
 	settings["server"] = settings["url"] // the one variable that is not named after its flag
 	var faults []error
 	for _, file := range n.settingsFiles(in, cmp.Or(flags.Get("config"), flags.Get("c"), settings.Get("config-file"))) {
@@ -126,22 +118,6 @@ func (n *Node) settingsFiles(in installer, given string) []string {
 		return nil
 	}
 	return append([]string{file}, n.filesIn(file+".d", ".yaml", ".yml")...)
-}
-
-// filesIn lists, in order, the files of a directory that have one of the extensions.
-func (n *Node) filesIn(dir string, extensions ...string) []string {
-	entries, err := textfile.ReadDir(n.Root, dir)
-	if err != nil {
-		n.Gaps = append(n.Gaps, Gap{At: gate.Position{File: dir}, Err: err})
-	}
-	var files []string
-	for _, entry := range entries {
-		if !entry.IsDir() && slices.Contains(extensions, path.Ext(entry.Name())) {
-			files = append(files, path.Join(dir, entry.Name()))
-		}
-	}
-	slices.Sort(files)
-	return files
 }
 
 // joinRows returns a file's words without its comments.

@@ -42,14 +42,14 @@ func (n *Node) readKubeletConfig() {
 		}
 	}
 	n.PodPath = cmp.Or(n.PodPath, shell.Join(path.Dir(files[0]), cmp.Or(config.StaticPodPath, defaultPodPath)))
-	n.CRI = cmp.Or(n.CRI, config.CRI)
+	n.CRI = socketOf(cmp.Or(n.CRI, config.CRI))
 }
 
 // criOf returns the endpoint that kubelet's flags give. Up to 1.23, which also
 // ended --network-plugin, kubelet used Docker unless told otherwise.
 func criOf(flags Flags) string {
 	if kind := flags.Get("container-runtime"); kind == "docker" || kind == "" && flags.Get("network-plugin") != "" {
-		return "/run/dockershim.sock"
+		return Dockershim
 	}
 	return flags.Get("container-runtime-endpoint")
 }

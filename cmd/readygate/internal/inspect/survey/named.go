@@ -7,14 +7,6 @@ import (
 	"readygate/units/unitfile"
 )
 
-// Name returns the unit or the static pod, as a gate names it.
-func (s *Service) Name() gate.Unit {
-	if s.Pod != nil {
-		return gate.PodUnit(s.Pod.Name)
-	}
-	return s.Unit.Name
-}
-
 // loadTemplates lets a named template stand for its instances, if none is known.
 func (n *Node) loadTemplates(named []gate.Unit) {
 	known := map[gate.Unit]bool{}

@@ -4,9 +4,7 @@
 package survey
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -33,7 +31,7 @@ type Node struct {
 	Services []*Service
 	Pods     []*Pod
 	PodPath  string // where kubelet looks for static pods
-	CRI      string // the endpoint of kubelet's container runtime, or "" if no file names it
+	CRI      string // the socket of kubelet's container runtime, or "" if no file names it
 	Host     Host
 	Gaps     []Gap
 	Plan     *Plan // if the control plane is yet to be installed
@@ -45,13 +43,6 @@ type Node struct {
 	tree     *unitfile.Tree
 	pulled   map[gate.Unit]bool
 	commands map[commandLine][]shell.Command // since to follow scripts is most of a survey's work
-}
-
-// A commandLine is one of a unit's, with its variables expanded.
-type commandLine struct {
-	unit          gate.Unit
-	argv          string
-	followScripts bool
 }
 
 // A Gap is something on the node that could not be read.
@@ -132,6 +123,12 @@ func (n *Node) UnitNames() []gate.Unit { return slices.Clone(n.names) }
 // Canonical returns the unit that name is an alias of, or else name.
 func (n *Node) Canonical(name gate.Unit) gate.Unit { return n.tree.Canonical(name) }
 
+// Installed reports whether the node has a unit that can start, under that name or another.
+func (n *Node) Installed(name gate.Unit) bool {
+	u := n.Units[n.Canonical(name)]
+	return u != nil && u.State == unitfile.Loaded
+}
+
 // Enabled reports whether another unit, such as a target, starts this one.
 func (n *Node) Enabled(name gate.Unit) bool { return n.pulled[name] }
 
@@ -148,81 +145,6 @@ func (n *Node) Kubelet() gate.Unit {
 		}
 	}
 	return "kubelet.service"
-}
-
-// ReadFile reads a file of the node. A tree made in place, as by kubeadm with a
-// certificatesDir inside it, names its files by paths that include the root.
-func (n *Node) ReadFile(path string) ([]byte, error) {
-	data, err := textfile.Read(n.Root, path)
-	if inside, ok := n.inPlace(path); ok && errors.Is(err, fs.ErrNotExist) {
-		return textfile.Read(n.Root, inside)
-	}
-	return data, err
-}
-
-// Locate returns the path by which this host can open a file of the node.
-func (n *Node) Locate(path string) string {
-	if n.Root == "" {
-		return path
-	}
-	if inside, ok := n.inPlace(path); ok {
-		path = inside
-	}
-	if resolved, err := textfile.Resolve(n.Root, path); err == nil {
-		path = resolved
-	}
-	return n.Root + path
-}
-
-// inPlace returns path without the root, if it begins with it.
-func (n *Node) inPlace(path string) (string, bool) {
-	rest, ok := strings.CutPrefix(path, n.Root+"/")
-	return "/" + rest, ok && n.Root != ""
-}
-
-// Exists reports whether the node has the file, be it readable or not.
-func (n *Node) Exists(path string) bool {
-	_, err := n.ReadFile(path)
-	return !errors.Is(err, fs.ErrNotExist)
-}
-
-// An Exec is a program that a setting such as ExecStartPre= runs, directly or
-// through wrappers and scripts.
-type Exec struct {
-	shell.Command
-	Setting unitfile.Command
-}
-
-// Execs returns the programs that a key of [Service] runs.
-func (n *Node) Execs(u *unitfile.Unit, key string) ([]Exec, error) {
-	return n.execs(u, key, shell.Reader{ReadFile: n.ReadFile})
-}
-
-func (n *Node) execs(u *unitfile.Unit, key string, reader shell.Reader) ([]Exec, error) {
-	settings, err := u.Commands(key)
-	if len(settings) == 0 {
-		return nil, err
-	}
-	env, envErr := u.Environment()
-	vars := make(map[string]string, len(env))
-	for name, variable := range env {
-		vars[name] = variable.Value
-	}
-	var execs []Exec
-	for _, setting := range settings {
-		argv, err := setting.Expand(env)
-		if err != nil {
-			return nil, err
-		}
-		key := commandLine{u.Name, strings.Join(argv, "\x00"), reader.ReadFile != nil}
-		if _, known := n.commands[key]; !known {
-			n.commands[key] = reader.Argv(argv, vars)
-		}
-		for _, command := range n.commands[key] {
-			execs = append(execs, Exec{command, setting})
-		}
-	}
-	return execs, envErr
 }
 
 // ManagerConfig lists the files that set systemd's defaults; later ones win.

@@ -32,7 +32,7 @@ type PlannedPod struct {
 
 // Follow makes the node what it will be under plan, whatever control plane it has now.
 func (n *Node) Follow(plan *Plan) {
-	n.Plan, n.CRI, n.Installations = plan, cmp.Or(plan.CRI, n.CRI), nil
+	n.Plan, n.CRI, n.Installations = plan, cmp.Or(socketOf(plan.CRI), n.CRI), nil
 	n.Services = n.All(Kubelet)
 	n.Pods = slices.DeleteFunc(n.Pods, func(p *Pod) bool { return slices.Contains(roles(), Role(p.Name)) })
 	for _, planned := range plan.Pods {

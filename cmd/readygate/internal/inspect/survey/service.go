@@ -53,6 +53,14 @@ type Service struct {
 // A bind shows a directory or a file of the host at another path.
 type bind struct{ inside, host string }
 
+// Name returns the unit or the static pod, as a gate names it.
+func (s *Service) Name() gate.Unit {
+	if s.Pod != nil {
+		return gate.PodUnit(s.Pod.Name)
+	}
+	return s.Unit.Name
+}
+
 // String names the unit or the static pod.
 func (s *Service) String() string {
 	if s.Pod != nil {
@@ -83,11 +91,6 @@ func (s *Service) HostPath(name string) string {
 		return ""
 	}
 	return name
-}
-
-// Within reports whether name is dir or lies below it.
-func Within(name, dir string) bool {
-	return name == dir || strings.HasPrefix(name, strings.TrimSuffix(dir, "/")+"/")
 }
 
 func (n *Node) unitService(u *unitfile.Unit) *Service {
@@ -167,7 +170,7 @@ func (n *Node) identify(s *Service, c shell.Command) bool {
 	}
 	s.Flags, s.Env = parseFlags(args), c.Env
 	if s.Role == Etcd {
-		n.completeEtcd(s, c.Env)
+		n.completeEtcd(s)
 	}
 	if s.Flags.dropUnknown() || slices.ContainsFunc(args, func(arg string) bool { return !shell.Known(arg) }) {
 		s.Problems = append(s.Problems, fmt.Sprintf("%s: some of its flags are known only when its script runs", s.Source))

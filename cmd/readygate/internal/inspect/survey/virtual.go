@@ -13,8 +13,7 @@ import (
 // A VirtualAddress is one that kube-vip or keepalived moves between the masters.
 type VirtualAddress struct {
 	Host string
-	Pod  *Pod      // either this assigns it
-	Unit gate.Unit // or this
+	Unit gate.Unit // or pod, that assigns it
 }
 
 const keepalivedConfig = "/etc/keepalived/keepalived.conf"
@@ -23,7 +22,7 @@ func (n *Node) readUnitAddresses() {
 	for _, name := range n.UnitNames() {
 		execs, _ := n.Execs(n.Units[name], "ExecStart") // what systemd cannot read, it does not run
 		for _, exec := range execs {
-			n.addVirtual(VirtualAddress{Unit: name}, exec.Command, keepalivedConfig)
+			n.addVirtual(name, exec.Command, keepalivedConfig)
 		}
 	}
 }
@@ -38,11 +37,11 @@ func (n *Node) readPodAddresses(pod *Pod, c container, binds []bind) {
 	// The image's name stands in for an entry point that the manifest leaves out.
 	c.Command, c.Args = nil, slices.Concat([]string{"--"}, c.Command, c.Args)
 	for _, command := range c.commands() {
-		n.addVirtual(VirtualAddress{Pod: pod}, command, configs...)
+		n.addVirtual(gate.PodUnit(pod.Name), command, configs...)
 	}
 }
 
-func (n *Node) addVirtual(vip VirtualAddress, c shell.Command, configs ...string) {
+func (n *Node) addVirtual(owner gate.Unit, c shell.Command, configs ...string) {
 	var hosts []string
 	switch c.Program() {
 	case "kube-vip":
@@ -55,8 +54,7 @@ func (n *Node) addVirtual(vip VirtualAddress, c shell.Command, configs ...string
 		}
 	}
 	for _, host := range hosts {
-		vip.Host = probes.NormalHost(host)
-		n.VirtualAddresses = append(n.VirtualAddresses, vip)
+		n.VirtualAddresses = append(n.VirtualAddresses, VirtualAddress{probes.NormalHost(host), owner})
 	}
 }
 

@@ -139,14 +139,9 @@ func (f *finder) readOwnServers() (servers []probes.Endpoint) {
 func (f *finder) assigners(host string) []edge {
 	var edges []edge
 	for _, vip := range f.node.VirtualAddresses {
-		if host == "" || !f.node.Host.Same(host, vip.Host) {
-			continue
+		if host != "" && f.node.Host.Same(host, vip.Host) {
+			edges = append(edges, edge{to: running(vip.Unit), reason: byCheck, phrase: fmt.Sprintf("checks %s, which is a virtual address of %s", host, describe(vip.Unit))})
 		}
-		by := vip.Unit
-		if vip.Pod != nil {
-			by = gate.PodUnit(vip.Pod.Name)
-		}
-		edges = append(edges, edge{to: running(by), reason: byCheck, phrase: fmt.Sprintf("checks %s, which is a virtual address of %s", host, describe(by))})
 	}
 	return edges
 }

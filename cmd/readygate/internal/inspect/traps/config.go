@@ -57,13 +57,13 @@ func FirstBootConfig(base *config.Config, data *cloudinit.UserData, root string)
 		lateEnv = lateEnv || textfile.Absent(err)
 		return text, err
 	}
-	// The main file comes first, though its name sorts last.
-	names := slices.Sorted(maps.Keys(files))
 	var ordered []config.File
-	for _, name := range names {
-		if ordered = append(ordered, files[name]); name == host.Defaults().Config {
-			ordered = slices.Insert(ordered[:len(ordered)-1], 0, files[name])
-		}
+	if main, ok := files[host.Defaults().Config]; ok {
+		ordered = append(ordered, main)
+		delete(files, host.Defaults().Config)
+	}
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		ordered = append(ordered, files[name])
 	}
 	cfg, err := loader.ParseFiles(host.Defaults().Config, ordered)
 	if faults, ok := errors.AsType[*config.Errors](err); ok {

@@ -11,9 +11,9 @@ import (
 	"readygate/probes"
 )
 
-// Drift returns only the warnings of what held services name and their gates do not check.
-func Drift(gates []gate.Gate, root string) ([]Finding, error) {
-	node, err := survey.Read(root, namedUnits(gates)...)
+// Drift returns only the warnings of what this node's held services name and their gates do not check.
+func Drift(gates []gate.Gate) ([]Finding, error) {
+	node, err := survey.Read("", namedUnits(gates)...)
 	if err != nil {
 		return nil, err
 	}
@@ -45,15 +45,16 @@ func (s subject) aspect() (aspect, bool) {
 func (f *finder) findDrift() {
 	for _, s := range f.node.Services {
 		if holders := f.holdersOf(s.Name()); len(holders) > 0 && !s.Opaque {
-			f.checkDrift(s, f.addNeeds(map[*gate.Gate]bool{}, holders...))
-			for _, text := range propose.ProxyWarnings(f.node, s) {
+			inputs, warnings := propose.Inputs(f.node, s)
+			f.checkDrift(s, inputs, f.addNeeds(map[*gate.Gate]bool{}, holders...))
+			for _, text := range warnings {
 				f.report(Finding{Severity: Warning, At: f.onHost(s.Source), Message: text, Gate: holders[0].Name})
 			}
 		}
 	}
 }
 
-func (f *finder) checkDrift(s *survey.Service, gates []*gate.Gate) {
+func (f *finder) checkDrift(s *survey.Service, inputs []propose.Input, gates []*gate.Gate) {
 	var subjects []subject
 	checkedBy := map[aspect]gate.Name{}
 	for _, g := range gates {
@@ -66,7 +67,7 @@ func (f *finder) checkDrift(s *survey.Service, gates []*gate.Gate) {
 		}
 	}
 	var unchecked [itsServers + 1][]string
-	for _, input := range propose.Inputs(f.node, s) {
+	for _, input := range inputs {
 		if a, name, checked := f.judgeInput(input, subjects); !checked && checkedBy[a] != "" {
 			unchecked[a] = append(unchecked[a], fmt.Sprintf("%s (--%s)", name, input.Flag))
 		}

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"readygate/cmd/readygate/internal/inspect/shell"
 	"readygate/cmd/readygate/internal/inspect/survey"
 	"readygate/probes"
 	"readygate/units/unitfile"
@@ -58,46 +57,6 @@ func describeHarm(exec survey.Exec, subjects []subject) string {
 		}
 	}
 	return ""
-}
-
-// pathIn returns a command's argument i, or the value of that option, as a clean path if it may be one.
-func pathIn(c shell.Command, i int) string {
-	arg := c.Argv[1+i]
-	if _, value, ok := strings.Cut(arg, "="); ok && strings.HasPrefix(arg, "-") {
-		arg = value
-	}
-	if path.IsAbs(arg) || c.Dir != "" && !strings.Contains(arg, ":") {
-		return shell.Join(c.Dir, arg)
-	}
-	return arg
-}
-
-// isOutput reports whether a command's argument i is where it writes.
-func isOutput(c shell.Command, i int) bool {
-	copies := slices.Contains([]string{"cp", "mv", "ln", "install", "scp", "rsync"}, c.Program()) || slices.Contains(c.Argv, "cp")
-	outputs := []string{"-o", "-O", "-out", "--out", "--output", "--output-document", "-keyout"}
-	name, _, joined := strings.Cut(c.Argv[1+i], "=")
-	return copies && i+2 == len(c.Argv) || slices.Contains(outputs, c.Argv[i]) || joined && slices.Contains(outputs, name)
-}
-
-func changesAccess(program string) bool {
-	return slices.Contains([]string{"chown", "chgrp", "chmod", "setfacl", "chcon", "restorecon"}, program)
-}
-
-// isRecursive reports whether a command changes or copies all that is in a directory.
-func isRecursive(c shell.Command) bool {
-	letters := "R"
-	switch program := c.Program(); {
-	case program == "find":
-		return slices.Contains(c.Argv, "-exec")
-	case program == "cp" || program == "rsync":
-		letters = "Rra"
-	case !changesAccess(program):
-		return false
-	}
-	return slices.ContainsFunc(c.Argv, func(arg string) bool {
-		return arg == "--recursive" || strings.HasPrefix(arg, "-") && !strings.HasPrefix(arg, "--") && strings.ContainsAny(arg, letters)
-	})
 }
 
 // overlaps reports whether two paths or globs name a file in common.

@@ -2,14 +2,11 @@ package traps
 
 import (
 	"fmt"
-	"path"
 	"slices"
-	"strings"
 
 	"readygate/cmd/readygate/internal/inspect/shell"
 	"readygate/cmd/readygate/internal/inspect/survey"
 	"readygate/gate"
-	"readygate/gate/option"
 )
 
 // cloudInitUnits end before runcmd begins, but for the first, which runs it.
@@ -131,66 +128,4 @@ func (b firstBoot) checkLaterWrites(s stall, g *gate.Gate) {
 func (b firstBoot) isWritten(wanted string, next int) bool {
 	return slices.ContainsFunc(b.data.Paths, func(file string) bool { return matches(wanted, file) }) ||
 		slices.ContainsFunc(b.touches(wanted), func(t touch) bool { return t.index < next && t.effect >= mayWrite })
-}
-
-// startedBy returns the units whose start a command waits for.
-func startedBy(c shell.Command) []gate.Unit {
-	operands := slices.DeleteFunc(slices.Clone(c.Argv[1:]), func(arg string) bool { return strings.HasPrefix(arg, "-") })
-	switch {
-	case len(operands) < 2 || c.Fate == shell.Background || slices.Contains(c.Argv, "--no-block"):
-		return nil
-	case c.Program() == "service":
-		operands = []string{operands[1], operands[0]}
-	case c.Program() != "systemctl":
-		return nil
-	}
-	if !slices.Contains([]string{"start", "restart", "reload-or-restart"}, operands[0]) && (operands[0] != "enable" || !slices.Contains(c.Argv, "--now")) {
-		return nil
-	}
-	var units []gate.Unit
-	for _, name := range operands[1:] {
-		if unit, err := option.ParseUnit(name); err == nil {
-			units = append(units, unit)
-		}
-	}
-	return units
-}
-
-// An effect is what a command does to a path.
-type effect int
-
-const (
-	leavesAlone effect = iota
-	setsAccess
-	mayWrite
-	writes
-)
-
-func effectOn(c shell.Command, wanted string) effect {
-	program, args := c.Program(), c.Argv[1:]
-	if slices.ContainsFunc(c.Writes, func(file string) bool { return matches(wanted, file) }) {
-		return writes
-	}
-	if slices.Contains(strings.Fields("readygate systemctl echo printf logger test [ ls cat stat grep rm"), program) {
-		return leavesAlone
-	}
-	found := leavesAlone
-	for i := range args {
-		arg := pathIn(c, i)
-		isIt, holdsIt := overlaps(wanted, arg), path.IsAbs(arg) && arg != "/" && survey.Within(wanted, arg)
-		switch {
-		case !isIt && !holdsIt:
-		case changesAccess(program):
-			if isIt || isRecursive(c) {
-				found = max(found, setsAccess)
-			}
-		case isIt && (isOutput(c, i) || slices.Contains([]string{"touch", "tee", "mount"}, program)):
-			return writes
-		case isOutput(c, i) && slices.ContainsFunc(args[:i], func(from string) bool { return matches(wanted, path.Join(arg, path.Base(from))) }):
-			return writes
-		case program != "mkdir" || isIt:
-			found = mayWrite
-		}
-	}
-	return found
 }

@@ -8,44 +8,27 @@ import (
 
 	"readygate/cmd/readygate/internal/inspect/survey"
 	"readygate/gate"
-	"readygate/units/unitfile"
 )
-
-// A runtime is a container runtime as its packages install it.
-type runtime struct {
-	socket string
-	units  []gate.Unit // its own, under each of their names
-	docker bool        // it has Docker run the containers
-}
 
 const dockerUnit gate.Unit = "docker.service"
 
-func runtimes() []runtime {
-	return []runtime{
-		{socket: "/run/containerd/containerd.sock", units: []gate.Unit{"containerd.service"}},
-		{socket: "/run/crio/crio.sock", units: []gate.Unit{"crio.service", "cri-o.service"}},
-		{socket: "/run/cri-dockerd.sock", units: []gate.Unit{"cri-docker.service", "cri-dockerd.service"}, docker: true},
-		{socket: "/run/dockershim.sock", docker: true},
-	}
-}
-
 // runtimeEdges returns what kubelet needs to run a pod, however the units are ordered.
 func (f *finder) runtimeEdges() []edge {
-	if f.node.CRI == "" {
+	socket := f.node.CRI
+	if socket == "" {
 		return f.guessRuntime()
 	}
-	socket := survey.RunPath(strings.TrimPrefix(f.node.CRI, "unix://"))
 	owner := f.socketOwner(socket)
-	for _, r := range runtimes() {
+	for _, r := range survey.Runtimes() {
 		switch {
-		case r.socket == socket:
+		case r.Socket == socket:
 			if owner != "" {
-				r.units = []gate.Unit{owner}
+				r.Units = []gate.Unit{owner}
 			}
 			return f.edgesTo(r, "")
-		case slices.Contains(r.units, owner):
+		case slices.Contains(r.Units, owner):
 			return f.edgesTo(r, "")
-		case owner == "" && path.Base(r.socket) == path.Base(socket):
+		case owner == "" && path.Base(r.Socket) == path.Base(socket):
 			// The socket has been moved, or is a second instance's.
 			if f.mentions(r, socket) {
 				return f.edgesTo(r, "")
@@ -56,22 +39,18 @@ func (f *finder) runtimeEdges() []edge {
 	if owner == "" {
 		return nil
 	}
-	return f.edgesTo(runtime{units: []gate.Unit{owner}}, "")
+	return f.edgesTo(survey.Runtime{Units: []gate.Unit{owner}}, "")
 }
 
 // guessRuntime goes by what is installed. Docker counts only with cri-dockerd,
 // or alone: beside another runtime it is there for something else.
 func (f *finder) guessRuntime() []edge {
-	installed := func(name gate.Unit) bool {
-		u := f.node.Units[f.node.Canonical(name)]
-		return u != nil && u.State == unitfile.Loaded
-	}
-	found := slices.DeleteFunc(runtimes(), func(r runtime) bool { return !slices.ContainsFunc(r.units, installed) })
+	found := f.node.InstalledRuntimes()
 	switch {
-	case len(found) == 0 && installed(dockerUnit):
-		return f.edgesTo(runtime{docker: true}, "")
+	case len(found) == 0 && f.node.Installed(dockerUnit):
+		return f.edgesTo(survey.Runtime{Docker: true}, "")
 	case len(found) == 0:
-		return f.edgesTo(runtimes()[0], "") // kubelet's default
+		return f.edgesTo(survey.Runtimes()[0], "") // kubelet's default
 	case len(found) == 1:
 		return f.edgesTo(found[0], "")
 	}
@@ -82,13 +61,13 @@ func (f *finder) guessRuntime() []edge {
 	return edges
 }
 
-func (f *finder) edgesTo(r runtime, doubt string) []edge {
-	units := r.units
-	if r.docker {
+func (f *finder) edgesTo(r survey.Runtime, doubt string) []edge {
+	units := r.Units
+	if r.Docker {
 		units = append(units, dockerUnit)
 		// Without this flag, dockerd starts a containerd of its own if it finds none.
-		if containerd := runtimes()[0]; f.startMentions(dockerUnit, path.Base(containerd.socket)) {
-			units = append(units, containerd.units...)
+		if containerd := survey.Runtimes()[0]; f.startMentions(dockerUnit, path.Base(containerd.Socket)) {
+			units = append(units, containerd.Units...)
 		}
 	}
 	var edges []edge
@@ -100,13 +79,13 @@ func (f *finder) edgesTo(r runtime, doubt string) []edge {
 }
 
 // mentions reports whether the command line or the config of a runtime names socket.
-func (f *finder) mentions(r runtime, socket string) bool {
+func (f *finder) mentions(r survey.Runtime, socket string) bool {
 	for _, file := range []string{"/etc/containerd/config.toml", "/etc/crio/crio.conf"} {
 		if text, _ := f.node.ReadFile(file); strings.Contains(string(text), socket) { // a node need not have it
 			return true
 		}
 	}
-	return slices.ContainsFunc(r.units, func(name gate.Unit) bool { return f.startMentions(name, socket) })
+	return slices.ContainsFunc(r.Units, func(name gate.Unit) bool { return f.startMentions(name, socket) })
 }
 
 func (f *finder) startMentions(name gate.Unit, socket string) bool {
