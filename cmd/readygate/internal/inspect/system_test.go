@@ -8,7 +8,9 @@ import (
 	"slices"
 	"testing"
 
+	"readygate/cmd/readygate/internal/inspect"
 	"readygate/gate"
+	"readygate/gate/config"
 	"readygate/probes"
 	"readygate/test/fixture"
 )
@@ -38,7 +40,14 @@ func TestTheShippedExamplesSetNoTrap(t *testing.T) {
 	examples := filepath.Join(fixture.Root(t), "deploy/examples")
 	text, err := os.ReadFile(examples + "/config.yaml")
 	fixture.Must(t, err)
-	if got := findTraps(t, unitNode().write(t, t.TempDir()), string(text), examples+"/user-data.yaml"); len(got) > 0 {
-		t.Errorf("got %+v", got)
+	root := unitNode().write(t, t.TempDir())
+	if got := findTraps(t, root, string(text)); len(got) > 0 {
+		t.Errorf("config.yaml: got %+v", got)
+	}
+	// Each brings its own config.
+	for file, root := range map[string]string{"user-data.yaml": root, "kubeadm-user-data.yaml": kubeadmImage().write(t, t.TempDir())} {
+		if _, got, err := inspect.Validate(&config.Config{}, []string{examples + "/" + file}, inspect.Options{Root: root}); err != nil || len(got) > 0 {
+			t.Errorf("%s: got %+v, %v", file, got, err)
+		}
 	}
 }
