@@ -6,11 +6,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"strings"
 	"testing"
 	"time"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"google.golang.org/grpc"
 
 	"readygate/gate/lock"
 	"readygate/probes"
@@ -173,5 +176,33 @@ func testEtcdPrefix(t *testing.T, version fixture.EtcdVersion) {
 	fixture.Must(t, err)
 	if len(all.Kvs) != 1 || !strings.HasPrefix(string(all.Kvs[0].Key), "/registry/readygate/locks/l/") {
 		t.Errorf("etcd holds %v, want one place under the prefix", all.Kvs)
+	}
+}
+
+// A standIn has etcd's reads and none of its raft.
+type standIn struct {
+	pb.UnimplementedKVServer
+	pb.UnimplementedMaintenanceServer
+}
+
+func (*standIn) Range(context.Context, *pb.RangeRequest) (*pb.RangeResponse, error) {
+	return &pb.RangeResponse{}, nil
+}
+
+func (*standIn) Status(context.Context, *pb.StatusRequest) (*pb.StatusResponse, error) {
+	return &pb.StatusResponse{}, nil
+}
+
+func TestAStoreThatNamesNoLeaderCanBeRead(t *testing.T) {
+	for _, hasStatus := range []bool{true, false} {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		fixture.Must(t, err)
+		server := grpc.NewServer()
+		t.Cleanup(server.Stop)
+		if pb.RegisterKVServer(server, &standIn{}); hasStatus {
+			pb.RegisterMaintenanceServer(server, &standIn{})
+		}
+		go func() { _ = server.Serve(listener) }()
+		newNetProbe(t, "etcd", "{endpoints: %q, write: false}", listener.Addr()).passes()
 	}
 }

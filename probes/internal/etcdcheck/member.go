@@ -71,18 +71,17 @@ func (m *member) examine(ctx context.Context, login Login, step func(error)) (r 
 }
 
 // askStatus returns the member's leader, and fails if it reports corruption,
-// which stops no read. A user who may not ask gets 0.
+// which stops no read. The leader is 0 if the user may not ask, or the server
+// is a stand-in for etcd that does not tell.
 func (m *member) askStatus(ctx context.Context) (leader uint64, err error) {
 	answer, err := pb.NewMaintenanceClient(m.conn).Status(m.outgoing(ctx), &pb.StatusRequest{})
 	switch {
-	case is(err, rpctypes.ErrPermissionDenied) || needsLogin(err):
+	case is(err, rpctypes.ErrPermissionDenied) || needsLogin(err) || status.Code(err) == codes.Unimplemented:
 		return 0, nil
 	case err != nil:
 		return 0, m.conn.login.explain(err, errSilent)
 	case slices.ContainsFunc(answer.Errors, func(alarm string) bool { return strings.Contains(alarm, pb.AlarmType_CORRUPT.String()) }):
 		return 0, errCorrupt
-	case answer.Leader == 0:
-		return 0, errNoLeader
 	}
 	return answer.Leader, nil
 }
