@@ -88,6 +88,10 @@ func TestReportsForScripts(t *testing.T) {
 			h.write(path, strings.Replace(firstDropIn, "/usr/bin/", "/gone/", 1))
 			h.run("validate", "--strict").exits(2).says("has drifted")
 		},
+		"the summary": func(t *testing.T) {
+			h := newImage(t, strings.Replace(held, "holds", "enforce: false, provided_by: keys, holds", 1))
+			h.run("validate").exits(0).prints("only observes etcd.service; provided by keys.service")
+		},
 		"pods": func(t *testing.T) {
 			h := newImage(t, strings.Replace(held, "[etcd]", "[pod/etcd]", 1))
 			h.run("validate").exits(0).says("warning: units sync would fail: cannot hold pod/etcd")

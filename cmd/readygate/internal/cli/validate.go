@@ -195,8 +195,13 @@ func gateSettings(g gate.Gate) string {
 	if len(g.Needs) > 0 {
 		text += "; needs " + gate.Join(g.Needs, ", ")
 	}
-	if len(g.Holds) > 0 {
+	if len(g.Holds) > 0 && g.Observe {
+		text += "; only observes " + gate.Join(g.Holds, ", ")
+	} else if len(g.Holds) > 0 {
 		text += "; holds " + gate.Join(g.Holds, ", ")
+	}
+	if g.ProvidedBy != "" {
+		text += "; provided by " + string(g.ProvidedBy)
 	}
 	if t := g.Turn; t != nil {
 		text += fmt.Sprintf("; turns on lock %s until %s opens, at most %s", t.Lock, t.Until, option.Duration(t.MaxTurn))
