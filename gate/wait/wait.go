@@ -113,8 +113,13 @@ func (w *Wait) Names() []gate.Name {
 // TimedOutBySystemd turns the end of a wait that a signal cancelled into a timeout.
 func (w *Wait) TimedOutBySystemd() gate.Result {
 	w.result.Outcome = gate.TimedOut
-	w.result.Cause.Cause = gate.OneLine("systemd's start timeout ended the wait: " + w.result.Cause.Cause)
+	w.result.Cause.Cause = EndedBySystemd(w.result.Cause.Cause)
 	return w.result
+}
+
+// EndedBySystemd returns the cause of such a timeout.
+func EndedBySystemd(cause string) string {
+	return gate.OneLine("systemd's start timeout ended the wait: " + cause)
 }
 
 // Waited reports whether anything held the wait.

@@ -19,6 +19,8 @@ func TestWaitInExecStartPre(t *testing.T) {
 	h.hold("closes", "5m", "")
 	h.gate("deaf", "5m", "")
 	h.service("deaf", "[Service]\nTimeoutStartSec=4s\nExecStartPre=readygate wait deaf --unit %n"+forever)
+	h.gate("killed", "5m", "")
+	h.service("killed", "[Service]\nTimeoutStartSec=4s\nTimeoutStartFailureMode=kill\nExecStartPre=readygate wait killed --unit %n"+forever)
 	h.boot()
 
 	h.run("the cause is in the status until the gate opens", func(h host) {
@@ -53,6 +55,11 @@ func TestWaitInExecStartPre(t *testing.T) {
 		h.wantText(lastLine(log), "/run/open/deaf")
 		h.awaitEvent(gate.WaitTimedOut, "deaf", "systemd's start timeout ended the wait: /run/open/deaf")
 		h.wantReleased("deaf")
+	})
+	h.run("a start timeout that kills the wait outright is a timeout too", func(h host) {
+		h.refuse("killed")
+		h.awaitEvent(gate.WaitTimedOut, "killed", "systemd's start timeout ended the wait")
+		h.wantReleased("killed")
 	})
 	h.run("a gate that closes stops nothing but holds a restart", func(h host) {
 		h.open("closes")

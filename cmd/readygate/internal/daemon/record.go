@@ -12,6 +12,7 @@ import (
 	"readygate/gate/boot"
 	"readygate/gate/disk"
 	"readygate/gate/history"
+	"readygate/gate/wait"
 	"readygate/units/dropin"
 )
 
@@ -66,7 +67,7 @@ func (d *daemon) Record(ctx context.Context, peer api.Peer, event gate.Event) ap
 	if !history.Privileged(peer.UID) {
 		d.limitUser(ctx, peer, &event)
 	}
-	if history.IsRefusal(event) {
+	if d.noteStartTimeout(&event); history.IsRefusal(event) {
 		defer d.late.Expect(event.ID)()
 	}
 	stored := d.recorder.RecordReported(event)
@@ -81,6 +82,19 @@ func (d *daemon) Record(ctx context.Context, peer api.Peer, event gate.Event) ap
 		return api.Receipt{}
 	case <-time.After(2 * disk.Glance):
 		return api.Receipt{StoreError: d.opts.Paths.StateDir + " has not taken it yet"}
+	}
+}
+
+// noteStartTimeout makes a timeout of a wait that systemd's start timeout ended and
+// that could not say so: it was killed outright, or is of an earlier release.
+func (d *daemon) noteStartTimeout(event *gate.Event) {
+	if event.Type != gate.WaitInterrupted || event.Wait.Invocation == "" {
+		return
+	}
+	ctx, cancel := context.WithTimeout(d.ctx, systemdTimeout)
+	defer cancel()
+	if start, _ := d.systemd.Start(ctx, event.Unit); start.TimedOut { // if unsure, it was stopped
+		event.Type, event.Message = gate.WaitTimedOut, wait.EndedBySystemd(event.Message)
 	}
 }
 

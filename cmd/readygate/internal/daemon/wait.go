@@ -86,6 +86,7 @@ func (d *daemon) recordWait(event gate.Event, heard bool, peer api.Peer) {
 		if event.Type == gate.WaitInterrupted {
 			event.Message = fmt.Sprintf("it was killed while waiting: %s", event.Message)
 		}
+		d.noteStartTimeout(&event)
 		d.recorder.Expect(event, time.Second, client.Alive)
 	}
 }
