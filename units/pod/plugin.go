@@ -20,8 +20,8 @@ const registerTimeout = time.Minute
 // hookEnv keeps containerd's own environment, such as its INVOCATION_ID, from the hook.
 var hookEnv = []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
 
-// RunPlugin serves containerd until containerd or ctx ends.
-func RunPlugin(ctx context.Context, say func(string)) error {
+// RunPlugin serves containerd until containerd or ctx ends. It calls started once containerd has accepted it.
+func RunPlugin(ctx context.Context, say func(string), started func()) error {
 	h, err := ReadHolds("")
 	if err != nil {
 		return err
@@ -62,6 +62,7 @@ func RunPlugin(ctx context.Context, say func(string)) error {
 	} else {
 		defer presence.Close()
 	}
+	started()
 	<-ctx.Done()
 	return nil
 }

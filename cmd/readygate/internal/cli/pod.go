@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"readygate/cmd/readygate/internal/cmdline"
+	"readygate/cmd/readygate/internal/memory"
 	"readygate/gate"
 	"readygate/gate/api"
 	"readygate/gate/disk"
@@ -22,7 +23,7 @@ const podRetry = 500 * time.Millisecond
 // RunPlugin is the program when it is run by the name pod.PluginName.
 func RunPlugin(stderr io.Writer) ExitCode {
 	a := &app{stderr: stderr}
-	err := pod.RunPlugin(untilSignal(syscall.SIGTERM, syscall.SIGINT), warnJournal)
+	err := pod.RunPlugin(untilSignal(syscall.SIGTERM, syscall.SIGINT), warnJournal, memory.Release)
 	if err != nil && !notify.StderrIsJournal() { // containerd drops its plugins' output
 		warnJournal(err.Error())
 	}

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"readygate/cmd/readygate/internal/memory"
 	"readygate/gate"
 	"readygate/gate/api"
 	"readygate/gate/config"
@@ -158,6 +159,7 @@ func (d *daemon) serve(listener *net.UnixListener) error {
 }
 
 func (d *daemon) doChores() {
+	var loaded *config.Config
 	for pause := firstChore; gate.Sleep(d.ctx, pause); pause = choreInterval {
 		d.ReloadBypasses()
 		if _, refused := d.host.Config(); config.LacksEnvFile(refused) {
@@ -165,6 +167,10 @@ func (d *daemon) doChores() {
 		}
 		d.early.Stranded(d.ctx)
 		_ = d.syncRecord(disk.Glance) // the next round tries again
+		if cfg, _ := d.host.Config(); cfg != loaded {
+			loaded = cfg
+			memory.Release()
+		}
 	}
 }
 
