@@ -5,7 +5,6 @@ package replay
 import (
 	"encoding/json"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -35,29 +34,6 @@ func example(t *testing.T, name string) string {
 	content, err := os.ReadFile(filepath.Join(fixture.Root(t), "deploy/examples", name))
 	fixture.Must(t, err)
 	return string(content)
-}
-
-// recipe returns the one block of shell commands in the docs that has text in it.
-func recipe(t *testing.T, text string) string {
-	t.Helper()
-	var found []string
-	docs := os.DirFS(filepath.Join(fixture.Root(t), "docs"))
-	fixture.Must(t, fs.WalkDir(docs, ".", func(path string, _ fs.DirEntry, err error) error {
-		if err != nil || filepath.Ext(path) != ".md" {
-			return err
-		}
-		page, err := fs.ReadFile(docs, path)
-		for _, rest := range strings.Split(string(page), "```sh\n")[1:] {
-			if block, _, _ := strings.Cut(rest, "```"); strings.Contains(block, text) {
-				found = append(found, block)
-			}
-		}
-		return err
-	}))
-	if len(found) != 1 {
-		t.Fatalf("want one block of commands with %q in the docs, got %q", text, found)
-	}
-	return found[0]
 }
 
 // replace is strings.ReplaceAll for text that has to be there.

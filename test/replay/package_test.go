@@ -87,7 +87,7 @@ func TestReadOnlyUsr(t *testing.T) {
 	n.Boot()
 	wantText(t, wantExit(t, n.Run("touch", "/usr/bin/readygate"), 1).Stderr, "Read-only")
 
-	n.Sh("cd /root\n" + recipe(t, "readygate-opt_"))
+	n.Sh("cd /root\n" + fixture.Recipe(t, "readygate-opt_"))
 	wantRunning(t, n)
 	n.Must("test", "-L", "/opt")
 	n.Must("systemctl", "reload", service)
@@ -98,7 +98,7 @@ func TestReadOnlyUsr(t *testing.T) {
 
 	t.Log("the same commands upgrade it, under the waiting unit")
 	daemon, invocation := n.Property(service, "MainPID"), n.Property("app.service", "InvocationID")
-	n.Sh("cd /root\n" + recipe(t, "readygate-opt_"))
+	n.Sh("cd /root\n" + fixture.Recipe(t, "readygate-opt_"))
 	if n.Property(service, "MainPID") == daemon {
 		t.Error("the old daemon is still running")
 	}

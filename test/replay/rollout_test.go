@@ -5,6 +5,7 @@ package replay
 import (
 	"testing"
 
+	"readygate/test/fixture"
 	"readygate/test/node"
 	"readygate/test/node/controlplane"
 )
@@ -19,7 +20,7 @@ func TestObserveThenEnforce(t *testing.T) {
 	n.InstallReadygate()
 	n.Boot()
 	n.AwaitActive(etcd)
-	observe, look, enforce := recipe(t, "init --observe > /etc"), recipe(t, "nothing would have"), recipe(t, "/enforce: false/d")
+	observe, look, enforce := fixture.Recipe(t, "init --observe > /etc"), fixture.Recipe(t, "nothing would have"), fixture.Recipe(t, "/enforce: false/d")
 
 	n.Sh(observe)
 	observing := n.ReadFile(configPath)

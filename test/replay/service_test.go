@@ -56,7 +56,7 @@ gates:
 			wantExit(t, alone, want)
 		}
 	})
-	n.Sh(recipe(t, "examples/sandbox.conf"))
+	n.Sh(fixture.Recipe(t, "examples/sandbox.conf"))
 
 	t.Run("the units are valid, and exposed as much as the docs say", func(t *testing.T) {
 		n := n.In(t)
