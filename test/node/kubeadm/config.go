@@ -27,8 +27,6 @@ const commonConfig = `nodeRegistration:
   imagePullPolicy: Never
   ignorePreflightErrors: [all]
 timeouts:
-  controlPlaneComponentHealthCheck: 7m
-  kubeletHealthCheck: 7m
   kubernetesAPICall: 4m
   etcdAPICall: 4m
 `
@@ -55,6 +53,9 @@ etcd:
       - {name: heartbeat-interval, value: "250"}
       - {name: election-timeout, value: "2500"}
       - {name: unsafe-no-fsync, value: "true"}
+apiServer:
+  extraArgs:
+    - {name: shutdown-watch-termination-grace-period, value: 1s}
 controllerManager:
   extraArgs:
     - {name: leader-elect-lease-duration, value: 120s}
@@ -66,7 +67,9 @@ scheduler:
     - {name: leader-elect-renew-deadline, value: 100s}
     - {name: leader-elect-retry-period, value: 10s}
 ---
-apiVersion: kubelet.config.k8s.io/v1beta1
+` + kubeletConfig
+
+const kubeletConfig = `apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
 cgroupDriver: cgroupfs
 cgroupsPerQOS: false
@@ -74,7 +77,7 @@ enforceNodeAllocatable: [none]
 failSwapOn: false
 makeIPTablesUtilChains: false
 localStorageCapacityIsolation: false
-evictionHard: {memory.available: "0%%", nodefs.available: "0%%", imagefs.available: "0%%"}
+evictionHard: {memory.available: "1", nodefs.available: "1", imagefs.available: "1"}
 imageGCHighThresholdPercent: 100
 `
 
@@ -97,11 +100,16 @@ restrict_oom_score_adj = true
 [plugins."io.containerd.cri.v1.runtime".containerd.runtimes.runc]
 runtime_type = "io.containerd.runc.v2"
 options = {NoNewKeyring = true, BinaryName = "/usr/bin/runc-without-limits"}
+
+# On a busy machine, the usual 2 s and 5 s would drop a healthy plugin.
+[plugins."io.containerd.nri.v1.nri"]
+plugin_request_timeout = "30s"
+plugin_registration_timeout = "30s"
 `,
 	Containerd1: `version = 2
 
 [plugins."io.containerd.grpc.v1.cri"]
-sandbox_image = "registry.k8s.io/pause:3.10.1"
+sandbox_image = "` + PauseImage + `"
 disable_apparmor = true
 disable_cgroup = true
 restrict_oom_score_adj = true

@@ -118,6 +118,18 @@ func (m *Master) AddEtcdDisk() {
 // EtcdDisk is where the files of that disk are, mounted or not.
 const EtcdDisk = "/mnt/etcd-disk"
 
+// RunKubeletAlone has a master that is powered off run static pods from its
+// next boot, with no kubeadm and no control plane.
+func (m *Master) RunKubeletAlone() {
+	m.t.Helper()
+	m.WriteFile("/var/lib/kubelet/config.yaml", kubeletConfig+`staticPodPath: /etc/kubernetes/manifests
+authentication: {webhook: {enabled: false}}
+authorization: {mode: AlwaysAllow}
+`, 0o644)
+	m.WriteUnit("kubelet.service.d/alone.conf", "[Unit]\nAfter=import-images.service\n[Service]\nEnvironment=KUBELET_KUBECONFIG_ARGS=\n")
+	fixture.Must(m.t, os.MkdirAll(m.Path("/etc/kubernetes/manifests"), 0o755))
+}
+
 // Init runs "kubeadm init" on the first master.
 func (m *Master) Init() {
 	m.t.Helper()

@@ -1,0 +1,176 @@
+//go:build node
+
+package kubeadm
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"readygate/gate"
+	"readygate/test/node/kubeadm"
+	"readygate/test/node/prometheus"
+)
+
+// extraGates hold pods of the test's own, beside the control plane's.
+const extraGates = `gates:
+  short: {timeout: 5s, checks: [{file: /run/short}], holds: [pod/short]}
+  marked: {checks: [{file: {path: /run/marked, fail_if_exists: /run/failed}}], holds: [pod/marked]}
+  bypassed: {checks: [{file: /run/never}], holds: [pod/bypassed, pod/not-bypassed]}
+  observed: {checks: [{file: /run/never}], holds: [pod/observed], enforce: false}
+  orphan: {checks: [{file: /run/never}], holds: [pod/orphan, pod/after-orphan, pod/no-binary]}
+  provider: {checks: [{file: /run/provider}], holds: [pod/provider]}
+  provided: {checks: [{file: /run/provided}], provided_by: pod/provider}
+  turn:
+    checks: [` + etcdCheck + `]
+    holds: [pod/first, pod/second]
+    one_at_a_time: {lock: test, until: served}
+  served: {checks: [{file: /run/served}]}
+`
+
+// The other cases run while the scheduler is held, to save time.
+func TestAHoldOfFiveMinutes(t *testing.T) {
+	t.Parallel()
+	m := newMaster(t, kubeadm.Containerd2)
+	m.WriteFile("/etc/readygate/conf.d/extra.yaml", extraGates, 0o644)
+	holdPods(m)
+	server := prometheus.Start(t, m.Node)
+
+	const kubeconfig = "/etc/kubernetes/scheduler.conf"
+	m.Sh("cp " + kubeconfig + " /root/good.conf; : >" + kubeconfig)
+	m.Crash("kube-scheduler")
+	m.AddPod("short")
+	awaitHeld(t, m, "kube-scheduler", "kube-scheduler")
+	awaitHeld(t, m, "short", "pause short")
+	began := time.Now()
+
+	for _, c := range []struct {
+		name string
+		test func(*testing.T, *kubeadm.Master)
+	}{{"bypass", testBypass}, {"enforce false", testObserve}, {"provided_by", testProvider}, {"turns", testTurns}, {"a failure marker", testMarker}} {
+		t.Run(c.name, func(t *testing.T) { c.test(t, m.In(t)) })
+	}
+	awaitText(t, m, m.PodStatus("kube-scheduler"), "pod/kube-scheduler is held", kubeconfig+" is empty")
+	server.Await(`readygate_unit_held{unit="pod/kube-scheduler"} == 1`)
+	server.Await(`ALERTS{alertname="ReadygateWaitTimedOut", alertstate="firing", gate="short", unit="pod/short", check="file:/run/short"}`)
+
+	m.Must("systemctl", "restart", "containerd")
+	m.Must("systemctl", "restart", "readygate")
+
+	time.Sleep(time.Until(began.Add(5*time.Minute + 10*time.Second)))
+	for pod, program := range map[string]string{"kube-scheduler": "kube-scheduler", "short": "pause short"} {
+		awaitHeld(t, m, pod, program)
+		if ids := m.Await(hooks(pod)...); strings.Contains(ids, "\n") {
+			t.Fatalf("hooks have piled up for %s: %s", pod, ids)
+		}
+	}
+	if timeouts := events(t, m, "short", gate.WaitTimedOut); len(timeouts) != 1 {
+		t.Fatalf("want one timeout for all the attempts, got %+v", timeouts)
+	}
+	server.Await(`readygate_wait_timeouts_total{gate="short"} == 1`)
+
+	// The benchmark times this. kubelet's back-off would be minutes by now.
+	m.Sh("cat /root/good.conf >" + kubeconfig + "; echo >/run/short")
+	opened := time.Now()
+	m.Await(kubeadm.Running("kube-scheduler")...)
+	m.Await(kubeadm.Running("pause short")...)
+	took := time.Since(opened)
+	if t.Logf("the pods were seen running %v after their gates opened", took); took > 45*time.Second {
+		t.Fatal("kubelet has backed off")
+	}
+	passed := awaitEvents(t, m, "kube-scheduler", gate.WaitPassed)
+	if len(passed) != 1 || passed[0].Wait.Took < 5*time.Minute {
+		t.Fatalf("want one wait of five minutes, got %+v", passed)
+	}
+	server.Await(`absent(ALERTS{alertname="ReadygateWaitTimedOut"})`)
+	wantText(t, m.Must("readygate", "history", "--svg"), "pod/kube-scheduler")
+
+	// Last, since it lets every waiting pod through.
+	t.Run("a dead plugin, and no binary", func(t *testing.T) { testDeadPlugin(t, m.In(t)) })
+	server.Await(`ALERTS{alertname="ReadygateStartedUnheld", alertstate="firing", unit="pod/orphan"}`)
+}
+
+func testBypass(t *testing.T, m *kubeadm.Master) {
+	for _, pod := range []string{"bypassed", "not-bypassed"} {
+		m.AddPod(pod)
+		awaitHeld(t, m, pod, "pause "+pod)
+	}
+	m.Must("readygate", "bypass", "pod/bypassed", "--for", "1h", "--reason", "a test")
+	m.Await(kubeadm.Running("pause bypassed")...)
+	awaitHeld(t, m, "not-bypassed", "pause not-bypassed")
+	m.Must("readygate", "bypass", "bypassed", "--for", "1h", "--reason", "a test")
+	m.Await(kubeadm.Running("pause not-bypassed")...)
+}
+
+func testMarker(t *testing.T, m *kubeadm.Master) {
+	m.Sh("echo it broke >/run/failed")
+	m.AddPod("marked")
+	awaitEvents(t, m, "marked", gate.WaitTimedOut)
+	time.Sleep(8 * time.Second) // in which the daemon would record each further wait
+	m.Sh("rm /run/failed; echo >/run/marked")
+	m.Await(kubeadm.Running("pause marked")...)
+	if timeouts := events(t, m, "marked", gate.WaitTimedOut); len(timeouts) != 1 {
+		t.Fatalf("want one timeout, got %+v", timeouts)
+	}
+}
+
+func testObserve(t *testing.T, m *kubeadm.Master) {
+	m.AddPod("observed")
+	m.Await(kubeadm.Running("pause observed")...)
+	wantText(t, awaitEvents(t, m, "observed", "would-hold")[0].Message, "/run/never")
+	awaitText(t, m, metrics(),
+		`readygate_hold_enforced{gate="observed",unit="pod/observed"} 0`, `readygate_hold_enforced{gate="short",unit="pod/short"} 1`)
+}
+
+func testProvider(t *testing.T, m *kubeadm.Master) {
+	status := []string{"readygate", "status", "provided"}
+	awaitText(t, m, status, "pod/provider has no manifest")
+	m.AddPod("provider")
+	awaitText(t, m, status, "pod/provider", `held by gate "provider"`)
+	m.Sh("echo >/run/provider")
+	awaitText(t, m, status, "pod/provider is running")
+	for range 2 {
+		m.Crash("pause provider")
+	}
+	awaitText(t, m, status, "pod/provider was released, and has failed 2 times")
+}
+
+func testTurns(t *testing.T, m *kubeadm.Master) {
+	// A pod's second container must not queue behind its first.
+	m.AddPod("first", "sidecar")
+	m.Await(kubeadm.Running("pause first")...)
+	m.Await(kubeadm.Running("pause first-sidecar")...)
+	m.AddPod("second")
+	awaitText(t, m, metrics(), `readygate_unit_held{gate="turn",unit="pod/second"} 1`)
+	time.Sleep(3 * time.Second) // in which it would have started
+	awaitHeld(t, m, "second", "pause second")
+	m.Sh("echo >/run/served")
+	m.Await(kubeadm.Running("pause second")...)
+	wantText(t, awaitEvents(t, m, "first", gate.TurnEnded)[0].Message, `gate "served" opened`)
+}
+
+func testDeadPlugin(t *testing.T, m *kubeadm.Master) {
+	m.Must("systemctl", "stop", "readygate.socket", "readygate.service")
+	m.Crash("/opt/nri/plugins/10-readygate")
+	m.AddPod("orphan")
+	m.Await(kubeadm.Running("pause orphan")...)
+
+	m.Must("systemctl", "start", "readygate.service")
+	awaitEvents(t, m, "orphan", gate.StartedUnheld)
+	m.Await(plugins()...)
+	awaitText(t, m, metrics(), `readygate_hold_enforced{gate="orphan",unit="pod/orphan"} 1`)
+	m.AddPod("after-orphan")
+	awaitHeld(t, m, "after-orphan", "pause after-orphan")
+
+	m.Must("systemctl", "restart", "readygate.service")
+	time.Sleep(5 * time.Second) // in which it looks again
+	if unheld := events(t, m, "orphan", gate.StartedUnheld); len(unheld) != 1 {
+		t.Fatalf("want it recorded once, got %+v", unheld)
+	}
+
+	m.Sh("mv /usr/bin/readygate /root/readygate")
+	m.AddPod("no-binary")
+	m.Await(kubeadm.Running("pause no-binary")...)
+	m.Sh("mv /root/readygate /usr/bin/readygate")
+	awaitEvents(t, m, "no-binary", gate.StartedUnheld)
+}
