@@ -27,6 +27,7 @@ import (
 func benchmarks() []benchmark {
 	return []benchmark{
 		{"idle", []need{root, nodes, apiserver}, idle},
+		{"pods-late", []need{root, nodes, apiserver}, latePods},
 		{"apiserver-hanging", []need{apiserver}, apiserverRecovery(hanging)},
 		{"apiserver-refused", []need{apiserver}, apiserverRecovery(refused)},
 		{"etcd-hanging", nil, etcdRecovery(hanging)},
@@ -48,6 +49,8 @@ func benchmarks() []benchmark {
 		{"scale-waiters", []need{root}, scaleWaiters},
 		{"guard", []need{root, nodes}, guardedRestarts},
 		{"whole-node", []need{root, nodes, apiserver}, wholeNode},
+		{"pods", []need{root, nodes, apiserver}, heldPods},
+		{"pods-kubeadm", []need{root, nodes, apiserver}, kubeadmStarts},
 	}
 }
 

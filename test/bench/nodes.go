@@ -28,14 +28,19 @@ func seriesOf(b *bench, p *fixture.Process) (series map[string][]float64) {
 	return series
 }
 
-func idle(b *bench) {
-	span := pick(b, 10*time.Minute, 15*time.Second)
-	p := onNode(b, "idle", span.String())
+// quietSeries lets other benchmarks run once the node has booted.
+func quietSeries(b *bench, name string, span time.Duration) map[string][]float64 {
+	p := onNode(b, name, span.String())
 	for !p.Exited() && p.Stderr() == "" { // it says when it has booted
 		time.Sleep(100 * time.Millisecond)
 	}
 	b.aside(func() { <-p.Done() })
-	series := seriesOf(b, p)
+	return seriesOf(b, p)
+}
+
+func idle(b *bench) {
+	span := pick(b, 10*time.Minute, 15*time.Second)
+	series := quietSeries(b, "idle", span)
 	report := func(what string, unit score.Unit, value float64, targets ...score.Target) {
 		work := fmt.Sprintf("Idle daemon under systemd, the example config, %v: %s", span, what)
 		b.report(score.Row{Work: work, Unit: unit, Ours: score.Figure{Value: value}, Targets: targets})

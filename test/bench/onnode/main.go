@@ -3,14 +3,14 @@
 // Command onnode is the part of the benchmark that boots nodes. It prints named
 // series of samples as JSON.
 //
-//	onnode idle DURATION
+//	onnode idle|late-pods DURATION
 //	onnode inspect
-//	onnode start ROUNDS
-//	onnode guard ROUNDS
+//	onnode start|guard|pods|kubeadm ROUNDS
 package main
 
 import (
 	"encoding/json"
+	"flag"
 	"fmt"
 	"os"
 	"strconv"
@@ -23,27 +23,32 @@ import (
 
 type series map[string][]float64
 
+var (
+	timed    = map[string]func(testing.TB, time.Duration) series{"idle": idle, "late-pods": latePods}
+	repeated = map[string]func(testing.TB, int) series{"start": startMasters, "guard": restartMembers, "pods": pods, "kubeadm": kubeadmStarts}
+)
+
 func main() {
+	flag.Parse()
 	err := fixture.Within(func(scope *fixture.Scope) {
 		t := harness{scope: scope}
+		name, arg := flag.Arg(0), flag.Arg(1)
+		var got series
 		switch {
-		case len(os.Args) == 3 && os.Args[1] == "idle":
-			span, err := time.ParseDuration(os.Args[2])
+		case timed[name] != nil:
+			span, err := time.ParseDuration(arg)
 			fixture.Must(t, err)
-			fixture.Must(t, json.NewEncoder(os.Stdout).Encode(idle(t, span)))
-		case len(os.Args) == 3 && os.Args[1] == "start":
-			rounds, err := strconv.Atoi(os.Args[2])
+			got = timed[name](t, span)
+		case repeated[name] != nil:
+			rounds, err := strconv.Atoi(arg)
 			fixture.Must(t, err)
-			fixture.Must(t, json.NewEncoder(os.Stdout).Encode(startMasters(t, rounds)))
-		case len(os.Args) == 2 && os.Args[1] == "inspect":
-			fixture.Must(t, json.NewEncoder(os.Stdout).Encode(inspectMaster(t)))
-		case len(os.Args) == 3 && os.Args[1] == "guard":
-			rounds, err := strconv.Atoi(os.Args[2])
-			fixture.Must(t, err)
-			fixture.Must(t, json.NewEncoder(os.Stdout).Encode(restartMembers(t, rounds)))
+			got = repeated[name](t, rounds)
+		case name == "inspect":
+			got = inspectMaster(t)
 		default:
-			t.Fatalf("want: idle DURATION, inspect, guard ROUNDS, or start ROUNDS")
+			t.Fatalf("there is no benchmark %q", name)
 		}
+		fixture.Must(t, json.NewEncoder(os.Stdout).Encode(got))
 	})
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)

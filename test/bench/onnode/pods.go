@@ -1,0 +1,203 @@
+//go:build node
+
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"readygate/test/bench/score"
+	"readygate/test/bench/usage"
+	"readygate/test/fixture"
+	"readygate/test/node/kubeadm"
+)
+
+// A kubeadmBench is a running master, and a client of its containerd.
+type kubeadmBench struct {
+	*kubeadm.Master
+
+	t       testing.TB
+	runtime cri.RuntimeServiceClient
+}
+
+func connect(t testing.TB, m *kubeadm.Master) kubeadmBench {
+	conn, err := grpc.NewClient("unix://"+m.Path("/run/containerd/containerd.sock"), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	fixture.Must(t, err)
+	t.Cleanup(func() { conn.Close() })
+	return kubeadmBench{Master: m, t: t, runtime: cri.NewRuntimeServiceClient(conn)}
+}
+
+// beforeKubeadm returns a lone master on which "kubeadm init" can run, with or without "init --kubeadm"'s holds.
+func beforeKubeadm(t testing.TB, held bool) *kubeadm.Master {
+	m := kubeadm.New(t, 1, kubeadm.Containerd2)[0]
+	m.AddEtcdDisk()
+	m.Boot()
+	if m.AwaitImages(); held {
+		m.InstallReadygate()
+		m.Sh("readygate init --kubeadm " + kubeadm.ConfigPath + " >/etc/readygate/config.yaml; readygate units sync")
+	}
+	return m
+}
+
+// kubeadmStarts times "kubeadm init" and then a reboot, by turns with and without readygate.
+func kubeadmStarts(t testing.TB, rounds int) series {
+	got := series{}
+	for range rounds {
+		for name, held := range map[string]bool{"held": true, "plain": false} {
+			m := beforeKubeadm(t, held)
+			began := time.Now()
+			m.Init()
+			got["init-"+name] = append(got["init-"+name], score.Millis(time.Since(began)))
+			m.Shutdown()
+			began = time.Now()
+			m.Boot()
+			m.Must(append([]string{"sh", "-c", `until "$@" 2>/dev/null; do sleep 0.1; done`, "sh"}, kubeadm.API("/readyz")...)...)
+			got["reboot-"+name] = append(got["reboot-"+name], score.Millis(time.Since(began)))
+			m.PowerOff()
+		}
+	}
+	return got
+}
+
+// latePods opens one gate after span, for a held pod and for a wrap that has timed out again and again.
+func latePods(t testing.TB, span time.Duration) series {
+	m := kubeadm.New(t, 1, kubeadm.Containerd2)[0]
+	m.RunKubeletAlone()
+	hold(m.Node, "gates: {late: {timeout: 1s, checks: [{file: /run/late}], holds: [pod/held]}}\n")
+	m.Boot()
+	m.AddPod("held")
+	m.AddWrappedPod("wrapped", "--file=/host/late", "--timeout=1s")
+	b := connect(t, m)
+	b.awaitHook("held", 0)
+	t.Logf("booted")
+	time.Sleep(span)
+	opened := time.Now()
+	m.WriteFile("/run/late", "open\n", 0o644)
+	held := b.startedAfter("held", opened)
+	m.Await(kubeadm.Running("pause wrapped")...)
+	return series{"held": {held}, "wrapped": {b.startedAfter("wrapped", opened)}}
+}
+
+func pods(t testing.TB, rounds int) series {
+	m := beforeKubeadm(t, true)
+	m.Init()
+	m.AwaitReady()
+	b := connect(t, m)
+
+	got := series{}
+	daemon, plugin := m.Property("readygate", "MainPID"), m.Property("readygate-plugin", "MainPID")
+	time.Sleep(15 * time.Second) // for the boot to be over
+	for range 12 * rounds {
+		time.Sleep(time.Second)
+		got["rss"] = append(got["rss"], usage.Resident(t, m.Path("/proc/"+daemon))+usage.Resident(t, m.Path("/proc/"+plugin)))
+	}
+	for i, phase := range score.Phases(rounds, time.Second) {
+		got["open"] = append(got["open"], b.release(fmt.Sprint("open-", i), phase, false))
+		got["between"] = append(got["between"], b.release(fmt.Sprint("between-", i), phase, true))
+		got["volume"] = append(got["volume"], b.replaceVolume(phase))
+	}
+	m.Must("systemctl", "stop", "kubelet") // it would remove a sandbox that it does not know
+	config, sandbox := b.runSandbox()
+	for range rounds {
+		for _, step := range []string{"remove", "sync"} {
+			m.Must("readygate", "units", step)
+			for range 20 {
+				got[step] = append(got[step], b.createContainer(config, sandbox))
+			}
+		}
+	}
+	return got
+}
+
+// awaitHook returns the id of a pod's hook, once it has waited for a while.
+func (b kubeadmBench) awaitHook(pod string, phase time.Duration) string {
+	pid := b.Await(kubeadm.Running("/usr/bin/readygate pod hook pod/" + pod)...)
+	time.Sleep(time.Second + phase)
+	return pid
+}
+
+// release times a new pod from its gate's opening, which may come just as an attempt has ended.
+func (b kubeadmBench) release(pod string, phase time.Duration, between bool) float64 {
+	b.WriteFile("/etc/readygate/conf.d/bench.yaml", fmt.Sprintf("gates: {bench: {checks: [{file: /run/%[1]s}], holds: [pod/%[1]s]}}\n", pod), 0o644)
+	b.Must("readygate", "units", "sync")
+	b.AddPod(pod)
+	hook := b.awaitHook(pod, phase)
+	if between { // on a signal it refuses its container, as it does after a minute
+		b.Must("kill", hook)
+		for b.Exists("/proc/" + hook) {
+			time.Sleep(time.Millisecond)
+		}
+	}
+	opened := time.Now()
+	b.WriteFile("/run/"+pod, "open\n", 0o644)
+	defer b.Must("rm", kubeadm.Manifest(pod))
+	return b.startedAfter(pod, opened)
+}
+
+// replaceVolume times the scheduler from a new kubeconfig, which its waiting container cannot see.
+func (b kubeadmBench) replaceVolume(phase time.Duration) float64 {
+	const kubeconfig = "/etc/kubernetes/scheduler.conf"
+	b.Sh("systemctl stop kubelet; cp " + kubeconfig + " " + kubeconfig + ".new; : >" + kubeconfig)
+	b.Crash("kube-scheduler")
+	b.Must("systemctl", "start", "kubelet")             // which has forgotten its back-off
+	b.awaitHook("kube-scheduler", 10*time.Second+phase) // past the back-off from that crash
+	opened := time.Now()
+	fixture.Must(b.t, os.Rename(b.Path(kubeconfig+".new"), b.Path(kubeconfig)))
+	return b.startedAfter("kube-scheduler", opened)
+}
+
+// startedAfter goes by containerd's own record. A node shares the host's clock.
+func (b kubeadmBench) startedAfter(pod string, opened time.Time) (millis float64) {
+	fixture.Eventually(b.t, func() error {
+		list, err := b.runtime.ListContainers(context.Background(), &cri.ListContainersRequest{Filter: &cri.ContainerFilter{
+			State:         &cri.ContainerStateValue{State: cri.ContainerState_CONTAINER_RUNNING},
+			LabelSelector: map[string]string{"io.kubernetes.pod.name": pod + "-" + b.Name},
+		}})
+		if len(list.GetContainers()) == 0 {
+			return fmt.Errorf("%s does not run: %w", pod, err)
+		}
+		answer, err := b.runtime.ContainerStatus(context.Background(), &cri.ContainerStatusRequest{ContainerId: list.GetContainers()[0].GetId()})
+		millis = score.Millis(time.Unix(0, answer.GetStatus().GetStartedAt()).Sub(opened))
+		return err
+	})
+	if millis <= 0 {
+		b.t.Fatalf("%s started %.0f ms before its gate opened", pod, -millis)
+	}
+	return millis
+}
+
+// runSandbox starts a static pod that is not held. For any other kind, the plugin does less.
+func (b kubeadmBench) runSandbox() (*cri.PodSandboxConfig, string) {
+	config := &cri.PodSandboxConfig{
+		Metadata:    &cri.PodSandboxMetadata{Name: "other-" + b.Name, Namespace: "default", Uid: strings.Repeat("0", 32)},
+		Annotations: map[string]string{"kubernetes.io/config.source": "file"},
+		Linux: &cri.LinuxPodSandboxConfig{SecurityContext: &cri.LinuxSandboxSecurityContext{
+			NamespaceOptions: &cri.NamespaceOption{Network: cri.NamespaceMode_NODE},
+		}},
+	}
+	sandbox, err := b.runtime.RunPodSandbox(context.Background(), &cri.RunPodSandboxRequest{Config: config})
+	fixture.Must(b.t, err)
+	return config, sandbox.GetPodSandboxId()
+}
+
+// createContainer times the one call in which containerd asks the plugin.
+func (b kubeadmBench) createContainer(config *cri.PodSandboxConfig, sandbox string) float64 {
+	began := time.Now()
+	made, err := b.runtime.CreateContainer(context.Background(), &cri.CreateContainerRequest{
+		PodSandboxId: sandbox, SandboxConfig: config,
+		Config: &cri.ContainerConfig{Metadata: &cri.ContainerMetadata{Name: "main"}, Image: &cri.ImageSpec{Image: kubeadm.PauseImage}},
+	})
+	took := time.Since(began)
+	fixture.Must(b.t, err)
+	_, err = b.runtime.RemoveContainer(context.Background(), &cri.RemoveContainerRequest{ContainerId: made.GetContainerId()})
+	fixture.Must(b.t, err)
+	return score.Millis(took)
+}
