@@ -6,7 +6,6 @@ import (
 
 	"readygate/cmd/readygate/internal/inspect/shell"
 	"readygate/cmd/readygate/internal/inspect/survey"
-	"readygate/gate/textfile"
 )
 
 // StaticPodPath returns where the kubelet of the node under root finds its static pods.
@@ -25,17 +24,11 @@ func ManifestsMounting(root, binary string) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	resolve := func(name string) string {
-		if resolved, err := textfile.Resolve(node.Root, name); err == nil {
-			return resolved
-		}
-		return name
-	}
 	var manifests []string
 	for _, pod := range node.Pods {
 		runs := slices.ContainsFunc(pod.Commands, func(c shell.Command) bool { return c.Program() == path.Base(binary) })
 		if slices.ContainsFunc(pod.Volumes, func(volume string) bool {
-			return resolve(volume) == resolve(binary) || runs && survey.Within(resolve(binary), resolve(volume))
+			return node.Resolve(volume) == node.Resolve(binary) || runs && survey.Within(node.Resolve(binary), node.Resolve(volume))
 		}) {
 			manifests = append(manifests, pod.Source.File)
 		}

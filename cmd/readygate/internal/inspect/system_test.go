@@ -4,8 +4,10 @@ package inspect_test
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"readygate/cmd/readygate/internal/inspect"
@@ -49,5 +51,16 @@ func TestTheShippedExamplesSetNoTrap(t *testing.T) {
 		if _, got, err := inspect.Validate(&config.Config{}, []string{examples + "/" + file}, inspect.Options{Root: root}); err != nil || len(got) > 0 {
 			t.Errorf("%s: got %+v, %v", file, got, err)
 		}
+	}
+}
+
+// A FUSE mount whose server never answers blocks as a dead NFS mount does.
+func TestADeadShareHangsNeitherInitNorValidate(t *testing.T) {
+	const script = `cd "$0"; mkdir dev backup; mount -t tmpfs none dev; mknod dev/fuse c 10 229; exec 3<>dev/fuse
+		mount -i -c -t fuse -o fd=3,rootmode=40000,user_id=0,group_id=0 dead backup
+		timeout -s KILL 60 "$1" init --root "$0" >config.yaml; timeout -s KILL 60 "$1" validate --root "$0" config.yaml`
+	root := merge(etcdUnit("ExecStart=/usr/bin/etcd --data-dir=/data/db"), tree{"/etc/fstab": "nas:/backup /backup nfs\nLABEL=d /link ext4", "/link": "-> data"}).write(t, t.TempDir())
+	if out, err := exec.Command("unshare", "--mount", "sh", "-ec", script, root, fixture.Binary(t)).CombinedOutput(); err != nil || !strings.Contains(string(out), "mount:/data") {
+		t.Errorf("want a check of etcd's own disk, got %v\n%s", err, out)
 	}
 }

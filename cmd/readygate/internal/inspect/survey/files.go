@@ -30,10 +30,15 @@ func (n *Node) Locate(path string) string {
 	if inside, ok := n.inPlace(path); ok {
 		path = inside
 	}
+	return n.Root + n.Resolve(path)
+}
+
+// Resolve returns a path of the node without its symlinks, or as it is if they cannot be followed.
+func (n *Node) Resolve(path string) string {
 	if resolved, err := textfile.Resolve(n.Root, path); err == nil {
-		path = resolved
+		return resolved
 	}
-	return n.Root + path
+	return path
 }
 
 // inPlace returns path without the root, if it begins with it.

@@ -12,7 +12,6 @@ import (
 	"github.com/moby/sys/mountinfo"
 
 	"readygate/gate"
-	"readygate/gate/textfile"
 	"readygate/units/unitfile"
 )
 
@@ -24,6 +23,8 @@ type Mount struct {
 	Source            gate.Position
 	// Manual means that nothing was found that mounts it at boot.
 	Manual bool
+
+	local bool // it is of a device or a directory, and not of a server
 }
 
 // Mounts returns what fstab and the mount units declare.
@@ -69,6 +70,7 @@ func (m *Mount) identify(device string) {
 	if tag, value, ok := strings.Cut(device, "="); ok {
 		device = "/dev/disk/by-" + strings.ToLower(tag) + "/" + strings.Trim(value, `"'`)
 	}
+	m.local = path.IsAbs(device) && !strings.HasPrefix(device, "//")
 	if label, ok := strings.CutPrefix(device, "/dev/disk/by-label/"); ok {
 		m.Label = unescape(label, `\x`, 2, 16)
 	}
@@ -96,13 +98,11 @@ func mountUnit(path string) gate.Unit { return gate.Unit(unit.UnitNamePathEscape
 
 // Disk returns the mount that holds dir, unless that is the root file system.
 func (n *Node) Disk(dir string) (Mount, bool) {
-	if resolved, err := textfile.Resolve(n.Root, dir); err == nil {
-		dir = resolved
-	}
+	dir = n.Resolve(dir)
 	best := Mount{Path: "/"}
 	for _, m := range append(n.Mounts(), n.liveMounts(dir)...) {
-		if resolved, err := textfile.Resolve(n.Root, m.Path); err == nil {
-			m.Path = resolved
+		if m.local { // to look at a dead share would hang
+			m.Path = n.Resolve(m.Path)
 		}
 		if Within(dir, m.Path) && len(m.Path) > len(best.Path) {
 			best = m
