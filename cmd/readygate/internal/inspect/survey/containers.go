@@ -52,8 +52,7 @@ func (n *Node) containerService(u *unitfile.Unit) *Service {
 		return text
 	}
 	for _, key := range []string{"ExecStart", "ExecStartPre"} {
-		execs, _ := n.Execs(u, key) // what systemd cannot read, it does not run
-		for _, exec := range execs {
+		for _, exec := range n.Execs(u, key) {
 			verb, args := containerVerb(exec.Command)
 			if verb != "run" && verb != "create" {
 				continue

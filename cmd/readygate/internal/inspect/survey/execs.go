@@ -16,8 +16,17 @@ type Exec struct {
 }
 
 // Execs returns the programs that a key of [Service] runs.
-func (n *Node) Execs(u *unitfile.Unit, key string) ([]Exec, error) {
-	return n.execs(u, key, shell.Reader{ReadFile: n.ReadFile})
+func (n *Node) Execs(u *unitfile.Unit, key string) []Exec {
+	execs, _ := n.execs(u, key, shell.Reader{ReadFile: n.ReadFile}) // what systemd cannot read, it does not run
+	return execs
+}
+
+// Starts returns the programs that u's ExecStart= runs.
+func (n *Node) Starts(u *unitfile.Unit) (commands []shell.Command) {
+	for _, exec := range n.Execs(u, "ExecStart") {
+		commands = append(commands, exec.Command)
+	}
+	return commands
 }
 
 func (n *Node) execs(u *unitfile.Unit, key string, reader shell.Reader) ([]Exec, error) {

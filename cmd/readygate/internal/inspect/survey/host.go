@@ -13,7 +13,6 @@ import (
 // A Host is the names and addresses of a node, as far as they can be known
 // without asking the network.
 type Host struct {
-	Name  string              // "" in a tree that has none yet
 	own   []string            // the advertised ones first
 	hosts map[string][]string // the hosts file: names to addresses
 }
@@ -26,7 +25,7 @@ func (n *Node) readHost() {
 			h.hosts[probes.NormalHost(name)] = append(h.hosts[probes.NormalHost(name)], probes.NormalHost(fields[0]))
 		}
 	}
-	h.Name, _ = textfile.Hostname(n.Root) // an image may have none yet
+	name, _ := textfile.Hostname(n.Root) // an image may have none yet
 	if n.Root == "" {
 		addresses, _ := net.InterfaceAddrs()
 		for _, address := range addresses {
@@ -35,7 +34,6 @@ func (n *Node) readHost() {
 			}
 		}
 	}
-	h.Name = probes.NormalHost(h.Name)
 	var stated []string
 	for _, s := range n.Services {
 		for _, listener := range s.Listeners() {
@@ -61,7 +59,7 @@ func (n *Node) readHost() {
 			stated = append(stated, probes.NormalHost(address))
 		}
 	}
-	h.own = slices.DeleteFunc(slices.Concat(stated, []string{h.Name}, h.own), func(host string) bool { return host == "" || host == "0.0.0.0" || host == "::" })
+	h.own = slices.DeleteFunc(slices.Concat(stated, []string{probes.NormalHost(name)}, h.own), func(host string) bool { return host == "" || host == "0.0.0.0" || host == "::" })
 	n.Host = h
 }
 

@@ -16,26 +16,29 @@ import (
 func (n *Node) Strangers() (strangers []string) {
 	// An image with a tag, or a program that wraps the real one.
 	telltale := regexp.MustCompile(`^(etcd|kube-apiserver|kube-scheduler|kube-controller-manager|hyperkube)([:@](v?\d|latest|sha256).*|-manager|-wrapper)$`)
-	look := func(who any, c shell.Command) bool {
-		i := slices.IndexFunc(c.Argv, func(word string) bool { return telltale.MatchString(path.Base(word)) })
-		if i >= 0 {
-			strangers = append(strangers, fmt.Sprintf("%s, which runs %s", who, path.Base(c.Argv[i])))
+	look := func(who string, commands []shell.Command) (found bool) {
+		for _, c := range commands {
+			for _, word := range c.Argv {
+				if telltale.MatchString(path.Base(word)) {
+					strangers = append(strangers, fmt.Sprintf("%s, which runs %s", who, path.Base(word)))
+					return true
+				}
+			}
 		}
-		return i >= 0
+		return false
 	}
 	known := map[string]bool{}
 	for _, s := range n.Services {
 		known[s.String()] = true
 	}
 	for _, pod := range n.Pods {
-		if !known[pod.String()] && !slices.ContainsFunc(pod.Commands, func(c shell.Command) bool { return look(pod, c) }) && slices.Contains(roles(), Role(pod.Name)) {
+		if !known[pod.String()] && !look(pod.String(), pod.Commands) && slices.Contains(roles(), Role(pod.Name)) {
 			strangers = append(strangers, pod.String())
 		}
 	}
 	for _, name := range n.names {
 		if u := n.Units[name]; n.Enabled(name) && !known[string(name)] && u.Value("Service", "Type") != "oneshot" {
-			execs, _ := n.Execs(u, "ExecStart") // what systemd cannot read, it does not run
-			_ = slices.ContainsFunc(execs, func(e Exec) bool { return look(name, e.Command) })
+			look(string(name), n.Starts(u))
 		}
 	}
 	if n.Root == "" && n.Plan == nil && len(n.Installations) == 0 && len(strangers) == 0 {

@@ -20,9 +20,8 @@ const keepalivedConfig = "/etc/keepalived/keepalived.conf"
 
 func (n *Node) readUnitAddresses() {
 	for _, name := range n.UnitNames() {
-		execs, _ := n.Execs(n.Units[name], "ExecStart") // what systemd cannot read, it does not run
-		for _, exec := range execs {
-			n.addVirtual(name, exec.Command, keepalivedConfig)
+		for _, command := range n.Starts(n.Units[name]) {
+			n.addVirtual(name, command, keepalivedConfig)
 		}
 	}
 }

@@ -14,8 +14,7 @@ import (
 // checkEarlierLines finds commands that use what the wait, which comes after them, is to wait for.
 func (f *finder) checkEarlierLines(h hold, subjects func() []subject) {
 	for _, key := range []string{"ExecCondition", "ExecStartPre"} {
-		execs, _ := f.node.Execs(h.unit, key) // what systemd cannot read, it does not run
-		for _, exec := range execs {
+		for _, exec := range f.node.Execs(h.unit, key) {
 			if exec.Program() == "readygate" {
 				if h.call == nil || slices.Equal(exec.Argv, h.call.Argv) {
 					return // what follows is held

@@ -81,8 +81,7 @@ func (f *finder) collectHolds() {
 			f.holds = append(f.holds, hold{name: name, unit: u, gates: gates, at: gates[0].Source, key: "ExecStartPre"})
 		}
 		for _, key := range []string{"ExecCondition", "ExecStartPre", "ExecStart", "ExecStartPost"} {
-			execs, _ := f.node.Execs(u, key) // what systemd cannot read, it does not run
-			for _, exec := range execs {
+			for _, exec := range f.node.Execs(u, key) {
 				if c := f.parseCall(exec.Command); c != nil && c.waits() && u.State == unitfile.Loaded {
 					f.holds = append(f.holds, hold{name: name, unit: u, gates: c.gates, at: f.onHost(exec.Setting.Source), key: key, call: c, setting: exec.Setting})
 				}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"readygate/cmd/readygate/internal/inspect/shell"
 	"readygate/cmd/readygate/internal/inspect/survey"
 	"readygate/gate"
 )
@@ -90,12 +91,8 @@ func (f *finder) mentions(r survey.Runtime, socket string) bool {
 
 func (f *finder) startMentions(name gate.Unit, socket string) bool {
 	u := f.node.Units[f.node.Canonical(name)]
-	if u == nil {
-		return false
-	}
-	execs, _ := f.node.Execs(u, "ExecStart") // what systemd cannot read, it does not run
-	return slices.ContainsFunc(execs, func(e survey.Exec) bool {
-		return slices.ContainsFunc(e.Argv, func(arg string) bool { return strings.HasSuffix(arg, socket) })
+	return u != nil && slices.ContainsFunc(f.node.Starts(u), func(c shell.Command) bool {
+		return slices.ContainsFunc(c.Argv, func(arg string) bool { return strings.HasSuffix(arg, socket) })
 	})
 }
 
