@@ -9,7 +9,6 @@ import (
 
 	"readygate/gate"
 	"readygate/gate/option"
-	"readygate/probes/internal/account"
 	"readygate/probes/internal/pemfile"
 )
 
@@ -34,9 +33,6 @@ func (c *Cert) Validate() error {
 	if strings.Contains(string(c.Path), "*") {
 		return option.Errorf("path", "a cert check takes one file, not a glob: write a check for each certificate")
 	}
-	if err := unlessEmpty(c.ReadableBy, account.Validate); err != nil {
-		return option.Errorf("readable_by", "%w", err)
-	}
 	for i, use := range c.Usage {
 		if c.Usage[i] = strings.ToLower(use); usages[c.Usage[i]] == x509.ExtKeyUsageAny {
 			return option.Errorf("usage", "%s is not a usage, want server or client", option.Quote(use))
@@ -47,7 +43,7 @@ func (c *Cert) Validate() error {
 			return option.Errorf("names", "%s is not a DNS name or an IP address: leave out any scheme, prefix or port", option.Quote(name))
 		}
 	}
-	return nil
+	return validateUser("readable_by", c.ReadableBy)
 }
 
 func (c *Cert) scope() Scope { return Scope{Files: given(c.Path, c.Key, c.CA), ForService: true} }

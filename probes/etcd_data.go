@@ -38,13 +38,10 @@ func (e *EtcdData) Validate() error {
 	case filepath.Base(string(e.Path)) == "member":
 		return option.Errorf("path", "path ends in member; want the directory above it, as in etcd's --data-dir")
 	}
-	if err := unlessEmpty(e.User, account.Validate); err != nil {
-		return option.Errorf("user", "%w", err)
-	}
 	if e.Cert != "" {
 		e.seen = sighting.NewStore(string(e.Path), string(e.Cert))
 	}
-	return nil
+	return validateUser("user", e.User)
 }
 
 // KeepStateIn implements gate.Rememberer.

@@ -8,7 +8,6 @@ import (
 
 	"readygate/gate"
 	"readygate/gate/option"
-	"readygate/probes/internal/account"
 	"readygate/probes/internal/pemfile"
 )
 
@@ -24,10 +23,7 @@ func (k *KeyPair) Validate() error {
 	if len(k.Public) == 0 || k.Private == "" {
 		return option.Errorf("public", "a keypair check needs both files, as in {public: /pki/sa.pub, private: /pki/sa.key}")
 	}
-	if err := unlessEmpty(k.ReadableBy, account.Validate); err != nil {
-		return option.Errorf("readable_by", "%w", err)
-	}
-	return nil
+	return validateUser("readable_by", k.ReadableBy)
 }
 
 func (k *KeyPair) scope() Scope {

@@ -10,7 +10,6 @@ import (
 
 	"readygate/gate"
 	"readygate/gate/option"
-	"readygate/probes/internal/account"
 	"readygate/probes/internal/pemfile"
 	"readygate/probes/internal/remote"
 	"readygate/probes/internal/safefile"
@@ -31,10 +30,7 @@ func (k *Kubeconfig) Validate() error {
 	if k.Path == "" {
 		return option.Errorf("path", "a kubeconfig check needs a path")
 	}
-	if err := unlessEmpty(k.ReadableBy, account.Validate); err != nil {
-		return option.Errorf("readable_by", "%w", err)
-	}
-	return nil
+	return validateUser("readable_by", k.ReadableBy)
 }
 
 func (k *Kubeconfig) scope() Scope {

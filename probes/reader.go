@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"readygate/gate"
+	"readygate/gate/option"
 	"readygate/probes/internal/access"
 	"readygate/probes/internal/account"
 )
@@ -32,4 +33,12 @@ func readerHints(files []string, user string) gate.Hints {
 		files = append(files, account.Files()...)
 	}
 	return gate.Hints{Paths: files}
+}
+
+// validateUser is Validate for an option that names a user, or user:group, and may be unset.
+func validateUser(key, user string) error {
+	if err := unlessEmpty(user, account.Validate); err != nil {
+		return option.Errorf(key, "%w", err)
+	}
+	return nil
 }
