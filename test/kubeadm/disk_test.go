@@ -3,10 +3,12 @@
 package kubeadm
 
 import (
+	"strings"
 	"testing"
 
 	"readygate/gate"
 	"readygate/test/fixture"
+	"readygate/test/node"
 	"readygate/test/node/kubeadm"
 	"readygate/test/node/prometheus"
 )
@@ -99,9 +101,11 @@ func TestALoneMasterLosesItsDiskAndThenReadygate(t *testing.T) {
 	powerCut(m)
 	wantSameCluster()
 
-	t.Log("the manual's commands take that master to a guarded etcd")
+	t.Log("the README's commands, and the guide's, take that master to a guarded etcd")
 	m.Must("dpkg", "--purge", "readygate")
-	m.InstallReadygate()
+	m.CopyIn(node.Deb(t, "1.0.0"), "/root/dist/readygate_1.0.0_amd64.deb")
+	_, afterBuild, _ := strings.Cut(fixture.Recipe(t, "sudo apt install"), "\n")
+	wantFailure(t, m.Run("sh", "-ec", `cd /root; sudo() { "$@"; }; `+afterBuild), "so small a cluster needs --allow-outage")
 	m.Sh(fixture.Recipe(t, "readygate status pod/etcd"))
 	m.Must("umount", "/var/lib/etcd")
 	m.Crash("etcd")

@@ -20,8 +20,7 @@ var (
 )
 
 func TestLinksResolveAndReachEveryPage(t *testing.T) {
-	t.Chdir(fixture.Root(t))
-	pages := []string{"README.md"}
+	pages := []string{filepath.Join(fixture.Root(t), "README.md")}
 	for i := 0; i < len(pages); i++ {
 		page := pages[i]
 		for _, target := range find(t, link, page) {
@@ -45,13 +44,9 @@ func TestLinksResolveAndReachEveryPage(t *testing.T) {
 			}
 		}
 	}
-	for _, pattern := range []string{"docs/*.md", "docs/*/*.md"} {
-		paths, err := filepath.Glob(pattern)
-		fixture.Must(t, err)
-		for _, path := range paths {
-			if !slices.Contains(pages, path) {
-				t.Errorf("no link leads to %s", path)
-			}
+	for _, page := range fixture.Pages(t) {
+		if !slices.Contains(pages, page) {
+			t.Errorf("no link leads to %s", page)
 		}
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"readygate/gate/config"
 	"readygate/gate/option"
 	"readygate/probes"
+	"readygate/test/fixture"
 )
 
 const shipped = "../../deploy/config.schema.json"
@@ -168,11 +169,7 @@ func hasHeading(page, word string) bool {
 
 func TestTheDocsConfigsAreValid(t *testing.T) {
 	judge, found := judges(t), 0
-	guide, err := filepath.Glob("../../docs/*.md")
-	must(t, err)
-	reference, err := filepath.Glob("../../docs/reference/*.md")
-	must(t, err)
-	for _, page := range slices.Concat(guide, reference, []string{"../../README.md"}) {
+	for _, page := range fixture.Pages(t) {
 		for _, block := range strings.Split(read(t, page), "```yaml\n")[1:] {
 			text, _, _ := strings.Cut(block, "```")
 			if strings.HasSuffix(page, "checks.md") { // these pages show only a gate's checks
