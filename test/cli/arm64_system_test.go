@@ -37,7 +37,8 @@ func TestTheArm64BinaryUnderEmulation(t *testing.T) {
       - clock: {after: 2020-01-01}
       - command: "true"
     holds: [kube-apiserver]
-    one_at_a_time: {until: keys}
+    one_at_a_time: {until: served}
+  served: {checks: [file: DIR/served]}
   never: {checks: [tcp: %s]}
 `, etcd.Endpoints()[0], etcd.CA.CertFile, etcd.ClientCert.CertFile, etcd.ClientCert.KeyFile, etcd.Members[0].Address, fixture.FreeAddress(t)),
 	).with(func(cmd *exec.Cmd) { cmd.Path, cmd.Args = qemu, append([]string{qemu, binary}, cmd.Args[1:]...) })
@@ -45,7 +46,7 @@ func TestTheArm64BinaryUnderEmulation(t *testing.T) {
 	contains(t, "the version", h.run("version").exits(0).Stdout, "arm64")
 	h.run("wait", "keys", "--once").exits(1).endsSaying(keyMissing)
 	h.serve()
-	wait := h.start("wait", "all", "--turn").awaitSaying(keyMissing)
+	wait := h.start("exec", "all", "--turn", "--", "true").awaitSaying(keyMissing)
 	h.touch("key")
 	wait.end().exits(0)
 	h.recorded(1, "repaired")

@@ -67,8 +67,9 @@ gates:
   etcd: {checks: [{`+p.EtcdCheck()+`}], provided_by: etcd, holds: apiserver, timeout: 3s}
   apiserver: {needs: etcd, checks: [unit: apiserver], provided_by: apiserver, holds: scheduler, timeout: 3s}
   trial: {needs: etcd-certs, checks: [file: /], holds: observed, enforce: false}
-  open: {checks: [file: /], holds: [crashing, pod/absent]}
+  open: {checks: [file: /], holds: crashing}
 `)
+	n.WriteFile("/etc/readygate/conf.d/unsynced.yaml", "gates: {unsynced: {checks: [file: /], holds: pod/absent}}\n", 0o644)
 	n.Boot()
 	n.AwaitProperty("scheduler", "ActiveState", "failed")
 	n.AwaitProperty("apiserver", "ActiveState", "failed")
@@ -80,7 +81,7 @@ gates:
 	server.Await(`count(ALERTS{alertname="ReadygateHoldNotInForce"}) == 1 and on () ALERTS{unit="pod/absent"}`)
 
 	t.Log("every metric in the rules is real, and every panel of the dashboard has something to show")
-	n.WriteFile("/etc/readygate/conf.d/cluster.yaml", "cluster: {etcd: etcd}\n", 0o644)
+	n.WriteFile("/etc/readygate/conf.d/cluster.yaml", "cluster: {etcd: etcd, apiserver: api}\ngates: {api: {checks: [apiserver: https://127.0.0.1:6443]}}\n", 0o644)
 	n.Must("systemctl", "reload", service)
 	var dashboard struct {
 		Panels []struct{ Targets []struct{ Expr string } }
