@@ -90,13 +90,20 @@ func (s *Start) warn(limit, timeout time.Duration, unknown error) {
 		"set NotifyAccess=exec there, or name the unit in holds: and run readygate units sync", when, s.Unit))
 }
 
-// End undoes Protect, and reports whether systemd's start timeout is what ended the wait.
-func (s *Start) End(outcome gate.Outcome) (timedOut bool) {
+// Unprotect undoes Protect. It comes last, because recording a timeout may take seconds.
+func (s *Start) Unprotect() {
 	s.mu.Lock()
+	defer s.mu.Unlock()
 	s.ended = true
 	dropin.ByWait.Remove(s.Unit)
 	dropin.ByReload.Remove(s.Unit) // there may be no daemon to do it
-	s.mu.Unlock()
+}
+
+// End reports whether systemd's start timeout is what ended the wait.
+func (s *Start) End(outcome gate.Outcome) (timedOut bool) {
+	if outcome == gate.TimedOut || outcome == gate.Aborted {
+		notify.Send(notify.Extend(ExtendBy)) // time to record it, though a reload came before any cover
+	}
 	if outcome != gate.Cancelled {
 		return false
 	}

@@ -79,8 +79,11 @@ func (a *app) wait(line *cmdline.Wait) (context.Context, error) {
 	stopExtending := gate.Go(ctx, wait.ExtendStart)
 	result, err := w.Run(ctx)
 	stopExtending()
-	if start != nil && w.Waited() && start.End(result.Outcome) {
-		result = w.TimedOutBySystemd()
+	if start != nil && w.Waited() {
+		defer start.Unprotect()
+		if start.End(result.Outcome) {
+			result = w.TimedOutBySystemd()
+		}
 	}
 	shown.stop()
 	here.Close()
