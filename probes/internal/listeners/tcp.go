@@ -58,6 +58,17 @@ const (
 	attributeV6Only = 11
 )
 
+func newRequest(family byte, flags uint16) []byte {
+	request := make([]byte, unix.NLMSG_HDRLEN+diagRequestSize)
+	binary.NativeEndian.PutUint32(request, unix.NLMSG_HDRLEN+diagRequestSize)
+	binary.NativeEndian.PutUint16(request[4:], unix.SOCK_DIAG_BY_FAMILY)
+	binary.NativeEndian.PutUint16(request[6:], unix.NLM_F_REQUEST|flags)
+	body := request[unix.NLMSG_HDRLEN:]
+	body[0], body[1] = family, unix.IPPROTO_TCP
+	binary.NativeEndian.PutUint32(body[4:], 1<<stateListen)
+	return request
+}
+
 func fromNetlink() (all []TCP, err error) {
 	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC, unix.NETLINK_SOCK_DIAG)
 	if err != nil {
@@ -65,14 +76,7 @@ func fromNetlink() (all []TCP, err error) {
 	}
 	defer func() { _ = unix.Close(fd) }()
 	for _, family := range []byte{unix.AF_INET, unix.AF_INET6} {
-		request := make([]byte, unix.NLMSG_HDRLEN+diagRequestSize)
-		binary.NativeEndian.PutUint32(request, unix.NLMSG_HDRLEN+diagRequestSize)
-		binary.NativeEndian.PutUint16(request[4:], unix.SOCK_DIAG_BY_FAMILY)
-		binary.NativeEndian.PutUint16(request[6:], unix.NLM_F_REQUEST|unix.NLM_F_DUMP)
-		body := request[unix.NLMSG_HDRLEN:]
-		body[0], body[1] = family, unix.IPPROTO_TCP
-		binary.NativeEndian.PutUint32(body[4:], 1<<stateListen)
-		if _, err := unix.Write(fd, request); err != nil {
+		if _, err := unix.Write(fd, newRequest(family, unix.NLM_F_DUMP)); err != nil {
 			return nil, err
 		}
 		if all, err = appendDump(all, fd); err != nil {

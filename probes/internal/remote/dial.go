@@ -9,6 +9,9 @@ import (
 	"net/netip"
 	"os"
 	"syscall"
+	"time"
+
+	"readygate/probes/internal/listeners"
 
 	"golang.org/x/sys/unix"
 )
@@ -35,6 +38,11 @@ func (t Target) Dial(ctx context.Context) (net.Conn, error) {
 		return nil, explainDial(err)
 	}
 	return conn, nil
+}
+
+// Knock implements gate.Pace's for a loopback target. It costs half of what trying to connect does.
+func (t Target) Knock(ctx context.Context, period time.Duration) {
+	listeners.Await(ctx, period, t.loopbacks(), t.Port)
 }
 
 // dialLoopback makes a refusal cost four system calls and no wake-up of the
