@@ -122,11 +122,11 @@ const EtcdDisk = "/mnt/etcd-disk"
 // next boot, with no kubeadm and no control plane.
 func (m *Master) RunKubeletAlone() {
 	m.t.Helper()
-	m.WriteFile("/var/lib/kubelet/config.yaml", kubeletConfig+`staticPodPath: /etc/kubernetes/manifests
+	m.WriteFile("/etc/kubernetes/kubelet.yaml", kubeletConfig+`staticPodPath: /etc/kubernetes/manifests
 authentication: {webhook: {enabled: false}}
 authorization: {mode: AlwaysAllow}
 `, 0o644)
-	m.WriteUnit("kubelet.service.d/alone.conf", "[Unit]\nAfter=import-images.service\n[Service]\nEnvironment=KUBELET_KUBECONFIG_ARGS=\n")
+	m.WriteUnit("kubelet.service.d/alone.conf", "[Unit]\nAfter=import-images.service\n[Service]\nEnvironment=KUBELET_KUBECONFIG_ARGS= KUBELET_CONFIG_ARGS=--config=/etc/kubernetes/kubelet.yaml\n")
 	fixture.Must(m.t, os.MkdirAll(m.Path("/etc/kubernetes/manifests"), 0o755))
 }
 
