@@ -22,6 +22,10 @@ type nriSettings struct {
 	DisableConnections *bool  `toml:"disable_connections"`
 	SocketPath         string `toml:"socket_path"`
 	PluginPath         string `toml:"plugin_path"`
+	Validator          struct {
+		Enable      *bool `toml:"enable"`
+		RejectHooks *bool `toml:"reject_oci_hook_adjustment"`
+	} `toml:"default_validator"`
 }
 
 type configFile struct {
@@ -41,7 +45,10 @@ type config struct {
 	NRI        nriSettings
 	switchIn   string // the file whose "disable" counts, or would
 	disabledIn string // the file that has NRI in disabled_plugins
+	rejectIn   string // the file whose "reject_oci_hook_adjustment" counts
 }
+
+func isTrue(setting *bool) bool { return setting != nil && *setting }
 
 func defaults() config {
 	return config{Socket: cri.DefaultSocket, NRI: nriSettings{SocketPath: "/run/nri/nri.sock", PluginPath: "/opt/nri/plugins"}}
@@ -49,7 +56,7 @@ func defaults() config {
 
 func (c config) runtime() Runtime {
 	r := Runtime{Socket: c.Socket, PluginDir: c.NRI.PluginPath, PluginSocket: c.NRI.SocketPath}
-	if off := c.NRI.DisableConnections; off != nil && *off {
+	if isTrue(c.NRI.DisableConnections) {
 		r.PluginSocket = ""
 	}
 	return r
@@ -91,11 +98,13 @@ func readConfig(root, first string) (config, error) {
 func (c *config) merge(path string, file configFile) {
 	nri := file.Plugins.NRI
 	c.Socket = cmp.Or(file.GRPC.Address, c.Socket)
-	c.NRI = nriSettings{
-		Disable:            cmp.Or(nri.Disable, c.NRI.Disable),
-		DisableConnections: cmp.Or(nri.DisableConnections, c.NRI.DisableConnections),
-		SocketPath:         cmp.Or(nri.SocketPath, c.NRI.SocketPath),
-		PluginPath:         cmp.Or(nri.PluginPath, c.NRI.PluginPath),
+	c.NRI.Disable = cmp.Or(nri.Disable, c.NRI.Disable)
+	c.NRI.DisableConnections = cmp.Or(nri.DisableConnections, c.NRI.DisableConnections)
+	c.NRI.SocketPath = cmp.Or(nri.SocketPath, c.NRI.SocketPath)
+	c.NRI.PluginPath = cmp.Or(nri.PluginPath, c.NRI.PluginPath)
+	c.NRI.Validator.Enable = cmp.Or(nri.Validator.Enable, c.NRI.Validator.Enable)
+	if nri.Validator.RejectHooks != nil {
+		c.NRI.Validator.RejectHooks, c.rejectIn = nri.Validator.RejectHooks, path
 	}
 	if nri.Disable != nil {
 		c.switchIn = path

@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"readygate/gate/textfile"
@@ -31,11 +32,12 @@ type Runtime struct {
 // can be held there. Otherwise it says why not and what to do, and the Runtime
 // has the best guess.
 func Find(root string) (Runtime, error) {
-	program, file, err := command(root)
+	program, argv, err := command(root)
 	if err != nil {
 		return defaults().runtime(), err
 	}
-	cfg, err := readConfig(root, file)
+	cfg, err := readConfig(root, flag(argv, "config", defaultConfig))
+	cfg.Socket = flag(argv, "address", cfg.Socket)
 	if err != nil {
 		return cfg.runtime(), fmt.Errorf("cannot tell whether containerd runs NRI plugins: %w", err)
 	}
@@ -53,49 +55,53 @@ func Find(root string) (Runtime, error) {
 		err = fmt.Errorf("%s is older than 1.7 and has no NRI plugins, which hold pods; install containerd 2, where they are on by default", program)
 	case cfg.disabledIn != "":
 		err = fmt.Errorf("NRI, which holds pods, is off in containerd: take %q out of disabled_plugins in %s, and restart containerd", nriPlugin, cfg.disabledIn)
-	case off != nil && *off, off == nil && !onByDefault:
+	case isTrue(off), off == nil && !onByDefault:
 		err = fmt.Errorf("NRI, which holds pods, is off in containerd: set disable = false under [plugins.%q] in %s, and restart containerd", nriPlugin, cfg.switchIn)
+	case isTrue(cfg.NRI.Validator.Enable) && isTrue(cfg.NRI.Validator.RejectHooks): // a held pod would never start
+		err = fmt.Errorf("containerd rejects the hooks that hold pods: set reject_oci_hook_adjustment = false in %s, and restart containerd", cfg.rejectIn)
 	}
 	return cfg.runtime(), err
 }
 
-// command returns the program that containerd.service runs, or "", and its config file.
-func command(root string) (program, config string, err error) {
+// command returns the program that containerd.service runs, or "", and its command line.
+func command(root string) (program string, argv []string, err error) {
 	tree, err := unitfile.Open(root)
 	if err != nil {
-		return "", "", err
+		return "", nil, err
 	}
-	var argv []string
 	if unit, err := tree.Load("containerd.service"); err == nil {
 		commands, _ := unit.Commands("ExecStart") // a broken unit leaves the usual places
 		for _, c := range commands {
 			argv = append(argv, c.Argv...)
 		}
 	}
-	config = defaultConfig
-	var places []string
-	for i, arg := range argv {
-		name, value, joined := strings.Cut(arg, "=")
-		switch {
-		case filepath.IsAbs(arg) && filepath.Base(arg) == "containerd":
-			places = append(places, arg)
-		case name != "--config" && name != "-config" && name != "-c":
-		case joined:
-			config = value
-		case i+1 < len(argv):
-			config = argv[i+1]
+	for _, place := range slices.Concat(argv, []string{"/usr/local/bin/containerd", "/usr/bin/containerd"}) {
+		if !filepath.IsAbs(place) || filepath.Base(place) != "containerd" {
+			continue
 		}
-	}
-	for _, place := range append(places, "/usr/local/bin/containerd", "/usr/bin/containerd") {
 		path, err := textfile.Resolve(root, place)
 		if err != nil {
-			return "", "", err
+			return "", nil, err
 		}
 		if info, err := os.Stat(filepath.Join(root, path)); err == nil && info.Mode().IsRegular() {
-			return path, config, nil
+			return path, argv, nil
 		}
 	}
-	return "", config, nil
+	return "", argv, nil
+}
+
+// flag returns the value of one of containerd's flags, whose short form is its first letter.
+func flag(argv []string, long, value string) string {
+	for i, arg := range argv {
+		switch name, given, joined := strings.Cut(arg, "="); {
+		case name != "--"+long && name != "-"+long && name != "-"+long[:1]:
+		case joined:
+			value = given
+		case i+1 < len(argv):
+			value = argv[i+1]
+		}
+	}
+	return value
 }
 
 // contains reports which of the short texts are in a large file.

@@ -18,6 +18,7 @@ const (
 
 func TestFind(t *testing.T) {
 	const bin, nri = "/usr/bin/containerd", "[plugins.'io.containerd.nri.v1.nri']\n"
+	const validator = "[plugins.'io.containerd.nri.v1.nri'.default_validator]\nreject_oci_hook_adjustment = true\n"
 	usual := Runtime{Socket: "/run/containerd/containerd.sock", PluginDir: "/opt/nri/plugins", PluginSocket: "/run/nri/nri.sock"}
 	type files map[string]string
 	for name, c := range map[string]struct {
@@ -31,11 +32,17 @@ func TestFind(t *testing.T) {
 		"1.7 as it comes":      {files{bin: v17}, "set disable = false under [plugins.\"io.containerd.nri.v1.nri\"] in " + defaultConfig, usual},
 		"1.7 turned on":        {files{bin: v17, defaultConfig: nri + "disable = false\r\n"}, "", usual},
 		"a disabled plugin":    {files{bin: v2, defaultConfig: `disabled_plugins = ["io.containerd.nri.v1.nri"]`}, "out of disabled_plugins", usual},
+		"hooks are rejected":   {files{bin: v2, defaultConfig: validator + "enable = true"}, "reject_oci_hook_adjustment = false in " + defaultConfig, usual},
+		"by no validator":      {files{bin: v2, defaultConfig: validator}, "", usual},
 		"bad TOML":             {files{bin: v2, defaultConfig: "version = 3\n[plugins"}, defaultConfig + ":2:", usual},
 		"the last import wins": {files{
 			bin: v2, defaultConfig: `imports = ["conf.d/*.toml", "config.toml"]`,
 			"/etc/containerd/conf.d/a.toml": nri + "disable = false", "/etc/containerd/conf.d/b.toml": nri + "disable = true",
 		}, "in /etc/containerd/conf.d/b.toml", usual},
+		"a flag for the socket": {files{
+			bin: v2, defaultConfig: "[grpc]\naddress = '/run/c.sock'",
+			"/etc/systemd/system/containerd.service": "[Service]\nExecStart=/usr/bin/containerd -a " + usual.Socket,
+		}, "", usual},
 		"the unit's own paths": {files{
 			bin: v16, "/opt/bin/containerd": v2,
 			"/etc/systemd/system/containerd.service": "[Service]\nExecStart=/opt/bin/containerd --config /etc/c.toml\n",
