@@ -166,9 +166,15 @@ func (w *waiter) answer(ctx context.Context, conn net.Conn) (container string, _
 	}
 }
 
+// A remover is what removeRefused needs of a cri.Runtime.
+type remover interface {
+	Status(ctx context.Context, container string) (cri.Status, error)
+	Remove(ctx context.Context, container string) error
+}
+
 // removeRefused removes a container whose hook has failed, so that kubelet tries
 // again at once and does not back off. It never removes one that ran.
-func removeRefused(ctx context.Context, runtime cri.Runtime, container string) error {
+func removeRefused(ctx context.Context, runtime remover, container string) error {
 	ctx, cancel := context.WithTimeout(ctx, attempt) // containerd may be restarting
 	defer cancel()
 	for pause := removalPoll; ; pause = min(pause+removalPoll, 25*removalPoll) {
