@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"time"
@@ -57,13 +58,8 @@ func RunPlugin(ctx context.Context, say func(string), started func()) error {
 	case <-ctx.Done():
 		return nil
 	}
-	if presence, err := h.showPresence(); err != nil {
-		say("pods are held, but the daemon cannot see that: " + err.Error())
-	} else {
-		defer presence.Close()
-	}
 	started()
-	<-ctx.Done()
+	p.stayPresent(ctx)
 	return nil
 }
 
@@ -98,7 +94,7 @@ func (p *plugin) CreateContainer(_ context.Context, sandbox *api.PodSandbox, con
 	if !held || slices.ContainsFunc(container.GetHooks().GetCreateRuntime(), func(hook *api.Hook) bool { return isHook(hook.GetArgs()) }) {
 		return nil, nil, nil
 	}
-	if _, err := os.Stat(h.Command[0]); err != nil {
+	if _, err := exec.LookPath(h.Command[0]); err != nil { // a hook that cannot run would fail every start
 		p.say(fmt.Sprintf("%s starts unheld: %v", pod, err))
 		return nil, nil, nil
 	}

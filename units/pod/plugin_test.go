@@ -6,8 +6,11 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/containerd/nri/pkg/api"
+	"golang.org/x/sys/unix"
 
 	"readygate/gate"
 	"readygate/test/fixture"
@@ -20,6 +23,8 @@ func TestOnlyHeldStaticPodsGetOneHook(t *testing.T) {
 	holds := Holds{Pods: []gate.Unit{etcd, "pod/etcd-events"}, Command: []string{os.Args[0], "--config", "/c"}, Manifests: manifests}
 	gone := holds
 	gone.Command = []string{filepath.Join(manifests, "gone")}
+	unusable := holds
+	unusable.Command = []string{filepath.Join(manifests, "a.yaml")}
 
 	for name, c := range map[string]struct {
 		sandbox, source string
@@ -33,6 +38,7 @@ func TestOnlyHeldStaticPodsGetOneHook(t *testing.T) {
 		"another static pod":      {sandbox: "etcdctl-a", source: "file", holds: holds},
 		"a pod of the apiserver":  {sandbox: "etcd-0", source: "api", holds: holds},
 		"the binary is gone":      {sandbox: "etcd-a", source: "file", holds: gone},
+		"the binary cannot run":   {sandbox: "etcd-a", source: "file", holds: unusable},
 		"the holds are damaged":   {sandbox: "etcd-a", source: "file", broken: true},
 		"another plugin was here": {sandbox: "etcd-a", source: "file", holds: holds, twice: true},
 	} {
@@ -74,4 +80,28 @@ func TestVolumesChangeWhenAFileIsReplacedAndNotWhenItIsWritten(t *testing.T) {
 	if fixture.Must(t, os.Rename(fixture.WriteFile(t, path+".new", "new", 0o600), path)); !v.changed() {
 		t.Error("a new file does not count as a change")
 	}
+}
+
+func TestThePluginShowsItselfAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		run := fixture.WriteFile(t, filepath.Join(t.TempDir(), "run"), "in the way", 0o600)
+		h, said := Holds{Pods: []gate.Unit{etcd}, Dir: Dir(run)}, make(chan string, 10)
+		p := &plugin{holds: func() (Holds, error) { return h, nil }, say: func(text string) { said <- text }}
+		go p.stayPresent(t.Context())
+		time.Sleep(5 * watchInterval / 2)
+		for _, after := range []string{"it could not be made", "it was wiped"} {
+			fixture.Must(t, os.RemoveAll(run))
+			time.Sleep(3 * watchInterval)
+			file, err := os.Open(filepath.Join(h.Dir, presenceFile))
+			fixture.Must(t, err)
+			lock := unix.Flock_t{Type: unix.F_WRLCK} // only this kind of question sees a lock of the same process
+			fixture.Must(t, errors.Join(unix.FcntlFlock(file.Fd(), unix.F_OFD_GETLK, &lock), file.Close()))
+			if int(lock.Pid) != os.Getpid() {
+				t.Errorf("no lock after %s", after)
+			}
+		}
+		if len(said) != 1 {
+			t.Errorf("it told of its trouble %d times", len(said))
+		}
+	})
 }

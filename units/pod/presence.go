@@ -26,6 +26,30 @@ const (
 // ErrNoRuntime means that containerd is not running. It starts the plugin when it does.
 var ErrNoRuntime = errors.New("containerd is not running")
 
+// stayPresent holds the lock until ctx ends, also if its directory was full, is wiped or moves.
+func (p *plugin) stayPresent(ctx context.Context) {
+	var locked *os.File
+	defer func() { locked.Close() }()
+	for told := false; ctx.Err() == nil; gate.Sleep(ctx, watchInterval) {
+		h, err := p.holds()
+		if err != nil || len(h.Pods) == 0 || h.isPresence(locked) {
+			continue
+		}
+		locked.Close()
+		if locked, err = h.showPresence(); err != nil && !told {
+			p.say("pods are held, but the daemon cannot see that: " + err.Error())
+		}
+		told = err != nil
+	}
+}
+
+// isPresence opens nothing, since to close any descriptor of a file drops its lock.
+func (h Holds) isPresence(file *os.File) bool {
+	ours, _ := file.Stat() // nil is the same as no file
+	named, _ := os.Stat(filepath.Join(h.Dir, presenceFile))
+	return os.SameFile(ours, named)
+}
+
 func (h Holds) showPresence() (*os.File, error) {
 	path, err := h.path(presenceFile)
 	if err != nil {
