@@ -27,6 +27,16 @@ func TestUnitsUnderARoot(t *testing.T) {
 	const held = "gates: {keys: {checks: [file: /pki/key], holds: [etcd]}}"
 	const dropins = "image/etc/systemd/system/etcd.service.d/"
 	together(t, map[string]func(*testing.T){
+		"pods of another runtime": func(t *testing.T) {
+			h := newImage(t, "gates: {keys: {checks: [file: /pki/key], holds: [pod/mine]}}")
+			h.run("units", "sync").exits(2).says("containerd is not installed")
+			h.write("image/usr/bin/containerd", "containerd/containerd/v2/ NRI_PLUGIN_SOCKET")
+			h.write("image/var/lib/kubelet/config.yaml", "containerRuntimeEndpoint: unix:///var/run/crio/crio.sock")
+			h.run("units", "sync").exits(2).says("kubelet uses /run/crio/crio.sock")
+			h.write("image/var/lib/kubelet/config.yaml", "containerRuntimeEndpoint: unix:///var/run/containerd/containerd.sock")
+			h.run("units", "sync").exits(0).prints("created DIR/image/opt/nri/plugins/10-readygate")
+			h.run("units", "remove").exits(0).prints("removed DIR/image/opt/nri/plugins/10-readygate")
+		},
 		"sync, drift and remove": func(t *testing.T) {
 			h := newImage(t, held)
 			h.write(dropins+"vendor.conf", "[Service]\nNice=1\n")

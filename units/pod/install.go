@@ -20,6 +20,7 @@ import (
 type Options struct {
 	dropin.Options
 
+	Runtime    containerd.Runtime
 	RuntimeDir string
 	Manifests  string
 }
@@ -27,7 +28,7 @@ type Options struct {
 // Plan returns the changes that make the node hold the pods of gates; none means that it does.
 func Plan(gates []gate.Gate, opts Options) ([]dropin.Change, error) {
 	old, _ := ReadHolds(opts.Root) // a damaged file is replaced
-	runtime, noNRI := containerd.Find(opts.Root)
+	runtime := opts.Runtime
 	h := Holds{
 		Command: append([]string{opts.Binary}, opts.Flags...), Dir: Dir(opts.RuntimeDir), Manifests: opts.Manifests,
 		Link: filepath.Join(runtime.PluginDir, PluginName), Runtime: cri.Runtime(runtime.Socket), PluginSocket: runtime.PluginSocket,
@@ -42,9 +43,6 @@ func Plan(gates []gate.Gate, opts Options) ([]dropin.Change, error) {
 	type want struct{ path, content string }
 	wants := []want{{path: HoldsFile}, {path: h.Link}}
 	if len(h.Pods) > 0 {
-		if noNRI != nil {
-			return nil, fmt.Errorf("%w %s: %w", dropin.ErrCannotHold, h.Pods[0], noNRI)
-		}
 		text, err := json.MarshalIndent(h, "", "  ")
 		if err != nil {
 			return nil, err

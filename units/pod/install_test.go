@@ -10,6 +10,7 @@ import (
 
 	"readygate/gate"
 	"readygate/test/fixture"
+	"readygate/units/containerd"
 	"readygate/units/dropin"
 )
 
@@ -17,11 +18,11 @@ const link = "/opt/nri/plugins/" + PluginName
 
 var holdsEtcd = []gate.Gate{{Holds: []gate.Unit{"kubelet.service", etcd}}, {Holds: []gate.Unit{etcd}}}
 
-// image returns options for a tree with what passes for containerd 2.
 func image(t *testing.T) Options {
-	root := t.TempDir()
-	fixture.WriteFile(t, filepath.Join(root, "usr/bin/containerd"), "containerd/containerd/v2/ NRI_PLUGIN_SOCKET", 0o755)
-	return Options{Options: dropin.Options{Root: root, Binary: "/usr/bin/readygate"}, RuntimeDir: "/run/readygate"}
+	return Options{
+		Options: dropin.Options{Root: t.TempDir(), Binary: "/usr/bin/readygate"},
+		Runtime: containerd.Runtime{PluginDir: filepath.Dir(link)}, RuntimeDir: "/run/readygate",
+	}
 }
 
 func wantChanges(t *testing.T, gates []gate.Gate, opts Options, want ...string) {
@@ -51,11 +52,11 @@ func TestTheFilesFollowTheConfig(t *testing.T) {
 	fixture.WriteFile(t, opts.Root+HoldsFile, "{", 0o644)
 	wantChanges(t, holdsEtcd, opts, "update "+HoldsFile)
 
-	fixture.WriteFile(t, opts.Root+"/etc/containerd/config.toml", "[plugins.'io.containerd.nri.v1.nri']\nplugin_path = '/p'", 0o644)
+	opts.Runtime.PluginDir = "/p"
 	wantChanges(t, holdsEtcd, opts, "update "+HoldsFile, "create /p/"+PluginName, "remove "+link)
 
-	// Removal needs no containerd.
-	fixture.Must(t, errors.Join(os.RemoveAll(opts.Root+"/etc/containerd"), os.RemoveAll(opts.Root+"/usr")))
+	// The link is found though containerd and its config are gone.
+	opts.Runtime.PluginDir = filepath.Dir(link)
 	wantChanges(t, nil, opts, "remove "+HoldsFile, "remove /p/"+PluginName)
 }
 

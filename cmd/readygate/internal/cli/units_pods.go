@@ -8,7 +8,9 @@ import (
 	"strings"
 
 	"readygate/cmd/readygate/internal/inspect"
+	"readygate/cmd/readygate/internal/inspect/survey"
 	"readygate/gate"
+	"readygate/units/containerd"
 	"readygate/units/dropin"
 	"readygate/units/pod"
 )
@@ -16,12 +18,18 @@ import (
 // planPods is dropin.Plan for the pods among the holds.
 func (a *app) planPods(gates []gate.Gate, opts dropin.Options) ([]dropin.Change, error) {
 	pods := pod.Options{Options: opts, RuntimeDir: a.paths.RuntimeDir}
-	if slices.ContainsFunc(gates, func(g gate.Gate) bool { return slices.ContainsFunc(g.Holds, gate.Unit.IsPod) }) {
-		var err error
-		if pods.Manifests, err = inspect.StaticPodPath(opts.Root); err != nil {
-			return nil, err
-		}
+	if !slices.ContainsFunc(gates, func(g gate.Gate) bool { return slices.ContainsFunc(g.Holds, gate.Unit.IsPod) }) {
+		pods.Runtime, _ = containerd.Find(opts.Root) // only to find a link that is left over
+		return pod.Plan(gates, pods)
 	}
+	node, err := survey.Read(opts.Root)
+	if err != nil {
+		return nil, err
+	}
+	if pods.Runtime, err = node.Containerd(); err != nil {
+		return nil, fmt.Errorf("%w pods: %w", dropin.ErrCannotHold, err)
+	}
+	pods.Manifests = node.PodPath
 	return pod.Plan(gates, pods)
 }
 

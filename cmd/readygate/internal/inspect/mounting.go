@@ -8,15 +8,6 @@ import (
 	"readygate/cmd/readygate/internal/inspect/survey"
 )
 
-// StaticPodPath returns where the kubelet of the node under root finds its static pods.
-func StaticPodPath(root string) (string, error) {
-	node, err := survey.Read(root)
-	if err != nil {
-		return "", err
-	}
-	return node.PodPath, nil
-}
-
 // ManifestsMounting returns the manifests under root whose static pods could
 // not start without binary: they mount it, or mount its directory and run it.
 func ManifestsMounting(root, binary string) ([]string, error) {

@@ -11,7 +11,6 @@ import (
 
 	"readygate/cmd/readygate/internal/inspect/survey"
 	"readygate/gate"
-	"readygate/units/containerd"
 	"readygate/units/unitfile"
 )
 
@@ -101,7 +100,7 @@ func (p *Proposal) noteUnknowns() {
 
 func (p *Proposal) addControlPlane() {
 	if slices.ContainsFunc(p.services, func(s *survey.Service) bool { return s.Pod != nil }) {
-		if p.noPodHolds = p.checkRuntime(); p.noPodHolds != nil {
+		if _, p.noPodHolds = p.node.Containerd(); p.noPodHolds != nil {
 			p.warn("no pod is held: %v; then run init again", p.noPodHolds)
 		}
 	}
@@ -136,15 +135,6 @@ func (p *Proposal) addControlPlane() {
 		client.keepOwnGates()
 		client.keepClientGate(ready)
 	}
-}
-
-// checkRuntime returns why pods cannot be held, or nil.
-func (p *Proposal) checkRuntime() error {
-	runtime, err := containerd.Find(p.node.Root)
-	if socket := p.node.CRI; err == nil && socket != "" && !survey.SameSocket(socket, runtime.Socket) {
-		return fmt.Errorf("pods are held by a plugin of containerd, but kubelet uses %s; point it at %s", socket, runtime.Socket)
-	}
-	return err
 }
 
 // keepOwnGates keeps those that look only at this node.

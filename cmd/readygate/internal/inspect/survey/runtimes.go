@@ -1,10 +1,12 @@
 package survey
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
 	"readygate/gate"
+	"readygate/units/containerd"
 )
 
 // A Runtime is a container runtime as its packages install it.
@@ -30,6 +32,15 @@ func Runtimes() []Runtime {
 // InstalledRuntimes returns those that the node has a unit of.
 func (n *Node) InstalledRuntimes() []Runtime {
 	return slices.DeleteFunc(Runtimes(), func(r Runtime) bool { return !slices.ContainsFunc(r.Units, n.Installed) })
+}
+
+// Containerd is containerd.Find, and also fails if kubelet runs its pods elsewhere.
+func (n *Node) Containerd() (containerd.Runtime, error) {
+	runtime, err := containerd.Find(n.Root)
+	if err == nil && n.CRI != "" && !SameSocket(n.CRI, runtime.Socket) {
+		err = fmt.Errorf("pods are held by a plugin of containerd, but kubelet uses %s; point it at %s", n.CRI, runtime.Socket)
+	}
+	return runtime, err
 }
 
 // socketOf returns the path in a runtime's endpoint.
