@@ -30,6 +30,7 @@ type Watcher struct {
 	Warn       func(string)
 
 	seen    map[string]bool // containers that need no second look
+	synced  time.Time       // when HoldsFile was written, as of the last look
 	trouble string          // the last, which is told once
 }
 
@@ -77,21 +78,25 @@ func (w *Watcher) findUnheld(ctx context.Context, h Holds) error {
 	if err != nil {
 		return err
 	}
-	seen := map[string]bool{}
+	w.judge(h, synced.ModTime(), sights)
+	return nil
+}
+
+// judge records the containers that ran with no hook, but for those from before the last sync.
+func (w *Watcher) judge(h Holds, synced time.Time, sights map[gate.Unit]sight) {
+	// What turns up after the first look is younger than the sync, even if the clock has been set back.
+	first, seen := !synced.Equal(w.synced), map[string]bool{}
 	for pod, s := range sights {
 		for _, c := range s.containers {
-			if !c.ran() || c.Created.Before(synced.ModTime()) {
-				continue
-			}
-			if seen[c.ID] = true; !w.seen[c.ID] && lacksHook(c.status.Info) && h.firstToTell(c.ID) {
+			settled := w.seen[c.ID] || first && c.Created.Before(synced)
+			if seen[c.ID] = settled || c.ran(); !settled && c.ran() && lacksHook(c.status.Info) && h.firstToTell(c.ID) {
 				w.Record(gate.Event{Type: gate.StartedUnheld, Unit: pod, Message: fmt.Sprintf(
 					"its container %s started at %s without waiting for its gates: containerd had no working plugin",
 					c.Name, c.status.Started.Format(time.TimeOnly))})
 			}
 		}
 	}
-	w.seen = seen
-	return nil
+	w.synced, w.seen = synced, seen
 }
 
 // lacksHook reads the spec in containerd's account of a container.
