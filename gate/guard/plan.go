@@ -2,8 +2,10 @@ package guard
 
 import (
 	"slices"
+	"strings"
 
 	"readygate/gate"
+	"readygate/gate/api"
 	"readygate/gate/cluster"
 	"readygate/gate/option"
 	"readygate/units"
@@ -57,13 +59,20 @@ func newPlan(target gate.Unit, gates []gate.Gate, key cluster.Config) (p Plan, e
 		return p, err
 	}
 	byName := map[gate.Name]gate.Gate{}
+	pod := gate.Unit("pod/" + strings.TrimSuffix(string(target), ".service"))
 	for _, g := range gates {
+		// A unit that does not exist would seem to be back before kubelet had begun to stop the pod.
+		if len(p.Holding)+len(p.Provided) == 0 && target != WholeNode && (g.ProvidedBy == pod || slices.Contains(g.Holds, pod)) {
+			return p, api.Errorf(api.BadConfig, "the config does not name %s; did you mean %s?", target, pod)
+		}
 		byName[g.Name] = g
 	}
 	// Unless the config shows otherwise, a target takes both parts with it: it may be their runtime, or misspelt.
 	isMember, isAPIServer := slices.Contains(p.Provided, key.Etcd), slices.Contains(p.Provided, key.APIServer)
 	waitsFor, isNode := withNeeds(byName, p.Holding...), target == WholeNode
-	p.Takes.Member = isNode || isMember || !isAPIServer && !waitsFor[key.Etcd] && !waitsFor[key.APIServer]
+	// One unit may be both, as k3s is, so to be the apiserver shows nothing unless another unit is etcd.
+	isOnlyAPIServer := isAPIServer && byName[key.Etcd].ProvidedBy != ""
+	p.Takes.Member = isNode || isMember || !isOnlyAPIServer && !waitsFor[key.Etcd] && !waitsFor[key.APIServer]
 	p.Takes.APIServer = key.APIServer != "" && (isNode || isAPIServer || !isMember && !waitsFor[key.APIServer])
 
 	ownGates := append([]gate.Name{key.Etcd, key.APIServer}, p.Provided...)

@@ -35,6 +35,9 @@ func TestPlan(t *testing.T) {
 		{bare, u[0], "[certs] [certs] [] {true true}"},
 		{bare, u[1], "[etcd] [etcd] [] {false true}"},
 		{bare, u[2], "[api] [api] [] {false false}"},
+		{config(u, "", u[1]), u[1], "[etcd] [etcd] [api] {false true}"},
+		{config(u, "", "k3s.service"), "k3s.service", "[] [] [api] {true true}"},
+		{config(u, u[0], "other.service"), "other.service", "[] [] [api] {false true}"},
 	} {
 		plan, err := newPlan(c.target, c.gates, cluster.Config{Etcd: "etcd", APIServer: "api"})
 		if err != nil {
@@ -43,5 +46,17 @@ func TestPlan(t *testing.T) {
 		if got := fmt.Sprint(plan.Holding, plan.HoldingIfDown, plan.Provided, plan.Takes); got != c.want {
 			t.Errorf("%s, with etcd provided by %q: got %s, want %s", c.target, c.gates[1].ProvidedBy, got, c.want)
 		}
+	}
+}
+
+func TestAUnitIsNotTakenForThePodOfItsName(t *testing.T) {
+	gates := []gate.Gate{{Name: "certs", Holds: []gate.Unit{"pod/etcd"}}}
+	_, err := newPlan("etcd.service", gates, cluster.Config{})
+	if want := "the config does not name etcd.service; did you mean pod/etcd?"; err == nil || err.Error() != want {
+		t.Errorf("got %v, want %s", err, want)
+	}
+	gates[0].Holds = append(gates[0].Holds, "etcd.service")
+	if _, err := newPlan("etcd.service", gates, cluster.Config{}); err != nil {
+		t.Errorf("with both held: %v", err)
 	}
 }
