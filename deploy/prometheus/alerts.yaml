@@ -35,9 +35,10 @@ groups:
           action: "readygate status {{ $labels.gate }}"
           runbook_url: file:///usr/share/doc/readygate/runbook.md#readygateunitheldtoolong
 
+      # It looks back, or a need that closes now and then would hide a gate that is closed for good.
       - alert: ReadygateGateClosed
         expr: |
-          (readygate_gate_open == 0 and ignoring (check, unit) readygate_root_cause)
+          (readygate_gate_open == 0 and ignoring (check, unit) max_over_time(readygate_root_cause[5m]))
           or (readygate_gate_open == 0 unless ignoring (gate, check, unit) readygate_root_cause)
         for: 10m
         labels: {severity: warning}

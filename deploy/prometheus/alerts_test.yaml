@@ -194,6 +194,25 @@ tests:
               action: readygate status certs
               runbook_url: file:///usr/share/doc/readygate/runbook.md#readygateunitheldtoolong
 
+  - name: a gate that is closed for good fires though its need flaps, and one that only closed first does not
+    interval: 1m
+    input_series:
+      - {series: 'readygate_gate_open{instance="m0",gate="api"}', values: '0x12'}
+      - {series: 'readygate_root_cause{instance="m0",gate="api",check="apiserver"}', values: '1x5 stale 1x5'}
+      - {series: 'readygate_root_cause{instance="m0",gate="etcd",check="etcd"}', values: '_x6 1 stale'}
+      - {series: 'readygate_gate_open{instance="m1",gate="api"}', values: '0x12'}
+      - {series: 'readygate_root_cause{instance="m1",gate="api",check="apiserver"}', values: '1 stale'}
+      - {series: 'readygate_root_cause{instance="m1",gate="etcd",check="etcd"}', values: '_ 1x11'}
+    alert_rule_test:
+      - alertname: ReadygateGateClosed
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: m0, gate: api}
+            exp_annotations:
+              summary: Gate api on m0 is closed, so its units could not restart.
+              action: readygate status api
+              runbook_url: file:///usr/share/doc/readygate/runbook.md#readygategateclosed
+
   - name: a service that keeps failing fires, and one that stumbles does not
     interval: 1m
     input_series:
