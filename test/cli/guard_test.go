@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -346,4 +347,17 @@ func TestGuardUsage(t *testing.T) {
 	h.run("guard", "pod/Etcd", "--once").exits(2).endsSaying("not a pod's name")
 	h.run("guard", "etcd", "--", "DIR/none").exits(127)
 	h.run("status", "--cluster", "keys").exits(2)
+}
+
+func TestTheDaemonPacesQuestionsAboutTheCluster(t *testing.T) {
+	t.Parallel()
+	h := newHost(t, "cluster: {etcd: db}\ngates: {db: {checks: [etcd: 'http://127.0.0.1:1']}}").serve()
+	began := time.Now()
+	for range 5 {
+		_, err := h.client().Cluster(t.Context(), api.ClusterRequest{})
+		fixture.Must(t, err)
+	}
+	if took := time.Since(began); took < 990*time.Millisecond { // load can only add to it
+		t.Errorf("five observations took %v, want four pauses of 250ms", took)
+	}
 }

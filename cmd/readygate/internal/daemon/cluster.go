@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"readygate/gate"
 	"readygate/gate/api"
 	"readygate/gate/guard"
@@ -16,6 +18,8 @@ const (
 	observeEvery = 15 * time.Second
 	// followEvery is the pace while this node has a guard's turn.
 	followEvery = time.Second
+	// askEvery paces users without root, each of whose questions costs every master a connection.
+	askEvery = 250 * time.Millisecond
 )
 
 // A clusterWatch is what the daemon knows of the other masters, and of this node's guards.
@@ -23,6 +27,11 @@ type clusterWatch struct {
 	news   chan struct{} // ends a pause of watchCluster
 	seen   atomic.Pointer[metrics.Cluster]
 	asking sync.Mutex // lets users without root cause one observation at a time
+	asks   *rate.Limiter
+}
+
+func newClusterWatch() *clusterWatch {
+	return &clusterWatch{news: make(chan struct{}, 1), asks: rate.NewLimiter(rate.Every(askEvery), 1)}
 }
 
 // hear does not block.
@@ -81,6 +90,9 @@ func (d *daemon) Cluster(ctx context.Context, req api.ClusterRequest) (answer ap
 	}
 	d.cluster.asking.Lock()
 	defer d.cluster.asking.Unlock()
+	if err := d.cluster.asks.Wait(ctx); err != nil { // at once, for a client that has gone
+		return answer, api.Errorf(api.TooMany, "too many users are asking about the cluster")
+	}
 	master, err := d.master()
 	if err != nil {
 		return answer, err

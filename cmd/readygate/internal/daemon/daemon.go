@@ -57,7 +57,7 @@ type daemon struct {
 	waits    waitList
 	names    oneOffNames
 	pulse    pulse
-	cluster  clusterWatch
+	cluster  *clusterWatch
 }
 
 // Run serves until ctx ends.
@@ -71,8 +71,7 @@ func Run(ctx context.Context, opts Options) error {
 	if err != nil {
 		return err
 	}
-	d := &daemon{opts: opts, ctx: ctx, log: newLogger(opts.Stderr), systemd: systemd.NewManager()}
-	d.cluster.news = make(chan struct{}, 1)
+	d := &daemon{opts: opts, ctx: ctx, log: newLogger(opts.Stderr), systemd: systemd.NewManager(), cluster: newClusterWatch()}
 	defer d.log.close()
 	defer d.systemd.Close()
 
