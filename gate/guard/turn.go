@@ -59,7 +59,7 @@ func (e heldError) Error() string {
 	node := cmp.Or(e.Node, "an unnamed etcd client")
 	text := fmt.Sprintf("%s has had the turn for %s since %s", node, cmp.Or(e.Target, "something"), e.Since.Format(time.RFC3339))
 	if e.Overdue {
-		text += fmt.Sprintf("; it is overdue, but only readygate on %s can tell that nothing is still going down there: start its daemon", node)
+		text += fmt.Sprintf("; it is overdue, but only readygate on %s can tell that nothing is still going down there: start its daemon, or read its history", node)
 	}
 	return text
 }

@@ -278,7 +278,7 @@ func TestGuardsTakeTurns(t *testing.T) {
 	ended := decode[struct {
 		Outcome     string
 		CommandExit int `json:"command_exit"`
-	}](next.end().exits(7).says("noise"))
+	}](next.end().exits(7).says("noise").endsSaying("the command exited 7"))
 	equal(t, "the result", fmt.Sprint(ended), "{back 7}")
 	a.only("guard-ended")
 	a.exposes(`guard_active{target="app.service"} 0`)

@@ -171,6 +171,8 @@ func (a *app) tellGuarded(ctx context.Context, req guard.Request, result guard.R
 		code = exitNotBack
 	case result.Outcome == guard.Rebooting:
 		a.say("the other masters wait until this node is back from its reboot")
+	case result.Outcome == guard.Back && code != exitOK:
+		a.say("%s works, but the command exited %d", req.Target, code)
 	case result.Outcome == guard.Back:
 		a.say("%s is back", req.Target)
 	}
