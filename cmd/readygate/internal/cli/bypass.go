@@ -147,7 +147,7 @@ func (a *app) clearBypass(name gate.Name) error {
 // publishBypass records a change that is already in force, and tells the daemon, if it listens.
 func (a *app) publishBypass(event gate.Event) *wait.Reporter {
 	unreached := false
-	r := &wait.Reporter{Paths: a.paths, Say: func(line string) { a.say("%s", line) }, DaemonSilent: func() bool { return unreached }}
+	r := &wait.Reporter{Paths: a.paths, Say: a.sayLine, DaemonSilent: func() bool { return unreached }}
 	r.Record("bypass", event)
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()

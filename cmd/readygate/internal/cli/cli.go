@@ -18,6 +18,7 @@ import (
 	"readygate/gate/api"
 	"readygate/gate/host"
 	"readygate/gate/option"
+	"readygate/gate/wait"
 	"readygate/units/pod"
 )
 
@@ -168,6 +169,22 @@ func (a *app) wantedConfig() string {
 // say writes a line to stderr.
 func (a *app) say(format string, args ...any) {
 	fmt.Fprintf(a.stderr, "readygate: %s\n", gate.Printable(fmt.Sprintf(format, args...)))
+}
+
+// sayCause ends a failure: the step that mends it, if there is one, and then the cause.
+func (a *app) sayCause(cause, step string) {
+	if step != "" {
+		fmt.Fprintf(a.stderr, "  try: %s\n", step)
+	}
+	a.say("cause: %s", cause)
+}
+
+// sayLine is say for those who take a function of one line.
+func (a *app) sayLine(line string) { a.say("%s", line) }
+
+// reporter records the events of a command that has not yet asked the daemon anything.
+func (a *app) reporter(say func(string)) *wait.Reporter {
+	return &wait.Reporter{Paths: a.paths, Say: say, DaemonSilent: func() bool { return false }}
 }
 
 func printJSON[T any](w io.Writer, document T) error {

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"os/exec"
 	"syscall"
@@ -17,7 +16,6 @@ import (
 	"readygate/gate/guard"
 	"readygate/gate/host"
 	"readygate/gate/option"
-	"readygate/gate/wait"
 	"readygate/units/systemd"
 )
 
@@ -136,7 +134,7 @@ func (a *app) thisMaster(say func(string)) (_ guard.Master, done func(), _ error
 	manager := systemd.NewManager()
 	here := host.New(host.Options{Paths: a.paths, Systemd: manager})
 	here.Start(cfg, refused)
-	reporter := &wait.Reporter{Paths: a.paths, Say: say, DaemonSilent: func() bool { return false }}
+	reporter := a.reporter(say)
 	master, err := guard.NewMaster(guard.Options{
 		Host: here, Paths: a.paths, Systemd: manager,
 		Record: func(event gate.Event) { reporter.Record("guard", event) },
@@ -176,11 +174,8 @@ func (a *app) tellGuarded(ctx context.Context, req guard.Request, result guard.R
 	case result.Outcome == guard.Back:
 		a.say("%s is back", req.Target)
 	}
-	if result.Try != "" {
-		fmt.Fprintf(a.stderr, "  try: %s\n", result.Try)
-	}
 	if result.Cause != "" {
-		a.say("cause: %s", result.Cause)
+		a.sayCause(result.Cause, result.Try)
 	}
 	return exitWith(code)
 }

@@ -18,6 +18,7 @@ import (
 	"readygate/gate/disk"
 	"readygate/gate/history"
 	"readygate/gate/option"
+	"readygate/units"
 )
 
 const timeLayout = "2006-01-02 15:04:05.000"
@@ -157,4 +158,25 @@ func (a *app) printHistory(boots []bootRecord) error {
 		}
 	}
 	return out.Flush()
+}
+
+// withHolders adds to the names of units and pods their real names, and the gates that hold them.
+func (a *app) withHolders(names []gate.Name) []gate.Name {
+	all := slices.Clone(names)
+	for _, name := range names {
+		if unit, isUnit := name.AsUnit(); isUnit {
+			all = append(all, gate.Name(units.RealName(unit)))
+		}
+	}
+	if len(all) == len(names) {
+		return names
+	}
+	if cfg, _ := a.paths.LoadOrLastGood(); cfg != nil { // without one, the record still names the units
+		return append(units.Expand(cfg.Gates, names), all...)
+	}
+	return all
+}
+
+func concerns(event gate.Event, names []gate.Name) bool {
+	return slices.Contains(names, gate.Name(event.Unit)) || slices.ContainsFunc(event.Gates, func(name gate.Name) bool { return slices.Contains(names, name) })
 }

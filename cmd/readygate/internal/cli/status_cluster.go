@@ -36,7 +36,7 @@ func (a *app) observeCluster(ctx context.Context) (cluster.Report, error) {
 			return answer.Cluster, err
 		}
 	}
-	master, done, err := a.thisMaster(func(line string) { a.say("%s", line) })
+	master, done, err := a.thisMaster(a.sayLine)
 	if err != nil {
 		return cluster.Report{}, err
 	}

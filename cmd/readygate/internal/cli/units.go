@@ -15,7 +15,6 @@ import (
 	"readygate/cmd/readygate/internal/inspect"
 	"readygate/gate"
 	"readygate/gate/option"
-	"readygate/gate/wait"
 	"readygate/units"
 	"readygate/units/dropin"
 	"readygate/units/systemd"
@@ -125,8 +124,7 @@ func (r *report) syncUnits(root rootDir, binary string, dryRun, force bool) erro
 		return err
 	}
 	if len(overruled) > 0 {
-		reporter := wait.Reporter{Paths: r.paths, Say: func(line string) { r.say("%s", line) }, DaemonSilent: func() bool { return false }}
-		reporter.Record("forced sync", gate.Event{
+		r.reporter(r.sayLine).Record("forced sync", gate.Event{
 			Type: gate.FallbackTaken, Fallback: gate.ForcedSync, Message: gate.OneLine("units sync --force went on in spite of: " + strings.Join(overruled, "; ")),
 		})
 	}

@@ -88,27 +88,6 @@ func writeUnmet(w io.Writer, unmet []gate.Event) error {
 	return err
 }
 
-// withHolders adds to the names of units and pods their real names, and the gates that hold them.
-func (a *app) withHolders(names []gate.Name) []gate.Name {
-	all := slices.Clone(names)
-	for _, name := range names {
-		if unit, isUnit := name.AsUnit(); isUnit {
-			all = append(all, gate.Name(units.RealName(unit)))
-		}
-	}
-	if len(all) == len(names) {
-		return names
-	}
-	if cfg, _ := a.paths.LoadOrLastGood(); cfg != nil { // without one, the record still names the units
-		return append(units.Expand(cfg.Gates, names), all...)
-	}
-	return all
-}
-
-func concerns(event gate.Event, names []gate.Name) bool {
-	return slices.Contains(names, gate.Name(event.Unit)) || slices.ContainsFunc(event.Gates, func(name gate.Name) bool { return slices.Contains(names, name) })
-}
-
 func (a *app) unmetOnDisk() ([]gate.Event, error) {
 	events, _, err := a.readHistory(boot.ID())
 	for _, event := range events {

@@ -78,9 +78,6 @@ func (a *app) tellFailed(ctx context.Context, w *wait.Wait, result gate.Result) 
 	if len(w.Request.Gates) > 0 && cause.Gate != gate.NoConfig {
 		fmt.Fprintf(a.stderr, "  see: readygate status %s\n", gate.Join(w.Request.Gates, " "))
 	}
-	if step := result.NextStep(); step != "" {
-		fmt.Fprintf(a.stderr, "  try: %s\n", step)
-	}
-	a.say("cause: %s", cause.Cause)
+	a.sayCause(cause.Cause, result.NextStep())
 	return exit
 }
