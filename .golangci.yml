@@ -56,6 +56,14 @@ linters:
           list-mode: lax
           allow: [readygate/gate$, readygate/gate/boot, readygate/gate/cluster, readygate/gate/disk, readygate/gate/option, readygate/gate/textfile, readygate/gate/lock, readygate/probes, readygate/units/]
           deny: [{pkg: readygate/, desc: imports point inward; see docs/architecture.md}]
+        host:
+          files: ["${base-path}/gate/{host,turns}/*.go", "!$test"]
+          deny:
+            - {pkg: readygate/gate/wait, desc: imports point inward; see docs/architecture.md}
+            - {pkg: readygate/gate/guard, desc: imports point inward; see docs/architecture.md}
+        commands:
+          files: ["${base-path}/cmd/**", "!$test"]
+          deny: [{pkg: readygate/test, desc: the product needs no test code}]
         product:
           files: ["${base-path}/gate/**", "!$test"]
           deny:
