@@ -59,10 +59,10 @@ func newPlan(target gate.Unit, gates []gate.Gate, key cluster.Config) (p Plan, e
 		return p, err
 	}
 	byName := map[gate.Name]gate.Gate{}
-	pod := gate.Unit("pod/" + strings.TrimSuffix(string(target), ".service"))
+	unnamed, pod := target != WholeNode && len(p.Holding)+len(p.Provided) == 0, gate.PodUnit(strings.TrimSuffix(string(target), ".service"))
 	for _, g := range gates {
 		// A unit that does not exist would seem to be back before kubelet had begun to stop the pod.
-		if len(p.Holding)+len(p.Provided) == 0 && target != WholeNode && (g.ProvidedBy == pod || slices.Contains(g.Holds, pod)) {
+		if unnamed && (g.ProvidedBy == pod || slices.Contains(g.Holds, pod)) {
 			return p, api.Errorf(api.BadConfig, "the config does not name %s; did you mean %s?", target, pod)
 		}
 		byName[g.Name] = g
