@@ -54,6 +54,10 @@ func (r *fileRun) check(ctx context.Context, path string) error {
 		}
 	}
 	if err := r.checkPermissions(path, safefile.PermissionsOf(info)); err != nil {
+		// Whoever made a symlink would choose the file that root's chown or chmod changes.
+		if link, statErr := os.Lstat(path); statErr != nil || link.Mode().Type() == os.ModeSymlink {
+			err = gate.Try(err)
+		}
 		if r.Repair && r.report == nil {
 			return fmt.Errorf("%w; only the daemon repairs", err)
 		}

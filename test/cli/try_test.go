@@ -6,6 +6,8 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+
+	"readygate/test/fixture"
 )
 
 func TestTheStepBeforeTheCauseMendsIt(t *testing.T) {
@@ -22,6 +24,13 @@ func TestTheStepBeforeTheCauseMendsIt(t *testing.T) {
 				follow(h, "chown daemon DIR/key")
 			} else {
 				follow(h, "chmod u+r DIR/key")
+			}
+		}},
+		"none through a symlink": {`gates: {keys: {checks: [file: {path: DIR/key, max_mode: 600}]}}`, func(h *host) {
+			h.touch("other")
+			fixture.Must(h.t, os.Symlink("other", h.path("key")))
+			if r := h.run("wait", "keys", "--once").exits(1).endsSaying("want at most"); strings.Contains(r.Stderr, "try:") {
+				h.t.Error(r.Stderr)
 			}
 		}},
 		"none for a name that cannot be printed": {`gates: {keys: {checks: [file: {path: "DIR/a*", max_mode: 600}]}}`, func(h *host) {
