@@ -70,8 +70,8 @@ func newPlan(target gate.Unit, gates []gate.Gate, key cluster.Config) (p Plan, e
 	// Unless the config shows otherwise, a target takes both parts with it: it may be their runtime, or misspelt.
 	isMember, isAPIServer := slices.Contains(p.Provided, key.Etcd), slices.Contains(p.Provided, key.APIServer)
 	waitsFor, isNode := withNeeds(byName, p.Holding...), target == WholeNode
-	// One unit may be both, as k3s is, so to be the apiserver shows nothing unless another unit is etcd.
-	isOnlyAPIServer := isAPIServer && byName[key.Etcd].ProvidedBy != ""
+	// One unit may be both, as k3s is, so to be the apiserver shows nothing unless etcd is known to be elsewhere.
+	isOnlyAPIServer := isAPIServer && (byName[key.Etcd].ProvidedBy != "" || len(key.Masters) > 0)
 	p.Takes.Member = isNode || isMember || !isOnlyAPIServer && !waitsFor[key.Etcd] && !waitsFor[key.APIServer]
 	p.Takes.APIServer = key.APIServer != "" && (isNode || isAPIServer || !isMember && !waitsFor[key.APIServer])
 
