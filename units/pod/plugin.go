@@ -16,13 +16,17 @@ import (
 	"readygate/units/cri"
 )
 
-const registerTimeout = time.Minute
+const (
+	registerTimeout = time.Minute
+	idleAfter       = 10 * time.Second
+)
 
 // hookEnv keeps containerd's own environment, such as its INVOCATION_ID, from the hook.
 var hookEnv = []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
 
-// RunPlugin serves containerd until containerd or ctx ends. It calls started once containerd has accepted it.
-func RunPlugin(ctx context.Context, say func(string), started func()) error {
+// RunPlugin serves containerd until containerd or ctx ends. It calls
+// idle when it has started, and again when held pods have stopped starting.
+func RunPlugin(ctx context.Context, say func(string), idle func()) error {
 	h, err := ReadHolds("")
 	if err != nil {
 		return err
@@ -37,7 +41,7 @@ func RunPlugin(ctx context.Context, say func(string), started func()) error {
 		index, name, _ := api.ParsePluginName(PluginName)
 		options = append(options, stub.WithPluginIdx(index), stub.WithPluginName(name))
 	}
-	p := &plugin{holds: func() (Holds, error) { return ReadHolds("") }, say: say, registered: make(chan struct{}, 1)}
+	p := &plugin{holds: func() (Holds, error) { return ReadHolds("") }, say: say, registered: make(chan struct{}, 1), hooked: make(chan struct{}, 1)}
 	connection, err := stub.New(p, options...)
 	if err != nil {
 		return err
@@ -58,23 +62,35 @@ func RunPlugin(ctx context.Context, say func(string), started func()) error {
 	case <-ctx.Done():
 		return nil
 	}
-	started()
-	p.stayPresent(ctx)
-	return nil
+	go p.stayPresent(ctx)
+	for rest := time.NewTimer(0); ; {
+		select {
+		case <-p.hooked:
+			rest.Reset(idleAfter)
+		case <-rest.C:
+			idle()
+		case <-ctx.Done():
+			return nil
+		}
+	}
 }
 
 type plugin struct {
-	holds      func() (Holds, error)
-	say        func(string)
-	registered chan struct{}
+	holds              func() (Holds, error)
+	say                func(string)
+	registered, hooked chan struct{}
+}
+
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
 }
 
 // Synchronize is containerd's last step before it asks about containers.
 func (p *plugin) Synchronize(context.Context, []*api.PodSandbox, []*api.Container) ([]*api.ContainerUpdate, error) {
-	select {
-	case p.registered <- struct{}{}:
-	default:
-	}
+	signal(p.registered)
 	return nil, nil
 }
 
@@ -107,6 +123,7 @@ func (p *plugin) CreateContainer(_ context.Context, sandbox *api.PodSandbox, con
 	args := h.argv(append([]string{"hook", string(pod), container.GetId(), fingerprint(volumes)}, volumes...)...)
 	adjustment := &api.ContainerAdjustment{}
 	adjustment.AddHooks(&api.Hooks{CreateRuntime: []*api.Hook{{Path: h.Command[0], Args: args, Env: hookEnv}}})
+	signal(p.hooked)
 	return adjustment, nil, nil
 }
 
