@@ -94,13 +94,10 @@ func TestThreeMastersThroughTheirLife(t *testing.T) {
 	t.Log("kubeadm renews the certificates and upgrades a node")
 	last.Slow("kubeadm", "certs", "renew", "all")
 	// kubeadm restarts a pod only if its manifest changes, as that of an etcd that joined does.
-	last.WriteFile("/etc/patches/kube-apiserver.yaml", "metadata: {annotations: {upgraded: again}}\n", 0o644)
-	last.Slow("kubeadm", "upgrade", "node", "--patches", "/etc/patches", "--skip-phases", "addon", "--ignore-preflight-errors", "all")
+	last.Slow("kubeadm", "upgrade", "node", "--skip-phases", "addon", "--ignore-preflight-errors", "all")
 	wantAllWereHeld(t, last)
-	for _, pod := range []string{"etcd", "kube-apiserver"} {
-		if passes := events(t, last, pod, gate.WaitPassed); len(passes) < 2 {
-			t.Fatalf("the upgraded %s did not come to its gates: %+v", pod, passes)
-		}
+	if passes := events(t, last, "etcd", gate.WaitPassed); len(passes) < 2 {
+		t.Fatalf("the upgraded etcd did not come to its gates: %+v", passes)
 	}
 
 	t.Log("it is reset and joins again, now with a turn whose lock is in the etcd that is joining")

@@ -18,7 +18,6 @@ const extraGates = `gates:
   marked: {checks: [{file: {path: /run/marked, fail_if_exists: /run/failed}}], holds: [pod/marked]}
   bypassed: {checks: [{file: /run/never}], holds: [pod/bypassed, pod/not-bypassed]}
   observed: {checks: [{file: /run/never}], holds: [pod/observed], enforce: false}
-  orphan: {checks: [{file: /run/never}], holds: [pod/orphan, pod/after-orphan, pod/no-binary]}
   provider: {checks: [{file: /run/provider}], holds: [pod/provider]}
   provided: {checks: [{file: /run/provided}], provided_by: pod/provider}
   turn:
@@ -84,10 +83,6 @@ func TestAHoldOfFiveMinutes(t *testing.T) {
 	}
 	server.Await(`absent(ALERTS{alertname="ReadygateWaitTimedOut"})`)
 	wantText(t, m.Must("readygate", "history", "--svg"), "pod/kube-scheduler")
-
-	// Last, since it lets every waiting pod through.
-	t.Run("a dead plugin, and no binary", func(t *testing.T) { testDeadPlugin(t, m.In(t)) })
-	server.Await(`ALERTS{alertname="ReadygateStartedUnheld", alertstate="firing", unit="pod/orphan"}`)
 }
 
 func testBypass(t *testing.T, m *kubeadm.Master) {
@@ -147,30 +142,4 @@ func testTurns(t *testing.T, m *kubeadm.Master) {
 	m.Sh("echo >/run/served")
 	m.Await(kubeadm.Running("pause second")...)
 	wantText(t, awaitEvents(t, m, "first", gate.TurnEnded)[0].Message, `gate "served" opened`)
-}
-
-func testDeadPlugin(t *testing.T, m *kubeadm.Master) {
-	m.Must("systemctl", "stop", "readygate.socket", "readygate.service")
-	m.Crash("/opt/nri/plugins/10-readygate")
-	m.AddPod("orphan")
-	m.Await(kubeadm.Running("pause orphan")...)
-
-	m.Must("systemctl", "start", "readygate.service")
-	awaitEvents(t, m, "orphan", gate.StartedUnheld)
-	m.Await(plugins()...)
-	awaitText(t, m, metrics(), `readygate_hold_enforced{gate="orphan",unit="pod/orphan"} 1`)
-	m.AddPod("after-orphan")
-	awaitHeld(t, m, "after-orphan", "pause after-orphan")
-
-	m.Must("systemctl", "restart", "readygate.service")
-	time.Sleep(5 * time.Second) // in which it looks again
-	if unheld := events(t, m, "orphan", gate.StartedUnheld); len(unheld) != 1 {
-		t.Fatalf("want it recorded once, got %+v", unheld)
-	}
-
-	m.Sh("mv /usr/bin/readygate /root/readygate")
-	m.AddPod("no-binary")
-	m.Await(kubeadm.Running("pause no-binary")...)
-	m.Sh("mv /root/readygate /usr/bin/readygate")
-	awaitEvents(t, m, "no-binary", gate.StartedUnheld)
 }

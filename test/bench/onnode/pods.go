@@ -71,8 +71,11 @@ func kubeadmStarts(t testing.TB, rounds int) series {
 func latePods(t testing.TB, span time.Duration) series {
 	m := kubeadm.New(t, 1, kubeadm.Containerd2)[0]
 	m.RunKubeletAlone()
-	hold(m.Node, "gates: {late: {timeout: 1s, checks: [{file: /run/late}], holds: [pod/held]}}\n")
+	m.InstallReadygate()
+	m.WriteFile("/etc/readygate/config.yaml", "gates: {late: {timeout: 1s, checks: [{file: /run/late}], holds: [pod/held]}}\n", 0o644)
 	m.Boot()
+	m.AwaitImages()
+	m.Must("readygate", "units", "sync")
 	m.AddPod("held")
 	m.AddWrappedPod("wrapped", "--file=/host/late", "--timeout=1s")
 	b := connect(t, m)

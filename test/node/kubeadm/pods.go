@@ -61,7 +61,7 @@ func (m *Master) Crash(program string) {
 	m.t.Helper()
 	pid := m.Await(Running(program)...)
 	m.Must("kill", "-KILL", pid)
-	m.Await("test", "!", "-e", "/proc/"+pid)
+	m.Await("test", "!", "-e", "/proc/"+pid+"/exe") // containerd leaves a plugin a zombie
 }
 
 // AwaitReported returns once the apiserver knows the container in which one of
