@@ -173,6 +173,17 @@ func TestAContainerWithStaleVolumesIsReplacedOnce(t *testing.T) {
 	})
 }
 
+func TestAContainerThatIsRefusedAsThePassGoesStaleIsRemoved(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		_ = r.attempt("first")
+		close(r.open)
+		r.stale.Store(true)
+		time.Sleep(passLife - time.Millisecond)
+		_ = r.attempt("second")
+		r.want(t, 1, 1, "first", "second")
+	})
+}
+
 func TestEachStartHasAWaitOfItsOwn(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		close(r.open)

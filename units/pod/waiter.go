@@ -71,7 +71,9 @@ func serve(ctx context.Context, listener net.Listener, wait Wait, refused func(c
 	work.Go(func() {
 		if wait(ctx, func(cause string) { w.change(func() { w.cause = cause }) }) {
 			w.change(func() { w.passedAt = time.Now() })
-			gate.Sleep(ctx, passLife)
+			if gate.Sleep(ctx, passLife) && w.count(0) > 0 { // a hook may be about to refuse its container
+				gate.Sleep(ctx, leastAttempt+hookPoll)
+			}
 		}
 		stop()
 	})
@@ -105,7 +107,8 @@ func (w *waiter) change(edit func()) {
 	w.changed = make(chan struct{})
 }
 
-func (w *waiter) count(hooks int) {
+// count adds to the number of connected hooks, and returns it.
+func (w *waiter) count(hooks int) int {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.hooks += hooks; w.hooks == 0 {
@@ -113,6 +116,7 @@ func (w *waiter) count(hooks int) {
 	} else {
 		w.end.Stop()
 	}
+	return w.hooks
 }
 
 // news returns the line that a hook should have now, if any.
