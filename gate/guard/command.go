@@ -72,8 +72,7 @@ func (r *run) awaitReturn(ctx context.Context) (Outcome, error) {
 			return NotBack, err
 		}
 		r.Progress(UntilBack, gate.OneLine(err.Error()))
-		// The next master is waiting, so a quick return is seen quickly.
-		gate.Sleep(ctx, min(lookEvery/20+time.Since(began)/20, lookEvery))
+		gate.Sleep(ctx, pauseAfter(began))
 	}
 	return Interrupted, cause
 }

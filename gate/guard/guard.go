@@ -23,7 +23,7 @@ const (
 	lookEvery  = time.Second
 	renewEvery = 10 * time.Second
 	// leaderYields lets waiting followers go first, so that a round of restarts costs one change of leader, not three.
-	leaderYields = 200 * time.Millisecond
+	leaderYields = 100 * time.Millisecond
 )
 
 // A Node is this master, as a guard sees it. Every answer is fresh, and comes in bounded time.

@@ -27,16 +27,21 @@ func (r *run) awaitSafety(ctx context.Context) error {
 			return cause
 		}
 		r.Progress(UntilSafe, gate.OneLine(cause.Error()))
-		r.pause(ctx, min(lookEvery, r.Timeout-time.Since(began)))
+		r.pause(ctx, began)
 	}
 }
 
-// pause ends early when the guard ahead is done.
-func (r *run) pause(ctx context.Context, length time.Duration) {
-	ctx, cancel := context.WithTimeout(ctx, length)
+// pauseAfter is short at first: most restarts and elections are, and the next master is waiting.
+func pauseAfter(began time.Time) time.Duration {
+	return min((lookEvery+time.Since(began))/20, lookEvery)
+}
+
+// pause is long behind another guard, since it then ends as soon as that is done.
+func (r *run) pause(ctx context.Context, began time.Time) {
+	ctx, cancel := context.WithTimeout(ctx, min(lookEvery, r.Timeout-time.Since(began)))
 	defer cancel()
 	if r.holder == "" || !r.report.HasQuorum || r.Store.AwaitEnd(ctx, r.report, r.holder) != nil {
-		<-ctx.Done()
+		gate.Sleep(ctx, pauseAfter(began))
 	}
 }
 
