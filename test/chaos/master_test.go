@@ -56,6 +56,7 @@ func newMaster(r *run, n *node.Node, witness, upgrade string) *master {
 	n.WriteFile("/etc/systemd/system/"+controlplane.Etcd+".d/stay-dead.conf", "[Service]\nRestart=no\n", 0o644)
 	m.lanes, m.editor = m.newLanes(), m.newEditor(upgrade)
 	m.writeConfig(0)
+	n.AwaitActive("kubelet.service")
 	n.InstallReadygate()
 	n.Must("readygate", "units", "sync")
 	return m

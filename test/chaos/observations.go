@@ -110,6 +110,7 @@ type observations struct {
 	waits    []wait
 	records  []record
 	starts   []start
+	pods     []podStart
 	orders   []order
 	absences []absence
 	// canaries are runs of a command that does nothing: they show how slow the machine was.

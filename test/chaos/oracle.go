@@ -77,6 +77,9 @@ func (o *observations) judge() (findings []finding) {
 			note(missedOpenings, about, v, why)
 		}
 	}
+	for _, p := range o.pods {
+		o.judgePod(p, note)
+	}
 	for _, turns := range o.turns() {
 		for i, s := range turns {
 			v, why := judgeTurn(turns[:i], s)

@@ -35,6 +35,9 @@ func faultless() *observations {
 		},
 		orders:   []order{{"a", "held", span{30 * sec, 100 * sec}}},
 		absences: []absence{{"a", span{60 * sec, 62 * sec}, "ran"}, {"b", span{63 * sec, 65 * sec}, "ran"}, {"c", span{70 * sec, 80 * sec}, ""}, {"a", span{}, "refused"}},
+		pods: []podStart{{
+			node: "b", gate: "pod", span: span{5 * sec, 15 * sec}, hooked: 10 * sec, opened: 11 * sec, ran: 13 * sec, timeout: 2 * sec, truth: file,
+		}},
 		canaries: []span{{21 * sec, 21*sec + 10*time.Millisecond}},
 	}
 }
@@ -99,6 +102,11 @@ func TestOracle(t *testing.T) {
 		"refused until the harness gave up": {func(o *observations) {
 			o.starts[released] = start{node: "a", unit: "held", began: 90 * sec, ended: 92 * sec, result: "exit-code", exit: 124}
 		}, want{unreleasedUnits: ambiguous}},
+
+		"a pod ran too soon":         {func(o *observations) { o.pods[0].ran = 10 * sec }, want{falsePasses: broken}},
+		"a pod never ran":            {func(o *observations) { o.pods[0].ran = 0 }, want{unreleasedUnits: broken}},
+		"a pod was stopped":          {func(o *observations) { o.pods[0].stopped = true }, want{stoppedUnits: broken}},
+		"a pod timed out in silence": {func(o *observations) { o.pods[0].hooked = 2 * sec }, want{silentTimeouts: broken}},
 
 		"stopped while running": {func(o *observations) { o.starts[released].ended = 38 * sec }, want{stoppedUnits: broken}},
 		"stopped while held":    {func(o *observations) { o.starts[refused].exit = 143 }, want{stoppedUnits: broken}},

@@ -26,13 +26,13 @@ func tally(findings []finding) map[counter]score {
 }
 
 // report returns the tables of waits, faults and counts.
-func report(waits []wait, faults map[string]int, scores map[counter]score) string {
+func report(seen *observations, faults map[string]int, scores map[counter]score) string {
 	var out strings.Builder
 	const waitRow = "%-34s %7v %7v %10v %7v %15v\n"
 	fmt.Fprintf(&out, waitRow, "Waits", "all", "passed", "timed out", "other", "daemon failed")
 	for _, kind := range []workload{plainWait, oneOff, heldUnit, editedHold, turnUnit, "all"} {
 		var all, passed, timedOut, alone int
-		for _, w := range waits {
+		for _, w := range seen.waits {
 			if kind != w.workload && kind != "all" {
 				continue
 			}
@@ -49,6 +49,7 @@ func report(waits []wait, faults map[string]int, scores map[counter]score) strin
 		}
 		fmt.Fprintf(&out, waitRow, kind, all, passed, timedOut, all-passed-timedOut, alone)
 	}
+	fmt.Fprintf(&out, "%-34s %7v\n", "held pods, besides", len(seen.pods))
 
 	const faultRow = "%-34s %7v\n"
 	fmt.Fprintf(&out, "\n"+faultRow, "Faults", "times")

@@ -21,10 +21,11 @@ import (
 	"readygate/test/fixture"
 	"readygate/test/node"
 	"readygate/test/node/controlplane"
+	"readygate/test/node/kubeadm"
 )
 
 const (
-	leastWaits = 1000
+	usualWaits = 1000
 	leastTurns = 20
 	// roundLimit only tells a run that is stuck from one on a busy machine.
 	roundLimit = 8 * time.Minute
@@ -34,8 +35,9 @@ const (
 
 func TestFaultRun(t *testing.T) {
 	seed, rounds := setting(t, "READYGATE_CHAOS_SEED", rand.Uint64N(1e9)), setting(t, "READYGATE_CHAOS_ROUNDS", 1)
-	t.Logf("READYGATE_CHAOS_SEED=%d READYGATE_CHAOS_ROUNDS=%d", seed, rounds)
-	r := newRun(t, seed)
+	waits := setting(t, "READYGATE_CHAOS_WAITS", usualWaits)
+	t.Logf("READYGATE_CHAOS_SEED=%d READYGATE_CHAOS_ROUNDS=%d READYGATE_CHAOS_WAITS=%d", seed, rounds, waits)
+	r := newRun(t, seed, int(waits))
 	began := time.Now()
 	r.play(int(rounds))
 	for _, m := range r.masters {
@@ -44,7 +46,7 @@ func TestFaultRun(t *testing.T) {
 
 	findings := r.seen.judge()
 	scores := tally(findings)
-	t.Logf("seed %d, %d round(s), %v under faults\n\n%s", seed, rounds, time.Since(began).Round(time.Second), report(r.seen.waits, r.faults, scores))
+	t.Logf("seed %d, %d round(s), %v under faults\n\n%s", seed, rounds, time.Since(began).Round(time.Second), report(&r.seen, r.faults, scores))
 	printed := map[finding]int{}
 	for _, f := range findings {
 		sort := finding{counter: f.counter, verdict: f.verdict}
@@ -81,14 +83,15 @@ func setting(t *testing.T, name string, otherwise uint64) uint64 {
 
 // A run is the cluster, and all that has been seen on it.
 type run struct {
-	t       testing.TB // safe on any goroutine
-	seed    uint64
-	cluster *node.Cluster
-	plane   *controlplane.ControlPlane
-	masters []*master
-	ctx     context.Context // ends when no more work is to be begun
-	finish  context.CancelFunc
-	turns   atomic.Int32 // starts that did not go ahead without one
+	t          testing.TB // safe on any goroutine
+	seed       uint64
+	leastWaits int
+	cluster    *node.Cluster
+	plane      *controlplane.ControlPlane
+	masters    []*master
+	ctx        context.Context // ends when no more work is to be begun
+	finish     context.CancelFunc
+	turns      atomic.Int32 // starts that did not go ahead without one
 
 	mu     sync.Mutex // guards the rest, and every truth
 	seen   observations
@@ -114,13 +117,16 @@ func (w worker) Fatalf(format string, args ...any) {
 	runtime.Goexit()
 }
 
-func newRun(t *testing.T, seed uint64) *run {
-	r := &run{seed: seed, faults: map[string]int{}}
+func newRun(t *testing.T, seed uint64, leastWaits int) *run {
+	r := &run{seed: seed, leastWaits: leastWaits, faults: map[string]int{}}
 	r.ctx, r.finish = context.WithCancel(t.Context())
 	r.t = worker{t, r.finish}
 	witness, upgrade := fixture.Program(t, "./test/chaos/witness"), node.Deb(t, "1.0.1")
 	r.cluster = node.NewCluster(t, 3)
 	r.plane = controlplane.WithEtcd(t, r.cluster)
+	for _, n := range r.cluster.Nodes {
+		kubeadm.AddKubelet(t, n)
+	}
 	r.cluster.Boot()
 	for _, n := range r.cluster.Nodes {
 		m := newMaster(r, n, witness, upgrade)
@@ -149,7 +155,7 @@ func (r *run) play(rounds int) {
 	for _, track := range tracks {
 		all.Go(track.play)
 	}
-	for limit := time.Now().Add(time.Duration(rounds) * roundLimit); r.ctx.Err() == nil && !r.hasHad(tracks, rounds); {
+	for limit := time.Now().Add(time.Duration(max(rounds, r.leastWaits/usualWaits)) * roundLimit); r.ctx.Err() == nil && !r.hasHad(tracks, rounds); {
 		if time.Now().After(limit) {
 			r.t.Errorf("the run did not get through its faults, waits and turns in %v a round", roundLimit)
 			break
@@ -170,7 +176,7 @@ func (r *run) hasHad(tracks []*track, rounds int) bool {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return len(r.seen.waits) >= leastWaits && r.turns.Load() >= leastTurns
+	return len(r.seen.waits) >= r.leastWaits && r.turns.Load() >= leastTurns
 }
 
 func (r *run) watchLoad(ctx context.Context) {

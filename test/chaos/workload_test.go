@@ -27,11 +27,17 @@ type lane struct {
 }
 
 func (m *master) newLanes() []lane {
-	return []lane{
+	lanes := []lane{
 		m.fileLane("file", nil), m.fileLane("user", asNobody), m.execLane(), m.certLane(), m.stableLane(), m.etcdLane(),
 		m.oneOffLane("one-off", nil), m.oneOffLane("user-one-off", asNobody),
 		m.heldLane("held"), m.heldLane("needed", "needs-1", "needs-2"), m.turnLane("turn-a", ample), m.turnLane("turn-b", ample/2),
+		m.podLane(),
 	}
+	// A long run gets more lanes, about as many as two cores can keep up with.
+	for i := range min(m.run.leastWaits/usualWaits-1, 4) {
+		lanes = append(lanes, m.fileLane(fmt.Sprint("file-", i), nil), m.fileLane(fmt.Sprint("user-", i), asNobody), m.oneOffLane(fmt.Sprint("one-off-", i), nil))
+	}
+	return lanes
 }
 
 func fileGate(name, path, more string) string {

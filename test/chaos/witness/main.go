@@ -33,6 +33,11 @@ func main() {
 		mark("ready", now(), "0")
 		check(os.WriteFile(args[1], nil, 0o644))
 		stay()
+	case "stamp": // FILE, for a pod, whose output goes to kubelet
+		file, err := os.OpenFile(args[0], os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
+		check(err)
+		fmt.Fprintln(file, now())
+		stay()
 	case "end": // UNIT
 		mark("ended", now(), waitStatus(args[0]))
 	case "stall": // SOCKET GATE

@@ -55,6 +55,23 @@ type Master struct {
 // at [ConfigPath]: the first for "init", and the others for "join".
 func New(t testing.TB, size int, runtime Runtime) []*Master {
 	t.Helper()
+	var masters []*Master
+	for _, n := range node.NewCluster(t, size).Nodes {
+		n.Chroot("rm", "-rf", "/lib/systemd/system/etcd.service", "/etc/init.d/etcd", "/etc/default/etcd", "/var/lib/etcd")
+		masters = append(masters, equip(t, n, runtime))
+	}
+	return masters
+}
+
+// AddKubelet has any node that is powered off run static pods of [PauseImage], beside its own units.
+func AddKubelet(t testing.TB, n *node.Node) {
+	t.Helper()
+	equip(t, n, Containerd2).RunKubeletAlone()
+	n.WriteUnit("import-images.service.d/pause.conf", "[Service]\nExecStart=\nExecStart=ctr -n k8s.io images import /opt/kit/images/pause.tar\n")
+}
+
+func equip(t testing.TB, n *node.Node, runtime Runtime) *Master {
+	t.Helper()
 	build := exec.Command(filepath.Join(fixture.Root(t), "test/node/kubeadm/kit.sh"))
 	build.Stderr = os.Stderr
 	out, err := build.Output()
@@ -62,14 +79,9 @@ func New(t testing.TB, size int, runtime Runtime) []*Master {
 	kit := strings.TrimSpace(string(out))
 	version, err := os.ReadFile(filepath.Join(kit, "version"))
 	fixture.Must(t, err)
-
-	var masters []*Master
-	for _, n := range node.NewCluster(t, size).Nodes {
-		m := &Master{Node: n, t: t, version: strings.TrimSpace(string(version))}
-		m.install(kit, runtime)
-		masters = append(masters, m)
-	}
-	return masters
+	m := &Master{Node: n, t: t, version: strings.TrimSpace(string(version))}
+	m.install(kit, runtime)
+	return m
 }
 
 // In returns the master as seen by a subtest, as [node.Node.In] does.
@@ -85,7 +97,6 @@ func (m *Master) install(kit string, runtime Runtime) {
 	// Neither works on an overlay.
 	m.AddDisk("/var/lib/containerd")
 	m.AddDisk("/var/lib/kubelet")
-	m.Chroot("rm", "-rf", "/lib/systemd/system/etcd.service", "/etc/init.d/etcd", "/etc/default/etcd", "/var/lib/etcd")
 	for _, dir := range []string{"bin", string(runtime)} {
 		programs, err := os.ReadDir(filepath.Join(kit, dir))
 		fixture.Must(m.t, err)
