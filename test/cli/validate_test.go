@@ -94,7 +94,7 @@ func TestReportsForScripts(t *testing.T) {
 		},
 		"pods": func(t *testing.T) {
 			h := newImage(t, strings.Replace(held, "[etcd]", "[pod/etcd]", 1))
-			h.run("validate").exits(0).says("warning: units sync would fail: cannot hold pod/etcd")
+			h.run("validate").exits(0).says("warning: units sync would fail: cannot hold pods")
 			h.writeMode("image/usr/bin/containerd", "NRI_PLUGIN_SOCKET containerd/containerd/v2/", 0o755)
 			equal(t, "changed", decode[scriptReport](h.run("validate", "--json").exits(0).says("pods are not held")).Changed, true)
 			h.run("units", "sync").exits(0)

@@ -89,7 +89,8 @@ func TestHeldUnitsAtBootAndShutdown(t *testing.T) {
 	h.open("held")
 	h.AwaitActive("held")
 	h.Reboot()
-	log := strings.Split(h.Must("journalctl", "--boot=-1", "--output=cat", "-t", "systemd"), "\n")
+	journal := h.Must("journalctl", "--boot=-1", "--output=cat", "-t", "systemd")
+	log := strings.Split(strings.ReplaceAll(journal, "target Basic System", "target basic.target"), "\n") // as systemd 247 calls it
 	line := func(prefix string) int {
 		return slices.IndexFunc(log, func(line string) bool { return strings.HasPrefix(line, prefix) })
 	}
