@@ -27,6 +27,9 @@ build() {
 	systemctl --root="$image.new" disable etcd.service
 	# On systemd 257, logind hangs a poweroff once D-Bus has been restarted.
 	[ "$suite" != trixie ] || systemctl --root="$image.new" mask systemd-logind.service
+	if [ "$suite" = bullseye ]; then # its etcdctl speaks version 2 by default
+		printf '#!/bin/sh\nETCDCTL_API=3 exec /usr/bin/etcdctl "$@"\n' | install /dev/stdin "$image.new/usr/local/bin/etcdctl"
+	fi
 	mv "$image.new" "$image"
 }
 
