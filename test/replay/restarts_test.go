@@ -75,7 +75,7 @@ func TestSchedulerWaitsOnEveryStart(t *testing.T) {
 			t.Fatalf("a scheduler ran at least %v before the apiserver was ready", unready-firstSeen)
 		}
 		n.Eventually("sh", "-c", `test "$(pgrep --count --exact kube-scheduler)" = 2`)
-		n.Eventually("curl", "-fsk", "https://127.0.0.1:10259/readyz")
+		n.Eventually("curl", "-fsk", "https://127.0.0.1:10259/healthz") // 1.29 has no /readyz
 	}
 
 	t.Log("the first start")
