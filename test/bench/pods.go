@@ -25,9 +25,8 @@ func heldPods(b *bench) {
 }
 
 func latePods(b *bench) {
-	// kubelet starts the wrap at about 5:20, and from then on every five minutes.
-	const wrap = "readygate exec --timeout 1s in the manifest"
-	span := pick(b, 5*time.Minute+40*time.Second, 20*time.Second)
+	const wrap = "a wrap that has just timed out once more"
+	span := pick(b, 5*time.Minute, 5*time.Second)
 	series := quietSeries(b, "late-pods", span)
 	b.report(score.Row{
 		Work: fmt.Sprintf("A gate opens after %v, long past its timeout → the held pod runs", span), Unit: score.Milliseconds,

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -56,7 +57,7 @@ func kubeadmStarts(t testing.TB, rounds int) series {
 			began := time.Now()
 			m.Init()
 			got["init-"+name] = append(got["init-"+name], score.Millis(time.Since(began)))
-			m.Shutdown()
+			m.PowerOff() // a shutdown would wait 90 s for containerd's shims
 			began = time.Now()
 			m.Boot()
 			m.Must(append([]string{"sh", "-c", `until "$@" 2>/dev/null; do sleep 0.1; done`, "sh"}, kubeadm.API("/readyz")...)...)
@@ -67,7 +68,7 @@ func kubeadmStarts(t testing.TB, rounds int) series {
 	return got
 }
 
-// latePods opens one gate after span, for a held pod and for a wrap that has timed out again and again.
+// latePods opens one gate for a held pod and for a wrap, when the wrap has first timed out after span.
 func latePods(t testing.TB, span time.Duration) series {
 	m := kubeadm.New(t, 1, kubeadm.Containerd2)[0]
 	m.RunKubeletAlone()
@@ -82,6 +83,7 @@ func latePods(t testing.TB, span time.Duration) series {
 	b.awaitHook("held", 0)
 	t.Logf("booted")
 	time.Sleep(span)
+	b.awaitNextExit("wrapped")
 	opened := time.Now()
 	m.WriteFile("/run/late", "open\n", 0o644)
 	held := b.startedAfter("held", opened)
@@ -157,17 +159,33 @@ func (b kubeadmBench) replaceVolume(phase time.Duration) float64 {
 	return b.startedAfter("kube-scheduler", opened)
 }
 
+// list returns a pod's containers that are in a state.
+func (b kubeadmBench) list(pod string, state cri.ContainerState) []*cri.Container {
+	list, err := b.runtime.ListContainers(context.Background(), &cri.ListContainersRequest{Filter: &cri.ContainerFilter{
+		State: &cri.ContainerStateValue{State: state}, LabelSelector: map[string]string{"io.kubernetes.pod.name": pod + "-" + b.Name},
+	}})
+	fixture.Must(b.t, err)
+	return list.GetContainers()
+}
+
+func (b kubeadmBench) awaitNextExit(pod string) {
+	began := time.Now()
+	isNew := func(c *cri.Container) bool { return c.GetCreatedAt() > began.UnixNano() }
+	for !slices.ContainsFunc(b.list(pod, cri.ContainerState_CONTAINER_EXITED), isNew) {
+		if time.Sleep(time.Second); time.Since(began) > kubeadm.Patience {
+			b.t.Fatalf("kubelet has not restarted %s", pod)
+		}
+	}
+}
+
 // startedAfter goes by containerd's own record. A node shares the host's clock.
 func (b kubeadmBench) startedAfter(pod string, opened time.Time) (millis float64) {
 	fixture.Eventually(b.t, func() error {
-		list, err := b.runtime.ListContainers(context.Background(), &cri.ListContainersRequest{Filter: &cri.ContainerFilter{
-			State:         &cri.ContainerStateValue{State: cri.ContainerState_CONTAINER_RUNNING},
-			LabelSelector: map[string]string{"io.kubernetes.pod.name": pod + "-" + b.Name},
-		}})
-		if len(list.GetContainers()) == 0 {
-			return fmt.Errorf("%s does not run: %w", pod, err)
+		running := b.list(pod, cri.ContainerState_CONTAINER_RUNNING)
+		if len(running) == 0 {
+			return fmt.Errorf("%s does not run", pod)
 		}
-		answer, err := b.runtime.ContainerStatus(context.Background(), &cri.ContainerStatusRequest{ContainerId: list.GetContainers()[0].GetId()})
+		answer, err := b.runtime.ContainerStatus(context.Background(), &cri.ContainerStatusRequest{ContainerId: running[0].GetId()})
 		millis = score.Millis(time.Unix(0, answer.GetStatus().GetStartedAt()).Sub(opened))
 		return err
 	})
