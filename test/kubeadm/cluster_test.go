@@ -92,6 +92,7 @@ func TestThreeMastersThroughTheirLife(t *testing.T) {
 	}
 
 	t.Log("kubeadm renews the certificates and upgrades a node")
+	last.AwaitReported("etcd")
 	last.Slow("kubeadm", "certs", "renew", "all")
 	// kubeadm restarts a pod only if its manifest changes, as that of an etcd that joined does.
 	last.Slow("kubeadm", "upgrade", "node", "--skip-phases", "addon", "--ignore-preflight-errors", "all")
@@ -112,6 +113,7 @@ func TestThreeMastersThroughTheirLife(t *testing.T) {
 	last.Sh("rm /etc/readygate/conf.d/turn.yaml; readygate units sync")
 
 	t.Log("guard restarts and reboots them")
+	last.AwaitReported("etcd")
 	guardScenario(t, masters)
 }
 

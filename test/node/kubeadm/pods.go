@@ -65,7 +65,8 @@ func (m *Master) Crash(program string) {
 }
 
 // AwaitReported returns once the apiserver knows the container in which one of
-// [Pods] runs. Until then, an etcd that dies can block kubelet for a minute.
+// [Pods] runs. Until then, kubelet replaces no pod whose manifest changes,
+// and an etcd that dies can block it for a minute.
 func (m *Master) AwaitReported(pod string) {
 	m.t.Helper()
 	const script = `id=$(ctr -n k8s.io task ls | grep -E "^\w+ +$0 " | cut -d' ' -f1); [ "$id" ] && "$@" | grep -q "$id"`
