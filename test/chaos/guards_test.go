@@ -113,7 +113,7 @@ func (r *run) loseGuard(random dice) {
 	var first guard
 	fixture.Eventually(r.t, func() error {
 		first = m.startGuard(time.Second, delay)
-		for first.Job.Running() && !m.Exists(first.stamps) {
+		for first.Running() && !m.Exists(first.stamps) {
 			time.Sleep(50 * time.Millisecond)
 		}
 		if !m.Exists(first.stamps) {
