@@ -129,7 +129,7 @@ func TestWhatCanBeHeld(t *testing.T) {
 	h.service("sibling", forever)
 	h.service("chosen", forever)
 	h.gate("shared", "1s", "holds: [sibling, chosen]")
-	h.service("server", "[Service]\nExecStart=false\nRestart=always\nRestartSec=10ms")
+	h.service("server", "[Unit]\nStartLimitIntervalSec=1h\n[Service]\nExecStart=false\nRestart=always\nRestartSec=10ms")
 	h.gate("server", "1s", "holds: [server]")
 	h.gate("served", "1s", "provided_by: server")
 	h.boot()
