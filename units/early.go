@@ -5,13 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"readygate/gate"
-	"readygate/gate/disk"
 	"readygate/gate/history"
 	"readygate/units/dropin"
 	"readygate/units/systemd"
 )
+
+const syncTimeout = 30 * time.Second
 
 // EarlyFailures counts as refused each start that fails before its wait could
 // run, while one of its gates is closed. The cause is most likely the same: a
@@ -72,7 +74,7 @@ func (e *EarlyFailures) Stranded(ctx context.Context) {
 }
 
 func (e *EarlyFailures) judge(ctx context.Context, start systemd.FailedStart, stranded bool) {
-	if !e.isNews(ctx, start) || e.Services.InForce(ctx, start.Unit) != nil {
+	if !e.isNews(ctx, start) || ctx.Err() != nil || e.Services.InForce(ctx, start.Unit) != nil {
 		return
 	}
 	event, closed := e.Look(ctx, start.Unit)
@@ -91,10 +93,15 @@ func (e *EarlyFailures) judge(ctx context.Context, start systemd.FailedStart, st
 
 // isNews reports whether the record says nothing of this start yet.
 func (e *EarlyFailures) isNews(ctx context.Context, start systemd.FailedStart) bool {
-	ctx, cancel := context.WithTimeout(ctx, disk.Timeout)
+	// A wait may have stored its end itself. Only a disk that stays silent is done without.
+	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
 	defer cancel()
-	_ = e.Recorder.Sync(ctx) // a wait may have stored its end itself; if unsure, it has not
+	for e.Recorder.Sync(ctx) != nil && gate.Sleep(ctx, retryPause) {
+	}
 	ledger := e.Recorder.Ledger()
+	if start.Invocation != "" && ledger.LastWait[start.Unit] > start.Began { // its own wait ran, or a later start's
+		return false
+	}
 	for unit, refusal := range ledger.Refused {
 		if start.Invocation == "" && (unit == start.Unit || slices.Contains(refusal.Dependents, start.Unit)) {
 			return false

@@ -22,6 +22,8 @@ type Ledger struct {
 	LateStarts map[gate.Unit]int
 	// LastStart holds the invocation of each unit's latest wait that has ended.
 	LastStart map[gate.Unit]string
+	// LastWait holds the uptime at which the latest wait that did run ended, whatever the order of the events.
+	LastWait  map[gate.Unit]time.Duration
 	WouldHold map[Hold]Tally
 	Unheld    map[gate.Unit]Tally // starts of held pods that had no hook
 	Timeouts  map[gate.Name]Tally
@@ -55,7 +57,7 @@ func NewLedger(events []gate.Event) *Ledger {
 	l := &Ledger{
 		Refused: map[gate.Unit]Refusal{}, LateStarts: map[gate.Unit]int{}, Timeouts: map[gate.Name]Tally{},
 		Expired: map[gate.Name]Tally{}, Fallbacks: map[gate.Fallback]Tally{},
-		LastStart: map[gate.Unit]string{}, WouldHold: map[Hold]Tally{}, Unheld: map[gate.Unit]Tally{},
+		LastStart: map[gate.Unit]string{}, LastWait: map[gate.Unit]time.Duration{}, WouldHold: map[Hold]Tally{}, Unheld: map[gate.Unit]Tally{},
 	}
 	for _, event := range events {
 		l.Apply(event)
@@ -67,7 +69,9 @@ func NewLedger(events []gate.Event) *Ledger {
 // timeout thereby met: passes age out of the record sooner than timeouts do.
 func (l *Ledger) Apply(event gate.Event) (met []gate.Event) {
 	if event.Type.EndsWait() && (event.Wait.Invocation != "" || event.Wait.NeverRan) {
-		l.LastStart[event.Unit] = event.Wait.Invocation
+		if l.LastStart[event.Unit] = event.Wait.Invocation; !event.Wait.NeverRan {
+			l.LastWait[event.Unit] = max(l.LastWait[event.Unit], event.Uptime)
+		}
 	}
 	switch event.Type {
 	case gate.WouldHold:
@@ -189,6 +193,6 @@ func (l *Ledger) clone() *Ledger {
 	return &Ledger{
 		Unmet: slices.Clone(l.Unmet), Refused: maps.Clone(l.Refused), Timeouts: maps.Clone(l.Timeouts),
 		LateStarts: maps.Clone(l.LateStarts), Expired: maps.Clone(l.Expired), Fallbacks: maps.Clone(l.Fallbacks),
-		LastStart: maps.Clone(l.LastStart), WouldHold: maps.Clone(l.WouldHold), Unheld: maps.Clone(l.Unheld),
+		LastStart: maps.Clone(l.LastStart), LastWait: maps.Clone(l.LastWait), WouldHold: maps.Clone(l.WouldHold), Unheld: maps.Clone(l.Unheld),
 	}
 }

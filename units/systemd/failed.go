@@ -20,7 +20,8 @@ const gatherPause = 50 * time.Millisecond
 // A FailedStart is a start that ended before the service's own command began.
 type FailedStart struct {
 	Unit       gate.Unit
-	Invocation string // empty if something that it needs failed first
+	Invocation string        // empty if something that it needs failed first
+	Began      time.Duration // that invocation, on the monotonic clock
 	Reason     string
 	Inferred   bool        // from what is left of it, so it may be long past
 	Dependents []gate.Unit // their starts failed with it
@@ -91,7 +92,7 @@ func (s state) failedEarly() bool {
 }
 
 func (s state) failedStart() FailedStart {
-	return FailedStart{Unit: s.name, Invocation: s.invocation, Reason: fmt.Sprintf("systemd's result is %q; see: journalctl -u %s", s.result, s.name)}
+	return FailedStart{Unit: s.name, Invocation: s.invocation, Began: s.began, Reason: fmt.Sprintf("systemd's result is %q; see: journalctl -u %s", s.result, s.name)}
 }
 
 // failedStart looks at one unit. lostJob holds those whose jobs have just failed
