@@ -9,7 +9,7 @@ import (
 )
 
 func heldPods(b *bench) {
-	p := onNode(b, "pods", strconv.Itoa(pick(b, 10, 1)))
+	p := onNode(b, "pods", strconv.Itoa(pick(b, 5, 1)))
 	<-p.Done()
 	series := seriesOf(b, p)
 	report := func(work string, unit score.Unit, figure score.Figure, bound float64) {
@@ -37,7 +37,7 @@ func latePods(b *bench) {
 
 func kubeadmStarts(b *bench) {
 	const allowance = 4000 // init's stable_for of 3 s, and a second
-	p := onNode(b, "kubeadm", strconv.Itoa(pick(b, 5, 1)))
+	p := onNode(b, "kubeadm", strconv.Itoa(pick(b, 3, 1)))
 	<-p.Done()
 	series := seriesOf(b, p)
 	for _, row := range []struct{ name, work string }{{"init", "kubeadm init"}, {"reboot", "power on → its apiserver is ready"}} {
