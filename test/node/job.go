@@ -55,7 +55,21 @@ func (n *Node) Start(argv ...string) *Job {
 	}
 	job := start(n.t, n.Name+": "+strings.Join(argv, " "), n.commands().wrap(append(enter, argv...)...))
 	job.inNode = true
+	go job.keepAwake()
 	return job
+}
+
+// keepAwake continues nsenter, which stops itself when its child is stopped. systemd
+// stops and continues every process at a shutdown, but cannot see nsenter.
+func (j *Job) keepAwake() {
+	for {
+		select {
+		case <-j.done:
+			return
+		case <-time.After(time.Second):
+			_ = j.cmd.Process.Signal(syscall.SIGCONT) // it may have just ended
+		}
+	}
 }
 
 // Run runs a command on the node to its end.

@@ -27,6 +27,9 @@ func TestCommandsAndPower(t *testing.T) {
 	if r := job.Wait(); r.Code != 3 {
 		t.Errorf("want the trap's exit 3, got %v", r)
 	}
+	if got := n.Sh("(while sleep 0.2 && kill -CONT $$; do :; done) >/dev/null 2>&1 & kill -STOP $$; echo continued"); got != "continued" {
+		t.Errorf("after a stop, as at a shutdown: got %q", got)
+	}
 
 	n.WriteUnit("hello.service", "[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart=echo hello\n"+
 		"[Install]\nWantedBy=multi-user.target\n")
