@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"math"
 	"strconv"
 	"time"
 
@@ -45,7 +46,7 @@ func kubeadmStarts(b *bench) {
 		b.report(score.Row{
 			Work: "A kubeadm master with init's config: " + row.work, Unit: score.Milliseconds,
 			Ours: score.Median("", series[row.name+"-held"]), Peers: []score.Figure{plain},
-			Targets: []score.Target{score.AtMost(plain.Value + allowance)},
+			Targets: []score.Target{score.AtMost(math.Round(plain.Value) + allowance)},
 		})
 	}
 }
