@@ -111,7 +111,7 @@ func (f *follower) stepUnit(ctx context.Context) error {
 		return err
 	}
 	verdict, reason := f.refusal.judge(s, f.watch.sawStop(s.name), boot.Uptime())
-	if f.cleared && reason == reasonNotFailed {
+	if f.cleared && reason == reasonNotFailed && s.began <= f.refusal.At { // or the start was made too, and stopped
 		verdict = releasable
 	}
 	switch {

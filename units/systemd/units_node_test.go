@@ -290,6 +290,19 @@ func testTellsItsOwnResetFromAnOperators(t *testing.T) {
 	}
 	_, err := os.Lstat(marker)
 	wantErr(t, err, os.ErrNotExist)
+
+	// A daemon that is killed just after the start leaves the marker too. As an enabled unit does, this one stays loaded.
+	install(t, map[gate.Unit]string{"keeper.service": "[Unit]\nAfter=" + unit + "\n[Service]\nExecStart=sleep infinity"})
+	finish(t, unit, 0)
+	systemctl(t, "start", "keeper")
+	awaitShow(t, unit, "ActiveState", "active")
+	systemctl(t, "stop", unit)
+	(&follower{refusal: refusal}).mark()
+	fixture.Must(t, m.ReleaseLate(ctx, refusal, func(context.Context) error { return nil }, func(o Outcome) {
+		if o.Started {
+			t.Error("a unit was started again after an operator had stopped it")
+		}
+	}))
 }
 
 func testCloseAndCancel(t *testing.T) {
