@@ -12,9 +12,13 @@ import (
 	"net/url"
 	"path/filepath"
 	"syscall"
+	"time"
 
 	"readygate/gate"
 )
+
+// writeTimeout is only for a request that does not fit in the socket's buffer.
+const writeTimeout = time.Second
 
 // ErrNoDaemon means that nothing accepts connections on the socket.
 var ErrNoDaemon = errors.New("no daemon")
@@ -96,10 +100,12 @@ func exchange[T any](ctx context.Context, c Client, method, route string, docume
 		return fmt.Errorf("%w at %s (%w)", ErrNoDaemon, filepath.Join(c.RuntimeDir, socketName), err)
 	}
 	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 
+	// ctx does not cut the write short: a silent daemon reads an event when it is back.
 	// A write may fail because the daemon has refused us already; its answer says why.
+	_ = conn.SetWriteDeadline(time.Now().Add(writeTimeout))
 	_, _ = fmt.Fprintf(conn, "%s %s HTTP/1.1\r\nHost: readygate\r\nConnection: close\r\nContent-Length: %d\r\n\r\n%s", method, route, body.Len(), &body)
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	err = readAnswer(conn, read)
 	if err != nil && ctx.Err() != nil {
 		return ctx.Err()

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -103,6 +104,30 @@ func TestTheSocketNamesItsPeerEvenInADeepDirectory(t *testing.T) {
 	}
 	if want := (Peer{UID: uint32(os.Geteuid()), PID: os.Getpid()}); w.peer != want {
 		t.Errorf("peer = %+v, want %+v", w.peer, want)
+	}
+}
+
+func TestAnEventIsLeftForASilentDaemonThoughTimeIsUp(t *testing.T) {
+	client := Client{RuntimeDir: t.TempDir()}
+	listener, err := Listen(client.RuntimeDir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	late, cancel := context.WithCancel(t.Context())
+	cancel()
+	for range 500 {
+		if _, err := client.Record(late, gate.Event{ID: "LEFT"}); !errors.Is(err, context.Canceled) {
+			t.Fatal(err)
+		}
+		conn, err := listener.Accept()
+		if err != nil {
+			t.Fatal(err)
+		}
+		got, err := io.ReadAll(conn)
+		if conn.Close(); !bytes.Contains(got, []byte("LEFT")) {
+			t.Fatalf("the daemon finds %q (%v)", got, err)
+		}
 	}
 }
 

@@ -78,17 +78,31 @@ func (d *daemon) recordWait(event gate.Event, heard bool, peer api.Peer) {
 		d.recorder.Record(event)
 	case event.Type == gate.WaitPassed || d.ctx.Err() != nil:
 	case event.Type == gate.WaitTimedOut && heard && event.Wait.Invocation != "":
-		d.recorder.Expect(event, clientGrace+systemd.CallTimeout, nil) // it first asks systemd for the dependents
+		d.expect(event, clientGrace+systemd.CallTimeout, turns.Process{}) // it first asks systemd for the dependents
 	case event.Type == gate.WaitTimedOut && heard:
-		d.recorder.Expect(event, clientGrace, nil)
+		d.expect(event, clientGrace, turns.Process{})
 	default:
 		client := turns.FindProcess(peer.PID)
 		if event.Type == gate.WaitInterrupted {
 			event.Message = fmt.Sprintf("it was killed while waiting: %s", event.Message)
 		}
 		d.noteStartTimeout(&event)
-		d.recorder.Expect(event, time.Second, client.Alive)
+		d.expect(event, time.Second, client)
 	}
+}
+
+// expect records draft after grace, unless its client has reported by then, or goes on as that process.
+func (d *daemon) expect(draft gate.Event, grace time.Duration, client turns.Process) {
+	d.recorder.Expect(draft, grace, func() bool {
+		if client.Alive() {
+			return true
+		}
+		// After a pause, the report may be far back in the socket's queue. This request comes behind it.
+		ctx, cancel := context.WithTimeout(d.ctx, clientGrace)
+		defer cancel()
+		api.Client{RuntimeDir: d.opts.Paths.RuntimeDir}.Answers(ctx)
+		return false
+	})
 }
 
 // A waitList holds the waits in progress, for status and the metrics.
