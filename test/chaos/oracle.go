@@ -45,8 +45,9 @@ const (
 	grace = 5 * time.Second
 	// lagFactor is how many times a canary's time a slow machine may add to anything.
 	lagFactor = 20
-	// releasePatience is how long a unit whose gate is open may show no sign of starting.
-	releasePatience = time.Minute
+	// releasePatience is how long a unit may show no sign of starting. A late start needs
+	// the daemon, systemd and an open gate at once, and faults can take each away in turn.
+	releasePatience = 2 * time.Minute
 
 	// These three are from docs/reference/promises.md and docs/reference/turns.md.
 	sampleGap = time.Second
@@ -243,6 +244,10 @@ func (o *observations) judgeRelease(asked order, starts []start) (verdict, strin
 		return kept, ""
 	case slices.ContainsFunc(starts, func(s start) bool { return asked.to-s.began < releasePatience }):
 		return ambiguous, "it was still being started when the harness gave up"
+	case slices.ContainsFunc(o.starts, func(s start) bool {
+		return s.node == asked.node && s.unit == asked.unit && s.ran != 0 && span{s.began, s.ended}.has(asked.from)
+	}):
+		return ambiguous, "it was running already, as after a stop that no daemon saw"
 	case lagFactor*o.lag(asked.span) > releasePatience:
 		return ambiguous, "it did not run, but the machine stood still"
 	}

@@ -29,11 +29,11 @@ func faultless() *observations {
 		records: []record{{node: "a", gate: "g", began: 20 * sec}},
 		starts: []start{
 			{node: "a", unit: "held", began: 31 * sec, ended: 33 * sec, result: "exit-code", exit: 124},
-			{node: "a", unit: "held", began: 35 * sec, ran: 36 * sec, ended: 101 * sec, result: "success"},
+			{node: "a", unit: "held", began: 35 * sec, ran: 36 * sec, ended: 161 * sec, result: "success"},
 			{node: "a", unit: "turn", began: 50 * sec, ran: 51 * sec, ready: 53 * sec},
 			{node: "b", unit: "turn", began: 50 * sec, ran: 54 * sec, ready: 56 * sec},
 		},
-		orders:   []order{{"a", "held", span{30 * sec, 100 * sec}}},
+		orders:   []order{{"a", "held", span{30 * sec, 160 * sec}}},
 		absences: []absence{{"a", span{60 * sec, 62 * sec}, "ran"}, {"b", span{63 * sec, 65 * sec}, "ran"}, {"c", span{70 * sec, 80 * sec}, ""}, {"a", span{}, "refused"}},
 		pods: []podStart{{
 			node: "b", gate: "pod", span: span{5 * sec, 15 * sec}, hooked: 10 * sec, opened: 11 * sec, ran: 13 * sec, timeout: 2 * sec, truth: file,
@@ -98,6 +98,7 @@ func TestOracle(t *testing.T) {
 		"never released on a machine that stood still": {func(o *observations) {
 			o.starts, o.canaries = slices.Delete(o.starts, released, released+1), []span{{32 * sec, 39 * sec}}
 		}, want{unreleasedUnits: ambiguous}},
+		"running before it was wanted": {func(o *observations) { o.starts[released].began = 20 * sec }, want{unreleasedUnits: ambiguous}},
 
 		"refused until the harness gave up": {func(o *observations) {
 			o.starts[released] = start{node: "a", unit: "held", began: 90 * sec, ended: 92 * sec, result: "exit-code", exit: 124}
