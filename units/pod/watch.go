@@ -26,8 +26,10 @@ func Dir(runtimeDir string) string { return filepath.Join(runtimeDir, "pods") }
 type Watcher struct {
 	Runtime    *Runtime
 	RuntimeDir string
-	Record     func(gate.Event)
-	Warn       func(string)
+	// Gates returns the config's gates, and a channel that is closed when they may have changed.
+	Gates  func() ([]gate.Gate, <-chan struct{})
+	Record func(gate.Event)
+	Warn   func(string)
 
 	seen    map[string]bool // containers that need no second look
 	synced  time.Time       // when HoldsFile was written, as of the last look
@@ -37,6 +39,7 @@ type Watcher struct {
 // Run watches until ctx ends.
 func (w *Watcher) Run(ctx context.Context) {
 	for {
+		w.awaitPods(ctx)
 		err := w.look(ctx)
 		switch {
 		case err == nil:
@@ -47,6 +50,18 @@ func (w *Watcher) Run(ctx context.Context) {
 		}
 		if !gate.Sleep(ctx, watchInterval) {
 			return
+		}
+	}
+}
+
+// awaitPods sleeps while no pod is held or about to be. A sync reloads the daemon.
+func (w *Watcher) awaitPods(ctx context.Context) {
+	gates, changed := w.Gates()
+	holdsPod := func(g gate.Gate) bool { return slices.ContainsFunc(g.Holds, gate.Unit.IsPod) }
+	if h, err := ReadHolds(""); err == nil && len(h.Pods) == 0 && !slices.ContainsFunc(gates, holdsPod) {
+		select {
+		case <-changed:
+		case <-ctx.Done():
 		}
 	}
 }

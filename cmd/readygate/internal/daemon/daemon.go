@@ -131,7 +131,7 @@ func (d *daemon) serve(listener *net.UnixListener) error {
 	go d.recorder.FollowTimeouts(d.ctx, d.host.AwaitAgain)
 	d.late.Start(d.ctx)
 	go d.early.Watch(d.ctx)
-	go (&pod.Watcher{Runtime: d.host.Runtimes.Pods, RuntimeDir: d.opts.Paths.RuntimeDir, Record: d.record, Warn: d.log.warn}).Run(d.ctx)
+	go (&pod.Watcher{Runtime: d.host.Runtimes.Pods, RuntimeDir: d.opts.Paths.RuntimeDir, Gates: d.host.Gates, Record: d.record, Warn: d.log.warn}).Run(d.ctx)
 	go d.feedWatchdog()
 	go d.doChores()
 	go d.watchCluster()
