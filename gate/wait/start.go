@@ -23,6 +23,8 @@ const (
 	ExtendBy = 90 * time.Second
 	// systemdTimeout bounds a wait's question to systemd.
 	systemdTimeout = time.Second
+	// unsureAfter is how long a wait goes without a cover while it cannot tell when it needs one.
+	unsureAfter = time.Second
 )
 
 // ExtendStart keeps systemd's start timeout from ending the wait, until ctx ends.
@@ -46,8 +48,24 @@ type Start struct {
 	// StopOn hears the signal with which systemd will stop the service.
 	StopOn func(syscall.Signal)
 
-	mu    sync.Mutex // guards ended, and the cover
-	ended bool
+	mu      sync.Mutex // guards the rest, and the cover
+	sure    bool       // of its own timeout, and of systemd's
+	covered bool
+	ended   bool
+}
+
+// Begin bridges the time until Protect, which a slow daemon or systemd may keep past the start timeout.
+func (s *Start) Begin() {
+	if !notify.Allowed() {
+		return
+	}
+	time.AfterFunc(unsureAfter, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if !s.sure {
+			s.cover(gate.Never) // any limit might be less than the unit's own
+		}
+	})
 }
 
 // Protect keeps a daemon-reload from ending a wait that has proved not to pass at once.
@@ -60,20 +78,32 @@ func (s *Start) Protect(ctx context.Context, timeout time.Duration) {
 		s.warn(start.Timeout, timeout, err)
 		return
 	}
-	// systemctl status calls a unit with a new drop-in changed, so short waits write none.
-	// But a timeout that an earlier cover has raised is gone at the next reload.
-	limit := StartLimit(start.Timeout, timeout)
-	if !slices.ContainsFunc(start.DropIns, dropin.IsCover) && (limit == start.Timeout || !gate.Sleep(ctx, start.Timeout/3-start.Age)) {
+	if err != nil { // Begin's cover stays
 		return
 	}
 	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.sure = true
+	// systemctl status calls a unit with a new drop-in changed, so short waits write none.
+	// But a timeout that an earlier cover has raised is gone at the next reload.
+	atOnce := s.covered || slices.ContainsFunc(start.DropIns, dropin.IsCover)
+	s.mu.Unlock()
+	limit := StartLimit(start.Timeout, timeout)
+	if atOnce || limit != start.Timeout && gate.Sleep(ctx, start.Timeout/3-start.Age) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.cover(limit)
+	}
+}
+
+// cover needs s.mu.
+func (s *Start) cover(limit time.Duration) {
 	if s.ended {
 		return
 	}
-	if dropin.ByWait.Write(s.Unit, limit) != nil && os.Geteuid() == 0 {
+	if dropin.ByWait.Write(s.Unit, limit) != nil && os.Geteuid() == 0 && !s.covered {
 		s.Say("warning: cannot write to /run/systemd/system, so a daemon-reload may end this wait")
 	}
+	s.covered = true
 	notify.Send(notify.Extend(ExtendBy)) // for a reload that came before the cover
 }
 
@@ -90,7 +120,7 @@ func (s *Start) warn(limit, timeout time.Duration, unknown error) {
 		"set NotifyAccess=exec there, or name the unit in holds: and run readygate units sync", when, s.Unit))
 }
 
-// Unprotect undoes Protect. It comes last, because recording a timeout may take seconds.
+// Unprotect undoes Begin and Protect. It comes last, because recording a timeout may take seconds.
 func (s *Start) Unprotect() {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -108,6 +108,24 @@ func TestReloadsDoNotEndAWaitOlderThanItsStartTimeout(t *testing.T) {
 	h.want("long", "TimeoutStartUSec", "3s")
 }
 
+func TestAReloadDoesNotEndAWaitWhoseDaemonHasNotAnswered(t *testing.T) {
+	t.Parallel()
+	h := newHost(t)
+	h.hold("unsure", "5m", "[Service]\nTimeoutStartSec=2500ms") // less than the daemon is given
+	h.boot()
+
+	h.Must("systemctl", "kill", "--signal=STOP", daemon)
+	h.Sh("systemctl start --no-block unsure; sleep 1.7; systemctl daemon-reload; sleep 3")
+	h.want("unsure", "SubState", "start-pre")
+	invocation := h.Property("unsure", "InvocationID")
+	h.open("unsure")
+	h.AwaitActive("unsure")
+	h.want("unsure", "InvocationID", invocation)
+	h.Must("systemctl", "kill", "--signal=CONT", daemon)
+	h.Must("systemctl", "daemon-reload")
+	h.want("unsure", "TimeoutStartUSec", "2.500000s")
+}
+
 func TestAStopWithAnotherSignal(t *testing.T) {
 	t.Parallel()
 	h := newHost(t)

@@ -74,16 +74,15 @@ func (a *app) wait(line *cmdline.Wait) (context.Context, error) {
 	if own != "" && !line.IsExec() && !req.Once {
 		start = &wait.Start{Unit: own, Say: shown.Notice, StopOn: func(signal syscall.Signal) { stopOn(signal) }}
 		shown.onFirstCause = func(timeout time.Duration) { start.Protect(ctx, timeout) }
+		start.Begin()
+		defer start.Unprotect()
 	}
 	surviveClosedPipes()
 	stopExtending := gate.Go(ctx, wait.ExtendStart)
 	result, err := w.Run(ctx)
 	stopExtending()
-	if start != nil && w.Waited() {
-		defer start.Unprotect()
-		if start.End(result.Outcome) {
-			result = w.TimedOutBySystemd()
-		}
+	if start != nil && w.Waited() && start.End(result.Outcome) {
+		result = w.TimedOutBySystemd()
 	}
 	shown.stop()
 	here.Close()
