@@ -160,10 +160,13 @@ func starve(t *testing.T, etcd *fixture.Etcd) (begin func()) {
 		_, err = client.MemberUpdate(t.Context(), member.ID, []string{server.URL})
 		fixture.Must(t, err)
 	}
+	// The victim dials the proxies only when its streams break. Restarted itself,
+	// it would replay its log and might dial the old URLs first.
 	victim.AwaitReady()
-	victim.Stop()
-	etcd.Leader()
-	etcd.Start()
+	for _, other := range etcd.Members[:len(etcd.Members)-1] {
+		other.Stop()
+		etcd.Start()
+	}
 	return func() {
 		starving.Store(true)
 		for _, server := range proxies {
