@@ -5,6 +5,7 @@ package host
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -124,6 +125,16 @@ func (h *Host) Reload() error {
 	h.keep(cfg)
 	h.opts.Record(gate.Event{Type: gate.ConfigReloaded, Message: CountGates(cfg)})
 	return nil
+}
+
+// Stale reports whether a reload would come to another result than the last reading did.
+func (h *Host) Stale() bool {
+	old, refused := h.Config()
+	cfg, err := h.opts.Paths.Load()
+	if err != nil || refused != nil {
+		return (err == nil) != (refused == nil)
+	}
+	return !reflect.DeepEqual(cfg.Sources, old.Sources)
 }
 
 // followHostname renews a config that uses ${HOSTNAME}, which cloud-init may set late.

@@ -122,3 +122,19 @@ func TestBypass(t *testing.T) {
 	h.refuse("broken")
 	h.wantText(h.Property("broken", "ExecStartPre"), "status=124")
 }
+
+// systemd merges a reload into a start that is under way, and runs no ExecReload=.
+func TestAReloadWhileTheDaemonStarts(t *testing.T) {
+	t.Parallel()
+	h := newHost(t)
+	h.gate("first", "5m", "")
+	h.boot()
+
+	h.Must("systemctl", "stop", daemon)
+	// As a slow disk would, this holds the daemon up for 2 s after it has read the config.
+	h.Sh("cd /var/lib/readygate; rm last-good-config.json; mkfifo last-good-config.json")
+	h.Sh("systemctl start --no-block readygate; sleep 0.5")
+	h.gate("added", "5m", "")
+	h.Must("systemctl", "reload", daemon)
+	h.awaitOutput(`readygate_gate_open{gate="added"} 0`, "curl", "-s", "http://127.0.0.1:10290/metrics")
+}

@@ -136,6 +136,7 @@ func (d *daemon) serve(listener *net.UnixListener) error {
 	go d.doChores()
 	go d.watchCluster()
 	notify.Send(notify.Ready, d.statusLine())
+	go d.makeUpForLostReload()
 
 	var err error
 	for err == nil && d.ctx.Err() == nil {
@@ -178,6 +179,14 @@ func (d *daemon) Reload() error {
 	notify.Send(notify.Reloading)
 	defer func() { notify.Send(notify.Ready, d.statusLine()) }()
 	return d.host.Reload()
+}
+
+// makeUpForLostReload runs once the daemon has reported ready. Until then
+// systemd merges a reload into the start, and tells its caller that it worked.
+func (d *daemon) makeUpForLostReload() {
+	if notify.Allowed() && d.host.Stale() {
+		_ = d.Reload() // it logs and records its own failure
+	}
 }
 
 // ReloadBypasses implements api.Service.
