@@ -107,27 +107,42 @@ func appendTo(dir string, event gate.Event) error {
 	if err := disk.MakePublicDir(dir); err != nil {
 		return err
 	}
-	unlock, err := lock(dir)
+	unlock, held, err := lock(dir)
 	if err != nil {
 		return err
 	}
 	defer unlock()
 
 	name, limit := streamOf(dir, event)
+	if !held {
+		limit *= 2 // the lock's holder may be rotating, unless it was stopped long ago
+	}
 	path := filepath.Join(dir, name+current)
 	if info, err := os.Lstat(path); err == nil && info.Size()+int64(len(text)) > limit {
-		if name == incidents {
-			text = append(owedIn(dir), text...)
-		}
-		if err := os.Rename(path, filepath.Join(dir, name+previous)); err != nil {
+		owed, err := rotate(dir, name, info)
+		if err != nil {
 			return err
 		}
+		text = append(owed, text...)
 	}
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_APPEND|os.O_CREATE|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0o644) //nolint:gosec // any user may read the record
 	if err != nil {
 		return err
 	}
 	return errors.Join(appendLine(file, text, name == incidents), file.Close())
+}
+
+// rotate makes full the previous file of its stream, and returns the lines that the next must begin with.
+func rotate(dir, name string, full fs.FileInfo) (owed []byte, err error) {
+	if name == incidents {
+		owed = owedIn(dir)
+	}
+	// That is slow. If another writer has rotated meanwhile, a second rename would replace all that it kept.
+	path := filepath.Join(dir, name+current)
+	if now, err := os.Lstat(path); err != nil || !os.SameFile(now, full) {
+		return nil, ignoreMissing(err)
+	}
+	return owed, ignoreMissing(os.Rename(path, filepath.Join(dir, name+previous)))
 }
 
 func appendLine(file *os.File, text []byte, durable bool) error {
@@ -155,15 +170,15 @@ func appendLine(file *os.File, text []byte, durable bool) error {
 
 // lock orders writers. The lock file is private, so no other user can hold it,
 // and a writer that was stopped while it held it is not waited for long.
-func lock(dir string) (unlock func(), err error) {
+func lock(dir string) (unlock func(), held bool, err error) {
 	file, err := os.OpenFile(filepath.Join(dir, ".lock"), os.O_RDWR|os.O_CREATE|unix.O_NOFOLLOW, 0o600)
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	for start := time.Now(); time.Since(start) < lockTimeout; time.Sleep(time.Millisecond) {
-		if err := unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB); !errors.Is(err, unix.EWOULDBLOCK) {
+		if held = !errors.Is(unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK); held {
 			break
 		}
 	}
-	return func() { _ = file.Close() }, nil
+	return func() { _ = file.Close() }, held, nil
 }

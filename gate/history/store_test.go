@@ -155,6 +155,50 @@ func TestWritersDoNotLoseEachOthersEvents(t *testing.T) {
 	}
 }
 
+func TestWritersThatMissTheLockDoNotRotateEachOthersEventsAway(t *testing.T) {
+	for name, size := range map[string]int{"full": streamSize, "overdue": 2 * streamSize} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newStore(t)
+			mustAppend(t, s, timeout(0, "first"))
+			path := filepath.Join(s.dir, incidents+current)
+			text, _ := os.ReadFile(path)
+			want := 1
+			for {
+				line, _ := encode(timeout(0, "g"))
+				if len(text)+len(line) > size {
+					break
+				}
+				text, want = append(text, line...), want+1
+			}
+			if err := os.WriteFile(path, text, 0o600); err != nil {
+				t.Fatal(err)
+			}
+			unlock, _, err := lock(s.dir) // as a writer that is slow, or stopped
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer unlock()
+			var writers sync.WaitGroup
+			for range 4 {
+				want++
+				writers.Go(func() {
+					if err := s.Append(timeout(0, "longer")); err != nil {
+						t.Error(err)
+					}
+				})
+			}
+			writers.Wait()
+			if got := len(ids(t, s.Reader())); got != want {
+				t.Errorf("%d events, want %d", got, want)
+			}
+			if info, _ := os.Stat(path); info.Size() > 2*streamSize {
+				t.Errorf("the file has %d bytes", info.Size())
+			}
+		})
+	}
+}
+
 func TestAnUnwritableStateDirectoryFallsBackOnTheRuntimeOne(t *testing.T) {
 	s := NewStore(os.DevNull, t.TempDir())
 	event := timeout(0, "g")
