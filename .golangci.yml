@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [system, node]
+  build-tags: [system, node, slow]
   tests: true
   timeout: 10m
 
@@ -33,42 +33,21 @@ linters:
   settings:
     depguard:
       rules:
-        engine:
+        vocabulary:
           files: ["${base-path}/gate/*.go", "!$test"]
           allow: [$gostd]
-        basics:
-          files: ["${base-path}/gate/{boot,cluster,disk,option,textfile,config,lock,bypass,history}/*.go", "!$test"]
-          list-mode: lax
-          allow: [readygate/gate$, readygate/gate/boot, readygate/gate/cluster, readygate/gate/disk, readygate/gate/option, readygate/gate/textfile]
-          deny: [{pkg: readygate/, desc: imports point inward; see docs/architecture.md}]
-        record:
-          files: ["${base-path}/gate/{api,metrics}/*.go", "!$test"]
-          list-mode: lax
-          allow: [readygate/gate$, readygate/gate/boot, readygate/gate/cluster, readygate/gate/disk, readygate/gate/option, readygate/gate/textfile, readygate/gate/api, readygate/gate/bypass, readygate/gate/history, readygate/gate/lock]
-          deny: [{pkg: readygate/, desc: imports point inward; see docs/architecture.md}]
-        units:
-          files: ["${base-path}/units/**", "!$test"]
-          list-mode: lax
-          allow: [readygate/gate$, readygate/gate/boot, readygate/gate/cluster, readygate/gate/disk, readygate/gate/option, readygate/gate/textfile, readygate/gate/api, readygate/gate/bypass, readygate/gate/history, readygate/gate/lock, readygate/units]
-          deny: [{pkg: readygate/, desc: imports point inward; see docs/architecture.md}]
-        probes:
-          files: ["${base-path}/probes/**", "!**/probetest/**", "!$test"]
-          list-mode: lax
-          allow: [readygate/gate$, readygate/gate/boot, readygate/gate/cluster, readygate/gate/disk, readygate/gate/option, readygate/gate/textfile, readygate/gate/lock, readygate/probes, readygate/units/]
-          deny: [{pkg: readygate/, desc: imports point inward; see docs/architecture.md}]
-        host:
-          files: ["${base-path}/gate/{host,turns}/*.go", "!$test"]
-          deny:
-            - {pkg: readygate/gate/wait, desc: imports point inward; see docs/architecture.md}
-            - {pkg: readygate/gate/guard, desc: imports point inward; see docs/architecture.md}
-        commands:
-          files: ["${base-path}/cmd/**", "!$test"]
-          deny: [{pkg: readygate/test, desc: the product needs no test code}]
-        product:
+        gate:
           files: ["${base-path}/gate/**", "!$test"]
           deny:
-            - {pkg: readygate/cmd, desc: commands only parse and print}
-            - {pkg: readygate/test, desc: the product needs no test code}
+            - {pkg: readygate/units, desc: imports run one way; see docs/architecture.md}
+            - {pkg: readygate/probes, desc: imports run one way; see docs/architecture.md}
+            - {pkg: readygate/cmd, desc: imports run one way; see docs/architecture.md}
+        units:
+          files: ["${base-path}/units/**", "!$test"]
+          deny: [{pkg: readygate/probes, desc: imports run one way; see docs/architecture.md}]
+        product:
+          files: ["${base-path}/{cmd,gate,probes,units}/**", "!$test"]
+          deny: [{pkg: readygate/test, desc: the product needs no test code}]
         one-systemd-client:
           files: ["!${base-path}/units/systemd/**", "!${base-path}/test/**"]
           deny:

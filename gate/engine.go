@@ -33,13 +33,18 @@ type Engine struct {
 	// mu guards all below, and the changing fields of every runner, gateState,
 	// plan and waiter. It is never held while a probe runs.
 	mu       sync.Mutex
+	answered sync.Cond // a check has answered, or is gone
 	gates    map[Name]*gateState
-	listed   []*gateState // in config order
-	runners  map[string]*runner
+	listed   []Name             // in config order
+	runners  map[string]*runner // by fingerprint
 	bypassed map[Name]bool
-	plans    map[planKey]*plan
+	waiters  map[*waiter]bool
 	clock    tick
-	loads    int
+
+	standing   *plan // of all gates, for review to judge
+	reviews    int
+	reviewDue  bool
+	reviewTook time.Duration
 }
 
 // A tick orders the starts of runs and waits. Times would not do: two can be equal.
@@ -55,7 +60,12 @@ func (e *UnknownGateError) Error() string { return fmt.Sprintf("unknown gate %q"
 
 // New returns an engine with no gates.
 func New(opts Options) *Engine {
-	return &Engine{opts: opts, plans: map[planKey]*plan{}}
+	if opts.OnEvent == nil {
+		opts.OnEvent = func(Event) {}
+	}
+	e := &Engine{opts: opts, waiters: map[*waiter]bool{}, standing: &plan{}}
+	e.answered.L = &e.mu
+	return e
 }
 
 // Load replaces the gates, which must be valid: every need defined, and no
@@ -63,53 +73,34 @@ func New(opts Options) *Engine {
 func (e *Engine) Load(gates []Gate) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.loads++
+	e.review()
 	oldGates, oldRunners := e.gates, e.runners
-	e.gates, e.listed, e.runners = map[Name]*gateState{}, nil, map[string]*runner{}
+	e.gates, e.listed, e.runners = map[Name]*gateState{}, Names(gates), map[string]*runner{}
 	for _, def := range gates {
+		if def.Absent != "" {
+			def.Checks = append([]Check{absence(def.Absent).check()}, def.Checks...)
+		}
 		g := &gateState{Gate: def, since: time.Now()}
 		for _, check := range def.Checks {
-			r := e.runnerFor(check, oldRunners)
-			g.runners = append(g.runners, r)
-			if !check.Advisory && !check.StartOnly {
-				r.gates = append(r.gates, g)
+			r := cmp.Or(e.runners[check.Fingerprint], oldRunners[check.Fingerprint])
+			if r == nil {
+				r = newRunner(e, check)
 			}
+			if e.opts.Monitor {
+				r.runAfter(0)
+			}
+			g.runners, e.runners[check.Fingerprint] = append(g.runners, r), r
 		}
 		g.inherit(oldGates[def.Name])
 		e.gates[def.Name] = g
-		e.listed = append(e.listed, g)
-	}
-	for _, g := range e.listed {
-		for _, name := range g.Needs {
-			g.needs = append(g.needs, e.gates[name])
-			e.gates[name].neededBy = append(e.gates[name].neededBy, g)
-		}
 	}
 	for fingerprint, r := range oldRunners {
 		if e.runners[fingerprint] == nil {
 			r.cancel()
 		}
 	}
-	if e.opts.Monitor {
-		for _, r := range e.runners {
-			r.runAfter(0)
-		}
-	}
-	e.recompute()
-}
-
-func (e *Engine) runnerFor(check Check, old map[string]*runner) *runner {
-	if r := e.runners[check.Fingerprint]; r != nil {
-		return r
-	}
-	r := old[check.Fingerprint]
-	if r == nil {
-		r = newRunner(e, check)
-	}
-	r.gates = nil
-	clear(r.settlingGates)
-	e.runners[check.Fingerprint] = r
-	return r
+	e.answered.Broadcast()
+	e.replan()
 }
 
 // SetBypassed names the gates that count as open from now on.
@@ -121,23 +112,20 @@ func (e *Engine) SetBypassed(names []Name) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if !maps.Equal(bypassed, e.bypassed) {
+		e.review()
 		e.bypassed = bypassed
-		e.recompute()
+		e.replan()
 	}
 }
 
-// recompute works out every state and plan again after the gates or bypasses changed.
-func (e *Engine) recompute() {
-	known := summary{}
-	for _, g := range needsFirst(e.listed, nil) {
-		e.update(g, known)
-	}
-	for _, p := range e.plans {
-		e.compile(p)
-		for w := range p.waiters {
-			p.runAfter(w.fresh)
-			w.wakeUp()
-		}
+// replan replaces every plan, after the gates or the bypasses have changed.
+func (e *Engine) replan() {
+	e.standing.drop()
+	e.standing, e.reviewDue = newPlan(e.needsFirst(e.listed, nil), e.bypassed, nil), true
+	e.review()
+	for w := range e.waiters {
+		w.replan()
+		w.wake.Raise()
 	}
 }
 
@@ -167,11 +155,10 @@ func (e *Engine) Close() {
 func (e *Engine) Gate(name Name) (Gate, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	states, err := e.lookUp([]Name{name})
-	if err != nil {
+	if err := e.lookUp([]Name{name}, nil); err != nil {
 		return Gate{}, err
 	}
-	return states[0].Gate, nil
+	return e.gates[name].Gate, nil
 }
 
 // Timeout returns the timeout of a wait on these gates that names none itself.
@@ -187,71 +174,58 @@ func (e *Engine) Timeout(names []Name) time.Duration {
 	return cmp.Or(longest, DefaultTimeout)
 }
 
-// Knows returns an error unless each gate can be waited for.
+// Knows returns an error unless each gate can be waited for. A bypassed one can, even if a broken config has lost it.
 func (e *Engine) Knows(names []Name) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return e.knows(names)
+	return e.lookUp(names, e.bypassed)
 }
 
-func (e *Engine) knows(names []Name) error {
-	// A bypass must work even for a gate that a broken config has lost.
-	_, err := e.lookUp(slices.DeleteFunc(slices.Clone(names), func(n Name) bool { return e.bypassed[n] }))
-	return err
-}
-
-func (e *Engine) lookUp(names []Name) ([]*gateState, error) {
-	states := make([]*gateState, len(names))
-	for i, name := range names {
-		if states[i] = e.gates[name]; states[i] == nil {
-			return nil, &UnknownGateError{Name: name, Known: slices.Sorted(maps.Keys(e.gates))}
+// lookUp returns an error for the first name that is neither a gate's nor excused.
+func (e *Engine) lookUp(names []Name, excused map[Name]bool) error {
+	for _, name := range names {
+		if e.gates[name] == nil && !excused[name] {
+			return &UnknownGateError{Name: name, Known: slices.Sorted(maps.Keys(e.gates))}
 		}
 	}
-	return states, nil
+	return nil
 }
 
 // Refresh runs the checks of the named gates, or of all, and returns when each
 // has answered or ctx ends.
 func (e *Engine) Refresh(ctx context.Context, names []Name) error {
+	defer context.AfterFunc(ctx, func() {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		e.answered.Broadcast()
+	})()
 	e.mu.Lock()
-	states, err := e.selected(names)
-	w := &waiter{wake: make(chan struct{}, 1), fresh: e.clock}
+	defer e.mu.Unlock()
+	gates, err := e.selected(names)
+	fresh := e.clock
 	var runners []*runner
-	for _, g := range states {
-		for _, r := range g.runners {
-			r.runAfter(w.fresh)
-			runners = append(runners, r)
-		}
+	for _, g := range gates {
+		runners = append(runners, g.runners...)
 	}
-	e.mu.Unlock()
 	for _, r := range runners {
-		for e.awaits(w, r) && ctx.Err() == nil {
-			select {
-			case <-w.wake:
-			case <-ctx.Done():
-			}
+		r.runAfter(fresh)
+	}
+	for _, r := range runners {
+		for !r.answeredAfter(fresh) && r.ctx.Err() == nil && ctx.Err() == nil {
+			e.answered.Wait()
 		}
 	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	w.blockOn(nil)
 	return err
-}
-
-func (e *Engine) awaits(w *waiter, r *runner) bool {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	w.blockOn(r)
-	return !r.answeredAfter(w.fresh) && r.ctx.Err() == nil
 }
 
 // selected returns the named gates, or all, with those that they need.
 func (e *Engine) selected(names []Name) ([]*gateState, error) {
 	if len(names) == 0 {
-		return needsFirst(e.listed, nil), nil
+		names = e.listed
+	} else if err := e.lookUp(names, nil); err != nil {
+		return nil, err
 	}
-	states, err := e.lookUp(names)
-	return needsFirst(states, nil), err
+	return e.needsFirst(names, nil), nil
 }
 
 // Stalled returns an error if a check is more than slack behind its schedule,
@@ -265,10 +239,4 @@ func (e *Engine) Stalled(slack time.Duration) error {
 		}
 	}
 	return nil
-}
-
-func (e *Engine) emit(event Event) {
-	if e.opts.OnEvent != nil {
-		e.opts.OnEvent(event)
-	}
 }

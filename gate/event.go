@@ -1,8 +1,10 @@
 package gate
 
 import (
+	"cmp"
 	"crypto/rand"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -11,30 +13,31 @@ type EventType string
 
 // The things that go on the record.
 const (
-	GateOpened      EventType = "opened"
-	GateClosed      EventType = "closed"
-	WaitPassed      EventType = "passed"
-	WaitTimedOut    EventType = "timeout"     // also a wait that a failure marker ended
-	WaitInterrupted EventType = "interrupted" // by a signal
-	TimeoutMet      EventType = "met"         // Ref is the timeout
-	TurnTaken       EventType = "turn-taken"
-	TurnEnded       EventType = "turn-ended"   // Ref is the turn-taken event
-	TurnExpired     EventType = "turn-expired" // max_turn passed or the lease was lost; Ref as above
-	UnitReleased    EventType = "released"     // started late
-	UnitWithdrawn   EventType = "withdrawn"    // will not be started late
-	StartedUnheld   EventType = "unheld"       // a held pod ran without its hook
-	WouldHold       EventType = "would-hold"   // a gate with enforce: false was closed at a start
-	FileRepaired    EventType = "repaired"
-	BypassSet       EventType = "bypass-set"
-	BypassEnded     EventType = "bypass-ended"
-	FallbackTaken   EventType = "fallback"
-	DaemonStarted   EventType = "started"
-	ConfigReloaded  EventType = "reloaded"
-	GuardRefused    EventType = "guard-refused" // its command was not run
-	GuardStarted    EventType = "guard-started" // its command is about to run
-	GuardEnded      EventType = "guard-ended"   // it has the ID of the guard-started event
-	GuardExpired    EventType = "guard-expired" // the target was not back in time; ID as above
-	ConfigRefused   EventType = "reload-failed"
+	GateOpened       EventType = "opened"
+	GateClosed       EventType = "closed"
+	WaitPassed       EventType = "passed"
+	WaitTimedOut     EventType = "timeout"     // also a wait that a failure marker ended
+	WaitInterrupted  EventType = "interrupted" // by a signal
+	TimeoutMet       EventType = "met"         // Ref is the timeout
+	TimeoutDismissed EventType = "dismissed"   // by root; Ref as above
+	TurnTaken        EventType = "turn-taken"
+	TurnEnded        EventType = "turn-ended"   // Ref is the turn-taken event
+	TurnExpired      EventType = "turn-expired" // max_turn passed or the lease was lost; Ref as above
+	UnitReleased     EventType = "released"     // started late
+	UnitWithdrawn    EventType = "withdrawn"    // will not be started late
+	StartedUnheld    EventType = "unheld"       // a held pod ran without its hook
+	WouldHold        EventType = "would-hold"   // a gate with enforce: false was closed at a start
+	FileRepaired     EventType = "repaired"
+	BypassSet        EventType = "bypass-set"
+	BypassEnded      EventType = "bypass-ended"
+	FallbackTaken    EventType = "fallback"
+	DaemonStarted    EventType = "started"
+	ConfigReloaded   EventType = "reloaded"
+	GuardRefused     EventType = "guard-refused" // its command was not run
+	GuardStarted     EventType = "guard-started" // its command is about to run
+	GuardEnded       EventType = "guard-ended"   // it has the ID of the guard-started event
+	GuardExpired     EventType = "guard-expired" // the target was not back in time; ID as above
+	ConfigRefused    EventType = "reload-failed"
 )
 
 // EndsWait reports whether events of this type carry a WaitRecord.
@@ -122,6 +125,8 @@ type WaitRecord struct {
 	Queued bool `json:"queued,omitempty"`
 	// Invocation is systemd's id of the start that this wait was part of.
 	Invocation string `json:"invocation,omitempty"`
+	// Service says that a system account waited within a service, though not as its start.
+	Service bool `json:"service,omitempty"`
 	// Dependents are the units whose queued starts failed with this one.
 	Dependents []Unit `json:"dependents,omitempty"`
 }
@@ -174,4 +179,53 @@ type Span struct {
 	Check CheckID       `json:"check,omitempty"`
 	Cause string        `json:"cause"` // the last one seen
 	Took  time.Duration `json:"took_ns"`
+}
+
+// headlines has the words for each type of event, with blanks that String fills in.
+var headlines = map[EventType]string{
+	GateOpened:       "{gates} opened",
+	GateClosed:       "{gates} closed",
+	WaitPassed:       "{wait} passed after {took}",
+	WaitTimedOut:     "{wait} timed out after {took}",
+	WaitInterrupted:  "{wait} was interrupted after {took}",
+	WouldHold:        "{gates} would have held {unit}",
+	TimeoutMet:       "the timeout of {gates} is met",
+	TimeoutDismissed: "the timeout of {gates} is dismissed",
+	TurnTaken:        "{unit} took the turn of {gates}",
+	TurnEnded:        "the turn of {unit} at {gates} ended",
+	TurnExpired:      "the turn of {unit} at {gates} was cut short",
+	UnitReleased:     "{unit} was started late",
+	UnitWithdrawn:    "{unit} needs no late start",
+	StartedUnheld:    "{unit} started unheld",
+	BypassSet:        "{unit or gates} bypassed",
+	BypassEnded:      "the bypass of {unit or gates} ended",
+	FallbackTaken:    "fallback ({fallback})",
+	GuardRefused:     "the guard of {unit} refused",
+	GuardStarted:     "the guard of {unit} runs its command",
+	GuardEnded:       "the guard of {unit} ended",
+	GuardExpired:     "the guard of {unit} expired",
+	DaemonStarted:    "daemon started",
+	ConfigReloaded:   "config reloaded",
+	ConfigRefused:    "config refused; keeping the last good one",
+}
+
+// String puts the event into one line, which ends in its cause if it has one.
+func (e Event) String() string {
+	line, unit, gates := cmp.Or(headlines[e.Type], string(e.Type)), string(e.Unit), DescribeGates(e.Gates)
+	record, wait := cmp.Or(e.Wait, &WaitRecord{}), "a wait for "+gates
+	if unit != "" {
+		wait = "the wait of " + unit + " for " + gates
+	}
+	if e.Type == WaitTimedOut && record.NeverRan {
+		line = "the start of {unit} failed before its wait for {gates}"
+	}
+	line = strings.NewReplacer("{gates}", gates, "{unit}", cmp.Or(unit, "a command"), "{unit or gates}", cmp.Or(unit, gates),
+		"{wait}", wait, "{took}", FormatDuration(record.Took), "{fallback}", string(e.Fallback)).Replace(line)
+	if e.Type == WaitPassed && len(record.Bypassed) > 0 {
+		line += ", with " + DescribeGates(record.Bypassed) + " bypassed"
+	}
+	if e.Message != "" {
+		line += ": " + e.Message
+	}
+	return line
 }

@@ -5,8 +5,11 @@
 package gate
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 )
 
@@ -47,7 +50,10 @@ type Gate struct {
 	Observe    bool  // enforce: false. Its holds look once, and let the start go on
 	ProvidedBy Unit  // what makes its checks pass on this node, or ""
 	Turn       *Turn // nil without one_at_a_time
-	Source     Position
+	// Absent says why a derived gate has nothing to check, as that no apiserver is configured yet.
+	// A wait for such a gate waits, but it is not closed for status, the alerts or guard.
+	Absent string
+	Source Position
 }
 
 // Names returns the names of gates, in their order.
@@ -71,6 +77,10 @@ type Check struct {
 	Interval    time.Duration // 0 leaves the pace to the engine
 	Timeout     time.Duration // 0 means DefaultCheckTimeout
 	Source      Position
+	// From is the file and the flag that a derived check came from.
+	From string
+	// Redact, if set, marks the values of private variables in all that the probe says.
+	Redact func(string) string
 }
 
 // A Turn says how masters take turns to start the units that a gate holds.
@@ -92,4 +102,29 @@ func (p Position) String() string {
 		return Printable(p.File)
 	}
 	return fmt.Sprintf("%s:%d", Printable(p.File), p.Line)
+}
+
+// An absence is the check that keeps a wait from passing an absent gate.
+type absence string
+
+func (a absence) Check(context.Context) error { return errors.New(string(a)) }
+
+func (a absence) check() Check {
+	return Check{ID: "configured", Kind: "configured", Probe: a, Fingerprint: "absent: " + string(a), Interval: time.Hour}
+}
+
+// WithNeeds returns names and all that those gates need, each once and depth first.
+func WithNeeds(gates []Gate, names ...Name) (found []Name) {
+	needs, seen := map[Name][]Name{}, map[Name]bool{}
+	for _, g := range gates {
+		needs[g.Name] = g.Needs
+	}
+	for len(names) > 0 {
+		name := names[0]
+		if names = names[1:]; !seen[name] {
+			seen[name] = true
+			found, names = append(found, name), slices.Concat(needs[name], names)
+		}
+	}
+	return found
 }

@@ -12,8 +12,8 @@ import (
 	"pgregory.net/rapid"
 
 	"readygate/gate"
-	"readygate/gate/boot"
-	"readygate/gate/history"
+	"readygate/gate/record"
+	"readygate/gate/sys"
 )
 
 // TestModel drives the engine and the record with random results, reloads,
@@ -53,7 +53,7 @@ type model struct {
 	rig      *rig
 	probes   []*stub
 	disk     *memoryDisk
-	recorder *history.Recorder
+	recorder *record.Recorder
 	ctx      context.Context
 	cancel   context.CancelFunc
 
@@ -78,7 +78,7 @@ func newModel() *model {
 	m := &model{rig: &rig{wakes: map[string]func(){}}, disk: &memoryDisk{}, waiting: map[*modelWait]bool{}}
 	m.ctx, m.cancel = context.WithCancel(context.Background())
 	m.rig.Engine = gate.New(gate.Options{Watcher: m.rig, Monitor: true})
-	m.recorder = history.NewRecorder(m.ctx, m.disk, history.Listeners{OnEvent: func(gate.Event, bool) {}})
+	m.recorder = record.NewRecorder(m.ctx, m.disk, record.Listeners{OnEvent: func(gate.Event, bool) {}})
 	for i := range modelProbes {
 		m.probes = append(m.probes, passing(fmt.Sprint("p", i)))
 	}
@@ -193,10 +193,12 @@ func (m *model) ended(w *modelWait, result gate.Result, client int) {
 		if took != w.Timeout || result.Cause.Cause == "" {
 			m.faults = append(m.faults, fmt.Sprintf("a timeout of %s came after %s, with cause %q", w.Timeout, took, result.Cause.Cause))
 		}
-		event := boot.Stamp(result.Event(w.Request, took))
+		event := sys.Stamp(result.Event(w.Request, took))
 		m.timedOut = append(m.timedOut, event.ID)
-		m.recorder.Expect(event, 5*second, nil)
-		// The client dies, tells the daemon, writes to the disk, or does both.
+		// The daemon ran it, or the client did. That tells the daemon, writes to the disk, or does both.
+		if client == 0 {
+			m.recorder.Record(event)
+		}
 		if client&1 != 0 {
 			m.recorder.Record(event)
 		}

@@ -2,6 +2,7 @@ package gate
 
 import (
 	"cmp"
+	"reflect"
 	"time"
 )
 
@@ -30,13 +31,12 @@ func Backstop(quiet time.Duration) time.Duration {
 	return min(max(quiet/2, time.Second), 4*time.Second)
 }
 
+func (t Traits) hasHints() bool { return !reflect.ValueOf(t.Hints).IsZero() }
+
 // paceOf leaves the retries at 0 for a probe whose poll is a Backstop.
-func paceOf(probe Probe) Pace {
-	var pace Pace
-	if pacer, ok := probe.(Pacer); ok {
-		pace = pacer.Pace()
-	}
-	if _, ok := probe.(Hinter); !ok {
+func paceOf(traits Traits) Pace {
+	pace := traits.Pace
+	if !traits.hasHints() {
 		pace.Retry = cmp.Or(pace.Retry, polledRetry)
 	}
 	pace.CheapRetry = cmp.Or(pace.CheapRetry, pace.Retry)
@@ -44,31 +44,23 @@ func paceOf(probe Probe) Pace {
 	return pace
 }
 
-// nextRun returns when the next run should begin.
-func (r *runner) nextRun(now time.Time) time.Time {
-	next := now
-	if !r.wanted && !r.hinted.Load() {
-		awaited, dense := r.demand()
-		next = r.last.ended.Add(r.pause(awaited))
-		if soon := r.last.began.Add(denseInterval); dense && r.last.passed() && soon.Before(next) {
-			next = soon
-		}
+// nextRun returns when the next run should begin, and whether the time until then is spent in Pace.Knock.
+func (r *runner) nextRun(now time.Time) (next time.Time, knock bool) {
+	var awaited, dense bool
+	for s := range r.steps {
+		awaited, dense = awaited || s.waiter != nil && s.waiter.eager, dense || s.dense
 	}
-	return later(next, r.throttledUntil.Add(-max(r.pace.Floor, minBurst)))
+	knock = awaited && r.last.cheap && r.pace.Knock != nil && r.check.Interval == 0
+	next = r.last.ended.Add(r.pause(awaited, knock))
+	if soon := r.last.began.Add(denseInterval); r.wanted.Load() {
+		next = now
+	} else if dense && r.last.passed() && soon.Before(next) {
+		next = soon
+	}
+	return later(next, r.throttledUntil.Add(-max(r.pace.Floor, minBurst))), knock
 }
 
-// demand reports whether someone waits for this check, and whether its
-// samples must be close enough together for a stable_for.
-func (r *runner) demand() (awaited, dense bool) {
-	for p, needsStreak := range r.plans {
-		if p.eager > 0 {
-			awaited, dense = true, dense || needsStreak
-		}
-	}
-	return awaited, dense || len(r.settlingGates) > 0
-}
-
-func (r *runner) pause(awaited bool) time.Duration {
+func (r *runner) pause(awaited, knock bool) time.Duration {
 	backstop := Backstop(r.last.began.Sub(r.lastAsked))
 	switch {
 	case r.check.Interval > 0:
@@ -77,18 +69,13 @@ func (r *runner) pause(awaited bool) time.Duration {
 		return idleInterval
 	case r.last.passed():
 		return passingInterval
-	case r.knocks(awaited):
+	case knock:
 		return backstop
 	case r.last.cheap:
 		return cmp.Or(r.pace.CheapRetry, backstop)
 	default:
 		return cmp.Or(r.pace.Retry, backstop)
 	}
-}
-
-// knocks reports whether the pause until the next run is spent in Pace.Knock.
-func (r *runner) knocks(awaited bool) bool {
-	return awaited && r.last.cheap && r.pace.Knock != nil && r.check.Interval == 0
 }
 
 // expired reports whether the last result is too old to let a wait pass.

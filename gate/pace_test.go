@@ -3,6 +3,8 @@ package gate_test
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -126,5 +128,53 @@ func TestALoneWaitRunsOnlyItsOwnChecksAndWatchesOnlyIfItMust(t *testing.T) {
 		late.set(nil)
 		r.hint(late)
 		w.ends(gate.Passed, 0, "")
+	})
+}
+
+// A lookCounter counts a wait's looks at its checks, since each asks once whether the context has ended.
+type lookCounter struct {
+	context.Context
+	looks atomic.Int32
+}
+
+func (c *lookCounter) Err() error {
+	c.looks.Add(1)
+	return c.Context.Err()
+}
+
+func TestAWaitDoesNotLookAtAllItsChecksForEachResult(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		const checks = 200
+		g := gate.Gate{Name: "g", StableFor: 5 * second}
+		var stubs []*stub
+		for i := range checks {
+			stubs = append(stubs, failing(fmt.Sprint(i)))
+			g.Checks = append(g.Checks, stubs[i].hintedCheck())
+		}
+		r.load(g)
+		ctx, done := &lookCounter{Context: r.t.Context()}, make(chan gate.Result)
+		go func() {
+			result, _ := r.Wait(ctx, gate.Request{Gates: []gate.Name{"g"}, Timeout: minute})
+			done <- result
+		}()
+		pass(second / 2)
+		ctx.looks.Store(0)
+		for _, s := range slices.Backward(stubs) {
+			s.set(nil)
+			r.hint(s)
+			pass(time.Millisecond)
+		}
+		if looks := ctx.looks.Load(); looks > checks/2 {
+			t.Errorf("%d looks while the checks recovered", looks)
+		}
+		pass(second)
+		ctx.looks.Store(0)
+		pass(3 * second)
+		if looks := ctx.looks.Load(); looks > 20 {
+			t.Errorf("%d looks in 3s of a stable_for", looks)
+		}
+		if result := <-done; result.Outcome != gate.Passed {
+			t.Errorf("the wait ended %s: %s", result.Outcome, result.Cause.Cause)
+		}
 	})
 }

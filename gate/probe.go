@@ -2,7 +2,6 @@ package gate
 
 import (
 	"context"
-	"errors"
 	"sync/atomic"
 	"time"
 )
@@ -28,11 +27,6 @@ type Hints struct {
 	Units     []Unit
 }
 
-// A Hinter is a probe that events can wake before its next poll.
-type Hinter interface {
-	Hints() Hints
-}
-
 // A Watcher turns kernel events into calls of wake, which does not block.
 // Events that follow the return of Watch are not missed.
 type Watcher interface {
@@ -53,11 +47,6 @@ type Pace struct {
 	Floor time.Duration
 }
 
-// A Pacer is a probe with a pace of its own.
-type Pacer interface {
-	Pace() Pace
-}
-
 // A Repairer is a probe that may be configured to mend what it finds. Only the
 // daemon lets it.
 type Repairer interface {
@@ -65,44 +54,11 @@ type Repairer interface {
 	CheckAndRepair(ctx context.Context, report func(change string)) error
 }
 
-// A Rememberer is a probe that keeps what it has seen across boots.
-type Rememberer interface {
-	// KeepStateIn is called before the first run, and maybe again with the same directory.
-	KeepStateIn(dir string)
-}
-
 // An Expirer is a probe that reads certificates.
 type Expirer interface {
 	// Expiries returns the ends of those that the last run read, by path. It
 	// may be called during a run.
 	Expiries() map[string]time.Time
-}
-
-type (
-	cheapError struct{ error }
-	finalError struct{ error }
-)
-
-func (e cheapError) Unwrap() error { return e.error }
-func (e finalError) Unwrap() error { return e.error }
-
-// Cheap marks a failure that cost no server anything, such as a refused
-// connection, so that it may be retried fast.
-func Cheap(err error) error { return cheapError{err} }
-
-// Final marks a failure that ends a wait at once, such as a failure marker.
-func Final(err error) error { return finalError{err} }
-
-// IsCheap reports whether err was marked with Cheap.
-func IsCheap(err error) bool {
-	_, ok := errors.AsType[cheapError](err)
-	return ok
-}
-
-// IsFinal reports whether err was marked with Final.
-func IsFinal(err error) bool {
-	_, ok := errors.AsType[finalError](err)
-	return ok
 }
 
 type activityKey struct{}

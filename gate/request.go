@@ -50,7 +50,7 @@ type Result struct {
 
 // Event returns the record of a wait that ended so, without its stamp.
 func (r Result) Event(req Request, took time.Duration) Event {
-	event := Event{Gates: req.Gates, Message: r.Cause.Cause, Wait: &WaitRecord{
+	event := Event{Type: WaitTimedOut, Gates: req.Gates, Message: r.Cause.Cause, Wait: &WaitRecord{
 		Took: took, StableFor: req.StableFor, Spent: r.Spent, Bypassed: r.Bypassed, Queued: r.Cause.Phase == PhaseTurn,
 	}}
 	for _, g := range r.Gates {
@@ -64,8 +64,18 @@ func (r Result) Event(req Request, took time.Duration) Event {
 		event.Type = WaitPassed
 	case Cancelled:
 		event.Type = WaitInterrupted
-	case TimedOut, Aborted, NotOpen:
-		event.Type = WaitTimedOut
 	}
 	return event
+}
+
+// NextStep returns the command that mends the cause of a wait, or "".
+func (r Result) NextStep() string {
+	for _, g := range r.Gates {
+		for _, check := range g.Checks {
+			if g.Name == r.Cause.Gate && check.ID == r.Cause.Check {
+				return check.Try
+			}
+		}
+	}
+	return ""
 }

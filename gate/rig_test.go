@@ -66,7 +66,7 @@ func (s *stub) Check(ctx context.Context) error {
 	return err
 }
 
-func (s *stub) Pace() gate.Pace { return s.pace }
+func (s *stub) Describe() gate.Traits { return gate.Traits{Pace: s.pace} }
 
 func (s *stub) Close() error {
 	s.change(func() { s.closed++ })
@@ -115,7 +115,9 @@ func (s *stub) check() gate.Check {
 // A hinted is a stub that events can wake.
 type hinted struct{ *stub }
 
-func (h hinted) Hints() gate.Hints { return gate.Hints{Paths: []string{h.name}} }
+func (h hinted) Describe() gate.Traits {
+	return gate.Traits{Hints: gate.Hints{Paths: []string{h.name}}, Pace: h.pace}
+}
 
 func (s *stub) hintedCheck() gate.Check {
 	check := s.check()

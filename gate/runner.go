@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"sync/atomic"
 	"time"
 )
@@ -20,26 +21,23 @@ type runner struct {
 	timeout     time.Duration
 	ctx         context.Context
 	cancel      context.CancelFunc
-	rescheduled chan struct{} // the schedule may have changed
+	rescheduled Signal        // the schedule may have changed
 	released    chan struct{} // closed when its goroutine has ended
-	hinted      atomic.Bool   // an event came since the last run began
+	wanted      atomic.Bool   // a wait or an event has asked for a run since the last began
 
-	// Only the runner's goroutine touches unwatch.
-	unwatch func()
+	// Only the runner's goroutine touches unwatched, which is the probe's hints until they are subscribed to.
+	unwatched *Hints
 
 	// Guarded by engine.mu.
 	started        bool
-	wanted         bool      // someone needs a new run
-	due            time.Time // of the next step; zero while none is expected
+	due            time.Time // of its next move; zero while none is expected
 	lastAsked      time.Time // when a wait or an event last asked for a run
 	throttledUntil time.Time // until when past runs have used up the floor
 	running        *activeRun
 	last           sample
-	history        streak
-	gates          []*gateState        // whose state it decides
-	settlingGates  map[*gateState]bool // gates that need its streak to open
-	plans          map[*plan]bool      // true where the plan needs its streak
-	blocked        map[*waiter]bool
+	streak         streak
+	changedAfter   int            // how many reviews there had been when its result last changed
+	steps          map[*step]bool // its places in all plans
 }
 
 // An activeRun is a run that has not returned.
@@ -62,21 +60,24 @@ func (s sample) passed() bool { return s.tick != 0 && s.failure == "" }
 
 // A streak describes the passing samples that lead up to the last one.
 type streak struct {
-	recovered tick      // the first passing run after the latest failure
-	from      time.Time // since when they are at most maxSampleGap apart
-	broke     time.Time // when the streak before this one ended, and why
-	reason    string
-	sparse    bool // it ended for want of samples, not by a failure
+	failedUntil tick      // the last tick before the run with which it last recovered
+	from        time.Time // since when they are at most maxSampleGap apart
+	broke       time.Time // when the streak before this one ended, and why
+	reason      string
+	sparse      bool // it ended for want of samples, not by a failure
 }
 
 func newRunner(e *Engine, check Check) *runner {
-	ctx, cancel := context.WithCancel(context.Background())
-	return &runner{
-		engine: e, check: check, pace: paceOf(check.Probe),
-		timeout: cmp.Or(check.Timeout, DefaultCheckTimeout),
-		ctx:     ctx, cancel: cancel, rescheduled: make(chan struct{}, 1), released: make(chan struct{}),
-		plans: map[*plan]bool{}, blocked: map[*waiter]bool{}, settlingGates: map[*gateState]bool{},
+	traits := TraitsOf(check.Probe)
+	r := &runner{
+		engine: e, check: check, pace: paceOf(traits), timeout: cmp.Or(check.Timeout, DefaultCheckTimeout),
+		rescheduled: NewSignal(), released: make(chan struct{}), steps: map[*step]bool{},
 	}
+	r.ctx, r.cancel = context.WithCancel(context.Background())
+	if e.opts.Watcher != nil && traits.hasHints() {
+		r.unwatched = &traits.Hints
+	}
+	return r
 }
 
 // runAfter makes sure that there is, or will be, a run begun after t.
@@ -84,12 +85,10 @@ func (r *runner) runAfter(t tick) {
 	if r.last.tick > t || r.running != nil && r.running.tick > t {
 		return
 	}
-	r.wanted = true
-	if !r.started {
+	if r.ask(); !r.started {
 		r.started = true
 		go r.loop()
 	}
-	r.reschedule()
 }
 
 // answeredAfter reports whether the last result speaks for the time after t.
@@ -98,56 +97,37 @@ func (r *runner) answeredAfter(t tick) bool {
 	return r.last.tick > t || r.running != nil && r.running.hung
 }
 
-func (r *runner) reschedule() {
-	select {
-	case r.rescheduled <- struct{}{}:
-	default:
-	}
-}
-
-func (r *runner) hint() {
-	r.hinted.Store(true)
-	r.reschedule()
+// ask has a run begin as soon as the floor allows. It needs no lock.
+func (r *runner) ask() {
+	r.wanted.Store(true)
+	r.rescheduled.Raise()
 }
 
 func (r *runner) loop() {
-	defer r.release()
-	timer := time.NewTimer(Never)
-	defer timer.Stop()
-	for r.ctx.Err() == nil {
-		run, pause, knock := r.startRun()
-		if run != nil {
-			r.run(run)
-			continue
+	defer close(r.released)
+	if closer, ok := r.check.Probe.(io.Closer); ok {
+		defer closer.Close()
+	}
+	// A lone wait first looks without events, because closing an inotify descriptor takes longer than a check that passes.
+	for watch := r.engine.opts.Monitor; r.ctx.Err() == nil; {
+		if run, pause, knock := r.startRun(); run == nil {
+			r.rest(pause, knock)
+		} else {
+			r.run(run, watch)
+			watch = true
 		}
-		timer.Reset(pause)
-		r.rest(timer, knock)
 	}
 }
 
-func (r *runner) rest(timer *time.Timer, knock bool) {
+func (r *runner) rest(pause time.Duration, knock bool) {
 	if knock {
 		defer Go(r.ctx, func(ctx context.Context) {
 			if r.pace.Knock(ctx, r.pace.CheapRetry); ctx.Err() == nil {
-				r.hint()
+				r.ask()
 			}
 		})()
 	}
-	select {
-	case <-timer.C:
-	case <-r.rescheduled:
-	case <-r.ctx.Done():
-	}
-}
-
-func (r *runner) release() {
-	defer close(r.released)
-	if r.unwatch != nil {
-		r.unwatch()
-	}
-	if closer, ok := r.check.Probe.(io.Closer); ok {
-		_ = closer.Close() // the check is gone, so there is no one to tell
-	}
+	r.rescheduled.Await(r.ctx, pause)
 }
 
 // startRun begins a run if one is due, or says how long until one is and whether to knock meanwhile.
@@ -156,47 +136,31 @@ func (r *runner) startRun() (run *activeRun, pause time.Duration, knock bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	now := time.Now()
-	if r.due = r.nextRun(now); r.due.After(now) {
-		awaited, _ := r.demand()
-		return nil, r.due.Sub(now), r.knocks(awaited)
+	if r.due, knock = r.nextRun(now); r.due.After(now) {
+		return nil, r.due.Sub(now), knock
 	}
 	e.clock++
-	if r.hinted.Swap(false) || r.wanted {
+	if r.wanted.Swap(false) {
 		r.lastAsked = now
 	}
-	r.wanted, r.due = false, now.Add(r.timeout)
-	r.running = &activeRun{tick: e.clock, began: now}
+	r.running, r.due = &activeRun{tick: e.clock, began: now}, now.Add(r.timeout)
 	return r.running, 0, false
 }
 
-func (r *runner) run(run *activeRun) {
+func (r *runner) run(run *activeRun, watch bool) {
 	ctx, cancel := context.WithTimeout(context.WithValue(r.ctx, activityKey{}, &run.activity), r.timeout)
 	defer cancel()
 	// Nothing can interrupt a read from a dead mount, so a timer fails the
 	// check while this goroutine stays behind with the run.
 	alarm := time.AfterFunc(r.timeout+LateAnswerGrace, func() { r.declareHung(run) })
 	defer alarm.Stop()
-	r.watch(ctx, run)
+	if watch && r.unwatched != nil {
+		Doing(ctx, "looking up its paths")
+		context.AfterFunc(r.ctx, r.engine.opts.Watcher.Watch(*r.unwatched, r.ask))
+		r.unwatched = nil
+		run.activity.Store(nil)
+	}
 	r.finishRun(run, r.probe(ctx))
-}
-
-// watch subscribes to the probe's events. A lone wait first looks without,
-// because closing an inotify descriptor takes longer than a check that passes.
-func (r *runner) watch(ctx context.Context, run *activeRun) {
-	hinter, ok := r.check.Probe.(Hinter)
-	e := r.engine
-	if !ok || r.unwatch != nil || e.opts.Watcher == nil {
-		return
-	}
-	e.mu.Lock()
-	first := r.last.tick == 0
-	e.mu.Unlock()
-	if first && !e.opts.Monitor {
-		return
-	}
-	Doing(ctx, "looking up its paths")
-	r.unwatch = e.opts.Watcher.Watch(hinter.Hints(), r.hint)
-	run.activity.Store(nil)
 }
 
 func (r *runner) probe(ctx context.Context) (err error) {
@@ -214,11 +178,14 @@ func (r *runner) probe(ctx context.Context) (err error) {
 func (r *runner) reportRepair(change string) {
 	r.engine.mu.Lock()
 	defer r.engine.mu.Unlock()
-	event := Event{Type: FileRepaired, Message: OneLine(change)}
-	for _, g := range r.gates {
-		event.Gates = append(event.Gates, g.Name)
+	event := Event{Type: FileRepaired, Message: r.quote(change)}
+	for _, name := range r.engine.listed {
+		if slices.Contains(r.engine.gates[name].runners, r) {
+			event.Gates = append(event.Gates, name)
+		}
 	}
-	r.engine.emit(event)
+	r.engine.review() // so that the record has a gate's closing before its repair
+	r.engine.opts.OnEvent(event)
 }
 
 func (r *runner) declareHung(run *activeRun) {
@@ -235,12 +202,12 @@ func (r *runner) finishRun(run *activeRun, err error) {
 	s := sample{tick: run.tick, began: run.began, ended: time.Now()}
 	took := s.ended.Sub(s.began)
 	switch {
-	case err == nil && took > r.timeout+LateAnswerGrace, isBareDeadline(err):
-		// Such a pass may have been seen long ago, if the process was stopped.
+	case err == nil && took > r.timeout+LateAnswerGrace, err != nil && err.Error() == context.DeadlineExceeded.Error():
+		// Such a pass may have been seen long ago, if the process was stopped, and such an error says nothing.
 		s.failure = r.tooSlow(run)
 	case err != nil:
-		s.failure = cmp.Or(OneLine(err.Error()), string(r.check.ID)+" fails")
-		s.cheap, s.final, s.try = IsCheap(err), IsFinal(err), NextStep(err)
+		s.failure = cmp.Or(r.quote(err.Error()), string(r.check.ID)+" fails")
+		s.cheap, s.final, s.try = IsCheap(err), IsFinal(err), r.quote(NextStep(err))
 	}
 	if e.opts.OnRun != nil {
 		e.opts.OnRun(r.check.Kind, took)
@@ -251,27 +218,29 @@ func (r *runner) finishRun(run *activeRun, err error) {
 	if !s.cheap {
 		r.throttledUntil = later(r.throttledUntil, s.began).Add(r.pace.Floor)
 	}
-	_, hints := r.check.Probe.(Hinter)
-	unwatched := hints && r.unwatch == nil && e.opts.Watcher != nil
-	if run.hung || unwatched && !s.passed() {
-		r.wanted = true
+	if run.hung || r.unwatched != nil && !s.passed() {
+		r.ask()
 	}
 	if !run.hung {
 		r.publish(s)
 	}
 }
 
-func isBareDeadline(err error) bool {
-	return err != nil && err.Error() == context.DeadlineExceeded.Error()
-}
-
 func (r *runner) tooSlow(run *activeRun) string {
-	return OneLine(fmt.Sprintf("%s gave no answer within its timeout of %s%s", r.check.ID, FormatDuration(r.timeout), run.doing()))
+	return OneLine(fmt.Sprintf("%s gave no answer within its timeout of %s%s", r.check.ID, FormatDuration(r.timeout), r.doing(run)))
 }
 
-func (run *activeRun) doing() string {
+// quote makes what the probe says fit for a cause.
+func (r *runner) quote(text string) string {
+	if r.check.Redact != nil {
+		text = r.check.Redact(text)
+	}
+	return OneLine(text)
+}
+
+func (r *runner) doing(run *activeRun) string {
 	if activity := run.activity.Load(); activity != nil {
-		return ", while " + *activity
+		return ", while " + r.quote(*activity)
 	}
 	return ""
 }
@@ -281,30 +250,23 @@ func (r *runner) publish(s sample) {
 	if r.ctx.Err() != nil {
 		return
 	}
-	previous := r.last
-	r.history.add(previous, s)
+	e, previous := r.engine, r.last
+	news := s.final || s.failure != previous.failure
+	if news {
+		if r.changedAfter == e.reviews { // no review has seen the change before this one
+			e.review()
+		}
+		r.changedAfter = e.reviews
+	}
+	r.streak.add(previous, s)
 	r.last = s
-	news := !s.passed() && (s.final || s.failure != previous.failure)
-	for _, g := range r.gates {
-		if news || g.blocker == r {
-			r.engine.updateWithDependents(g, summary{})
-		}
-	}
-	for g := range r.settlingGates {
-		// Only the sample that the window lacks, or a break, can change it.
-		if g.lacking == r || r.history.from.Equal(s.ended) {
-			defer r.engine.updateWithDependents(g, summary{}) // not in the loop, which it would change
-		}
-	}
-	for w := range r.blocked {
-		w.wakeUp()
-	}
-	for p := range r.plans {
-		// A failure that an earlier wait already knows is news to a later one.
-		if news || !s.passed() && previous.tick <= p.newest {
-			for w := range p.waiters {
-				w.wakeUp()
-			}
+	e.answered.Broadcast()
+	for use := range r.steps {
+		switch w := use.waiter; {
+		case w == nil && (news || previous.tick == 0 || use.dense):
+			e.reviewSoon()
+		case w != nil && (slices.Contains(w.blockers, use) || !s.passed() && (news || previous.tick <= w.fresh)): // an old failure is news to a new wait
+			w.wake.Raise()
 		}
 	}
 }
@@ -317,7 +279,7 @@ func (h *streak) add(previous, s sample) {
 	case previous.tick == 0:
 		h.from = s.ended
 	case !previous.passed():
-		h.recovered, h.from = s.tick, s.ended
+		h.failedUntil, h.from = s.tick-1, s.ended
 	case gap > maxSampleGap && s.ended.Sub(s.began) < maxSampleGap-denseInterval:
 		h.from = s.ended // no one had asked for close samples
 	case gap > maxSampleGap:

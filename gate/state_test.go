@@ -168,3 +168,49 @@ func TestCloseEndsARunInFlightBeforeItReturns(t *testing.T) {
 		})
 	})
 }
+
+func TestAnAbsentGateIsNotClosedButNoWaitPassesIt(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		r.load(gate.Gate{Name: "g", Absent: "none is configured yet"})
+		r.wait(second, "g").ends(gate.TimedOut, second, "none is configured yet")
+		if s := r.state("g"); s.State != gate.Absent {
+			t.Errorf("got %+v", s)
+		}
+		r.wantEvents()
+		waiting, derived := r.wait(minute, "g"), gateOf("g", failing("key"))
+		derived.Checks[0].From = "--key in etcd.yaml"
+		r.load(derived)
+		waiting.ends(gate.TimedOut, minute, "--key in etcd.yaml: key is wrong")
+	})
+}
+
+// A flicker fails once, and has the next run begin at once.
+type flicker struct {
+	hinted
+	wake func()
+}
+
+func (f flicker) Check(ctx context.Context) error {
+	err := f.stub.Check(ctx)
+	if err != nil {
+		f.set(nil)
+		f.wake()
+	}
+	return err
+}
+
+func TestTheShortestFailureClosesAGate(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		key := passing("key")
+		g := gateOf("g", key)
+		g.Checks[0].Probe = flicker{hinted{key}, func() { r.wakes["key"]() }}
+		r.load(g)
+		r.wantEvents(`gate "g" opened`)
+		for range 20 {
+			pass(second)
+			key.fail()
+			r.hint(key)
+			r.wantEvents(`gate "g" closed: key is wrong`, `gate "g" opened`)
+		}
+	})
+}

@@ -1,8 +1,6 @@
 package gate
 
 import (
-	"cmp"
-	"slices"
 	"time"
 )
 
@@ -14,6 +12,7 @@ const (
 	Open     State = "open"
 	Closed   State = "closed"
 	Bypassed State = "bypassed"
+	Absent   State = "absent" // its program is not configured here
 )
 
 // A CheckState is the standing of a check.
@@ -52,7 +51,7 @@ func (s Status) Obstacle() string {
 	}
 	for _, check := range s.Checks {
 		if s.State != Bypassed && !check.Advisory && check.State != Passing {
-			return check.Message
+			return withOrigin(check.Message, check.From)
 		}
 	}
 	return ""
@@ -66,97 +65,48 @@ type CheckStatus struct {
 	Advisory  bool       `json:"advisory"`
 	StartOnly bool       `json:"start_only,omitempty"`
 	Message   string     `json:"message"`
-	Try       string     `json:"try,omitempty"` // the one command that surely mends it
+	Try       string     `json:"try,omitempty"`  // the one command that surely mends it
+	From      string     `json:"from,omitempty"` // as in Check
 }
 
 // Status describes the named gates, or all, with those that they need, needs first.
 func (e *Engine) Status(names []Name) ([]Status, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	states, err := e.selected(names)
-	now := time.Now()
-	statuses := make([]Status, len(states))
-	for i, g := range states {
-		statuses[i] = e.describe(g, 0, now)
+	e.review()
+	gates, err := e.selected(names)
+	statuses := make([]Status, len(gates))
+	for i, g := range gates {
+		statuses[i] = e.describe(e.standing.byName[g.Name], evidence{now: time.Now()})
+		if g.Absent != "" && statuses[i].State != Bypassed {
+			statuses[i].State, statuses[i].Cause = Absent, g.Absent
+		}
 	}
 	return statuses, err
 }
 
-// describe gives g's standing. Results from before fresh count as unknown.
-func (e *Engine) describe(g *gateState, fresh tick, now time.Time) Status {
+// describe puts the latest verdict on a gate into a Status.
+func (e *Engine) describe(p *part, ev evidence) Status {
 	status := Status{
-		Name: g.Name, State: Open, Since: g.since, Cause: g.cause, Checks: make([]CheckStatus, len(g.Checks)),
-		Needs: g.Needs, Holds: g.Holds, Observe: g.Observe, ProvidedBy: g.ProvidedBy, Settling: g.settling,
+		Name: p.Name, State: Open, Since: p.since, Cause: p.found.explain(ev.now).Cause, Checks: make([]CheckStatus, len(p.Checks)),
+		Needs: p.Needs, Holds: p.Holds, Observe: p.Observe, ProvidedBy: p.ProvidedBy, Settling: p.found.finding == settling,
 	}
-	if e.bypassed[g.Name] {
+	if e.bypassed[p.Name] {
 		status.State = Bypassed
-	} else if g.cause != "" {
+	} else if p.found.finding != passing {
 		status.State = Closed
 	}
-	for i, check := range g.Checks {
-		r := g.runners[i]
-		c := CheckStatus{ID: check.ID, Kind: check.Kind, State: Passing, Advisory: check.Advisory, StartOnly: check.StartOnly}
-		switch {
-		case r.last.tick == 0 || !check.Advisory && !r.answeredAfter(fresh):
-			c.State, c.Message = Unknown, step{check: check.ID, runner: r}.describeUnanswered(now)
+	for i, check := range p.Checks {
+		c := CheckStatus{ID: check.ID, Kind: check.Kind, State: Passing, Advisory: check.Advisory, StartOnly: check.StartOnly, From: check.From}
+		switch r := p.runners[i]; {
+		case r.last.tick == 0 || !check.Advisory && !r.answeredAfter(ev.fresh):
+			c.State, c.Message = Unknown, r.silence(check.ID, ev.now)
 		case !r.last.passed():
 			c.State, c.Message, c.Try = Failing, r.last.failure, r.last.try
 		}
 		status.Checks[i] = c
 	}
 	return status
-}
-
-// describeWait gives the standing of a wait's gates as that wait sees them:
-// on its own runs, and with its start_only checks and --stable-for.
-func (w *waiter) describeWait(now time.Time) []Status {
-	e := w.engine
-	var roots []*gateState
-	for _, name := range w.plan.names {
-		if g := e.gates[name]; g != nil {
-			roots = append(roots, g)
-		}
-	}
-	statuses := []Status{}
-	passed := w.plan.judge(w.fresh, w.began, now).finding == passing
-	known, passedOn := summary{}, map[*gateState]verdict{}
-	for _, g := range needsFirst(roots, e.bypassed) {
-		status := e.describe(g, w.fresh, now)
-		if status.State != Bypassed {
-			status.State, status.Cause, status.Settling = Open, "", false
-		}
-		if status.State != Bypassed && !passed {
-			v := w.judgeGate(g, false, known, passedOn, now)
-			if passedOn[g] = v; slices.Contains(w.plan.names, g.Name) {
-				v = w.judgeGate(g, true, known, passedOn, now)
-			}
-			if v.finding != passing {
-				status.State, status.Cause, status.Settling = Closed, v.span(now).Cause, v.finding == settling
-			}
-		}
-		statuses = append(statuses, status)
-	}
-	return statuses
-}
-
-// judgeGate judges g alone, given the verdicts of the gates that it needs.
-// Of equally bad verdicts it returns the deepest.
-func (w *waiter) judgeGate(g *gateState, named bool, known summary, passedOn map[*gateState]verdict, now time.Time) verdict {
-	var verdicts []verdict
-	for _, need := range g.needs {
-		if v, ok := passedOn[need]; ok {
-			verdicts = append(verdicts, v)
-		}
-	}
-	own := (&plan{steps: g.appendSteps(nil, named)}).judge(w.fresh, w.began, now)
-	stable := known.window(g, w.engine.bypassed, named)
-	if named {
-		stable.length = max(stable.length, w.plan.stableFor)
-	}
-	if stable.length > 0 {
-		verdicts = append(verdicts, stable.judge(w.began, now))
-	}
-	return slices.MinFunc(append(verdicts, own), func(a, b verdict) int { return cmp.Compare(a.finding, b.finding) })
 }
 
 // Expiries returns when each certificate that a check has read ends, by path.

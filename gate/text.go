@@ -1,7 +1,9 @@
 package gate
 
 import (
+	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -56,6 +58,19 @@ func Join[T ~string](names []T, separator string) string {
 	return strings.Join(words, separator)
 }
 
+// ListSome joins the first few items and counts the rest.
+func ListSome[T any](items []T) string {
+	const most = 8
+	var words []string
+	for _, item := range items[:min(len(items), most)] {
+		words = append(words, OneLine(fmt.Sprint(item)))
+	}
+	if len(items) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(words, ", "), len(items)-most)
+	}
+	return strings.Join(words, ", ")
+}
+
 // QuoteNames writes names as `"a", "b"`.
 func QuoteNames(names []Name) string {
 	quoted := make([]string, len(names))
@@ -74,4 +89,17 @@ func DescribeGates(names []Name) string {
 		return "gate " + QuoteNames(names)
 	}
 	return "gates " + QuoteNames(names)
+}
+
+// ConsistsOf reports whether text has only ASCII's letters and digits, and the given punctuation.
+func ConsistsOf(text, punctuation string) bool {
+	return strings.Trim(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"+punctuation) == ""
+}
+
+// AppendNew appends an item, unless it is empty or the list has it.
+func AppendNew[T comparable](list []T, item T) []T {
+	if item == *new(T) || slices.Contains(list, item) {
+		return list
+	}
+	return append(list, item)
 }

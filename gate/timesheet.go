@@ -26,29 +26,20 @@ func (t *Timesheet) Note(span Span, now time.Time) bool {
 		return false
 	}
 	span.Took = 0
-	wording := withoutFigures(span.Cause)
-	same := func(s Span) bool {
-		return s.Phase == span.Phase && s.Gate == span.Gate && s.Check == span.Check && withoutFigures(s.Cause) == wording
-	}
-	if last := len(t.spans) - 1; last >= 0 {
-		if same(t.spans[last]) {
-			news := t.spans[last].Cause != span.Cause
-			t.spans[last].Cause = span.Cause
+	if len(t.spans) > 0 {
+		last := &t.spans[len(t.spans)-1]
+		if last.Phase == span.Phase && last.Gate == span.Gate && last.Check == span.Check && withoutFigures(last.Cause) == withoutFigures(span.Cause) {
+			news := last.Cause != span.Cause
+			last.Cause = span.Cause
 			return news
 		}
-		t.spans[last].Took += now.Sub(t.since)
+		last.Took += now.Sub(t.since)
 		t.since = now
 	}
-	if len(t.spans) == MaxSpans {
-		// Fold an earlier stretch of the same thing into this one; failing that, the shortest into its neighbour.
-		if i := slices.IndexFunc(t.spans, same); i >= 0 {
-			span.Took = t.spans[i].Took
-			t.spans = slices.Delete(t.spans, i, i+1)
-		} else {
-			i = slices.Index(t.spans, slices.MinFunc(t.spans[:MaxSpans-1], func(a, b Span) int { return cmp.Compare(a.Took, b.Took) }))
-			t.spans[i+1].Took += t.spans[i].Took
-			t.spans = slices.Delete(t.spans, i, i+1)
-		}
+	if len(t.spans) == MaxSpans { // the shortest stretch is folded into the next
+		i := slices.Index(t.spans, slices.MinFunc(t.spans[:MaxSpans-1], func(a, b Span) int { return cmp.Compare(a.Took, b.Took) }))
+		t.spans[i+1].Took += t.spans[i].Took
+		t.spans = slices.Delete(t.spans, i, i+1)
 	}
 	t.spans = append(t.spans, span)
 	return true

@@ -21,71 +21,44 @@ type Place interface {
 }
 
 // A turn is a wait's way through its queue: the gates open, it joins, it gets
-// the turn, and the gates prove open once more.
+// the turn, and the gates prove open once more. The zero value has not joined.
 type turn struct {
-	queue    Queue
-	wakeUp   func()
 	place    Place
-	bypassed []Name
-	taken    bool // and the evidence has been renewed since
+	bypassed []Name // when it joined
+	taken    bool
+	behind   Span // while it is queued
 }
 
-// justTaken reports, once, that the turn has come.
-func (t *turn) justTaken(bypassed []Name) bool {
-	if t.place == nil {
-		return false
-	}
+// follow catches up with the queue, and reports whether the turn has just come.
+func (t *turn) follow(bypassed []Name) bool {
 	if slices.ContainsFunc(bypassed, func(n Name) bool { return !slices.Contains(t.bypassed, n) }) {
 		t.leave() // to join again without the gate that is now bypassed
-		return false
 	}
 	was := t.taken
-	t.taken, _ = t.place.Standing()
+	if t.place != nil {
+		t.taken, t.behind = t.place.Standing()
+	}
 	return t.taken && !was
 }
 
-// admits is called while the gates are open, and reports whether the wait may pass.
-func (t *turn) admits(bypassed []Name) (bool, Span) {
-	if t.queue == nil || t.taken {
-		return true, Span{}
-	}
+// join takes a place, unless it has one. Only follow finds that the turn has come, so that the checks are run again first.
+func (t *turn) join(queue Queue, bypassed []Name, changed func()) {
 	if t.place == nil {
-		t.place, t.bypassed = t.queue.Join(bypassed, t.wakeUp), bypassed
+		t.place, t.bypassed = queue.Join(bypassed, changed), bypassed
+		_, t.behind = t.place.Standing()
 	}
-	_, cause := t.place.Standing()
-	return false, cause
 }
 
-// queued returns what the wait is queued behind, if it is.
-func (t *turn) queued() (Span, bool) {
-	if t.place == nil || t.taken {
-		return Span{}, false
-	}
-	held, cause := t.place.Standing()
-	return cause, !held
-}
-
-// giveUp frees a turn that the wait cannot use, so that it blocks no one else.
-func (t *turn) giveUp() {
-	if t.taken {
-		t.leave()
-	}
+// keep ends the part of a wait that has passed. It returns false if the wait must queue again.
+func (t *turn) keep() bool {
+	place := t.place
+	*t = turn{}
+	return place == nil || place.Keep()
 }
 
 func (t *turn) leave() {
-	t.place.Leave()
-	t.place, t.taken = nil, false
-}
-
-// finish ends the wait's part in the queue. It returns false if the wait must queue again.
-func (t *turn) finish(passed bool) bool {
-	switch {
-	case t.place == nil:
-	case !passed:
-		t.leave()
-	case !t.place.Keep():
-		t.place, t.taken = nil, false
-		return false
+	if t.place != nil {
+		t.place.Leave()
 	}
-	return true
+	*t = turn{}
 }

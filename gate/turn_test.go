@@ -98,6 +98,20 @@ func TestTheGateIsCheckedAgainOnceTheTurnIsHeld(t *testing.T) {
 	})
 }
 
+func TestAFailureFromBeforeTheTurnDoesNotCostIt(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		write, q := passing("write"), &manualQueue{}
+		r.load(gateOf("g", write))
+		w := r.begin(gate.Request{Gates: []gate.Name{"g"}, Timeout: minute, Queue: q})
+		write.fail()
+		pass(10 * second)
+		write.set(nil)
+		q.grant()
+		q.want(t, "join", "keep")
+		w.ends(gate.Passed, 10*second, "")
+	})
+}
+
 func TestTimeInTheQueueCountsAgainstTheTimeout(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		q, w := queued(r, passing("write"))

@@ -44,9 +44,34 @@ type RunState struct {
 	Failures int
 	// Run is new with each start, and empty unless it is Running.
 	Run string
+	// Started is when that run began.
+	Started time.Time
 	// Stopping says that it is going down, or that this may be queued.
 	Stopping bool
+	// LastError is the program's own last error line, while Failures is above 0.
+	LastError string
 }
 
 // StayedUp is how long a unit or pod must run for its earlier failures not to count.
 const StayedUp = 2 * time.Minute
+
+// A Launch is what the container runtime is about to run for a held pod. Where
+// the pod's manifest says otherwise, the start is judged by this.
+type Launch struct {
+	Args []string `json:"args"`
+	Env  []string `json:"env,omitempty"`
+	Dir  string   `json:"dir,omitempty"`
+	User string   `json:"user,omitempty"` // UID:GID
+	// Mounts has the host's path for each path in the container that is bound to one.
+	Mounts map[string]string `json:"mounts,omitempty"`
+	// InImage has the absolute paths named in Args that the image itself has.
+	InImage []string `json:"in_image,omitempty"`
+}
+
+// Describe names a unit or a static pod in a sentence.
+func (u Unit) Describe() string {
+	if pod, ok := u.Pod(); ok {
+		return "the static pod " + pod
+	}
+	return string(u)
+}

@@ -1,11 +1,15 @@
 package gate
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 )
 
-// A finding is what the evidence says of a plan. The worst comes first.
+// slowAnswer is how long a check may take before a wait names it as its cause.
+const slowAnswer = 500 * time.Millisecond
+
+// A finding is what the evidence says of some checks. The worst comes first.
 type finding int
 
 const (
@@ -16,113 +20,161 @@ const (
 	passing
 )
 
-// A verdict is a finding and its root cause.
+// A verdict sums up a set of checks. Verdicts add up, so a gate's is made from
+// those of its needs, and a chain of n gates costs n steps and not n².
 type verdict struct {
-	finding finding
-	step    step
-	// unanswered is a check that has yet to answer, also when another fails.
-	unanswered *runner
-	// deeper is one that could still turn out to be the root cause of a failure.
-	deeper *runner
-	// suspect is a deeper check that failed on its last run and is slow to answer
-	// again. It is a likelier root cause than step.
-	suspect step
-	// rerun lists the checks that need a run begun after mark.
-	rerun []*runner
-	mark  tick
-	// While settling: the window, since when it holds, and the step that broke it last.
-	window window
-	from   time.Time
-	broken *step
+	finding    finding
+	cause      *step   // the first, and so the deepest, with that finding
+	silent     bool    // cause has yet to answer
+	window     *window // the stable_for that is not met, while settling
+	unanswered *step   // the last that has yet to answer, also when another fails
+
+	// While all pass, three checks decide any stable_for over them: those with
+	// the shortest streak, the oldest sample and the latest break.
+	shortest, oldest, broken *step
 }
 
-// judge weighs the runs begun after fresh. Time before since does not count
-// towards a stable_for. It changes nothing.
-func (p *plan) judge(fresh tick, since, now time.Time) verdict {
-	if p.missing != "" {
-		return verdict{finding: failing, step: step{gate: p.missing}}
+// A window is a stable_for that is not met.
+type window struct {
+	gate   Name
+	length time.Duration
+	end    time.Time // if nothing breaks it
+	broken *step     // what did last, if anything
+}
+
+func (v *verdict) add(other verdict) {
+	if other.finding < v.finding {
+		v.finding, v.cause, v.silent, v.window = other.finding, other.cause, other.silent, other.window
 	}
-	v := verdict{finding: passing, mark: fresh}
-	var unanswered step
+	v.unanswered = cmp.Or(other.unanswered, v.unanswered)
+	if v.finding != passing || other.oldest == nil {
+		return
+	}
+	if v.shortest == nil || other.shortest.runner.streak.from.After(v.shortest.runner.streak.from) {
+		v.shortest = other.shortest
+	}
+	if v.oldest == nil || other.oldest.runner.last.ended.Before(v.oldest.runner.last.ended) {
+		v.oldest = other.oldest
+	}
+	if v.broken == nil || other.broken.runner.streak.broke.After(v.broken.runner.streak.broke) {
+		v.broken = other.broken
+	}
+}
+
+// An evidence says which results count. Its methods weigh them, for waits and for status alike.
+type evidence struct {
+	fresh tick      // runs begun after it
+	since time.Time // time before it does not count towards a stable_for
+	now   time.Time
+}
+
+func (ev evidence) ofCheck(s *step) verdict {
+	switch r := s.runner; {
+	case r.answeredAfter(ev.fresh) && r.last.passed():
+		return verdict{finding: passing, shortest: s, oldest: s, broken: s}
+	case r.answeredAfter(ev.fresh) && r.last.final:
+		return verdict{finding: aborted, cause: s}
+	case r.answeredAfter(ev.fresh):
+		return verdict{finding: failing, cause: s}
+	case r.last.failure != "" && ev.now.Sub(ev.since) >= slowAnswer:
+		// It is slow to fail again, and a likelier cause than the gates that need it.
+		return verdict{finding: failing, cause: s, silent: true, unanswered: s}
+	}
+	return verdict{finding: pending, cause: s, silent: true, unanswered: s}
+}
+
+// judge brings the verdicts of p up to date. Those of its needs must be.
+func (ev evidence) judge(p *part) {
+	if p.needed {
+		p.passedOn = ev.ofGate(p, false, p.stableFor)
+	}
+	p.found = ev.ofGate(p, true, max(p.stableFor, p.asked))
+}
+
+func (ev evidence) ofGate(p *part, withStartOnly bool, stableFor time.Duration) verdict {
+	v := verdict{finding: passing}
+	for _, need := range p.needs {
+		v.add(need.passedOn)
+	}
 	for _, s := range p.steps {
-		switch r := s.runner; {
-		case !r.answeredAfter(fresh):
-			unanswered, v.unanswered = s, r
-			if v.finding == passing && v.suspect.runner == nil && r.last.failure != "" && now.Sub(since) >= slowAnswer {
-				v.suspect = s
-			}
-		case r.last.final:
-			return verdict{finding: aborted, step: s}
-		case !r.last.passed():
-			if v.finding == passing {
-				v.finding, v.step, v.deeper = failing, s, v.unanswered
-			}
-		case r.history.recovered > v.mark:
-			// Checks must pass together: once one has recovered, an older
-			// pass of another proves nothing.
-			v.mark = r.history.recovered - 1
+		if withStartOnly || !s.StartOnly {
+			v.add(ev.ofCheck(s))
 		}
 	}
-	if v.finding == failing {
+	return ev.settle(v, p.Name, stableFor)
+}
+
+// ofWait judges all the gates of a wait, which must be stable for req.StableFor together.
+func (ev evidence) ofWait(pl *plan, req Request) verdict {
+	v := verdict{finding: passing}
+	for _, p := range pl.parts {
+		ev.judge(p)
+		v.add(p.found)
+	}
+	return ev.settle(v, req.Gates[0], req.StableFor)
+}
+
+// settle turns a pass into settling, unless close samples show that it has lasted for length.
+func (ev evidence) settle(v verdict, gate Name, length time.Duration) verdict {
+	if v.finding != passing || length == 0 || v.oldest == nil {
 		return v
 	}
-	if v.unanswered != nil {
-		v.finding, v.step = pending, unanswered
-		return v
-	}
-	if unsettled := p.judgeWindows(since, now); unsettled.finding != passing {
-		return unsettled
-	}
-	for _, s := range p.steps {
-		if r := s.runner; r.last.tick <= v.mark || r.expired(now) {
-			v.finding, v.step, v.rerun = pending, s, append(v.rerun, r)
+	end := later(ev.since, v.shortest.runner.streak.from).Add(length)
+	if v.oldest.runner.lacksSample(end, ev.now) {
+		v.finding, v.cause, v.window = settling, v.oldest, &window{gate: gate, length: length, end: end}
+		if streak := v.broken.runner.streak; streak.reason != "" && !streak.broke.Before(ev.since) {
+			v.window.broken = v.broken
 		}
 	}
 	return v
 }
 
-// span puts a verdict other than passing into words.
-func (v verdict) span(now time.Time) Span {
-	span := Span{Phase: PhaseCheck, Gate: v.step.gate, Check: v.step.check}
-	r := v.step.runner
-	switch {
-	case r == nil:
-		span.Cause = fmt.Sprintf("gate %q is no longer in the config", v.step.gate)
+// lacksSample reports whether the last result is too old for a stable_for that lasts until end.
+func (r *runner) lacksSample(end, now time.Time) bool {
+	return r.last.ended.Before(end) || now.Sub(r.last.ended) > maxSampleGap
+}
+
+// explain puts a verdict into words. A pass has none.
+func (v verdict) explain(now time.Time) Span {
+	switch s := v.cause; {
+	case v.finding == passing:
+		return Span{}
 	case v.finding == settling:
-		span = Span{Phase: PhaseSettle, Gate: v.window.gate, Cause: v.unsettled(now)}
-	case v.finding == pending:
-		span.Cause = v.step.describeUnanswered(now)
-	case v.finding == failing && v.suspect.runner != nil:
-		span = Span{Phase: PhaseCheck, Gate: v.suspect.gate, Check: v.suspect.check, Cause: v.suspect.describeUnanswered(now)}
+		return Span{Phase: PhaseSettle, Gate: v.window.gate, Cause: v.window.explain(s, now)}
+	case v.silent:
+		return Span{Phase: PhaseCheck, Gate: s.gate, Check: s.ID, Cause: s.runner.silence(s.ID, now)}
 	default:
-		span.Cause = r.last.failure
+		return Span{Phase: PhaseCheck, Gate: s.gate, Check: s.ID, Cause: withOrigin(s.runner.last.failure, s.From)}
 	}
-	return span
 }
 
-func (v verdict) unsettled(now time.Time) string {
-	cause := fmt.Sprintf("the checks of gate %q pass, but not yet for %s without a break", v.window.gate, FormatDuration(v.window.length))
-	for _, s := range v.window.steps {
-		if now.Sub(s.runner.last.ended) > maxSampleGap && s.runner.running != nil {
-			return cause + "; " + s.describeUnanswered(now)
-		}
+// withOrigin puts before the failure of a derived check the flag that it came from. Its end may be a command to paste.
+func withOrigin(failure, from string) string {
+	if from == "" {
+		return failure
 	}
-	switch {
-	case v.broken == nil:
+	return OneLine(from + ": " + failure)
+}
+
+func (w *window) explain(oldest *step, now time.Time) string {
+	cause := fmt.Sprintf("the checks of gate %q pass, but not yet for %s without a break", w.gate, FormatDuration(w.length))
+	switch r := oldest.runner; {
+	case r.running != nil && now.Sub(r.last.ended) > maxSampleGap:
+		return cause + "; " + r.silence(oldest.ID, now)
+	case w.broken == nil:
 		return cause
-	case v.broken.runner.history.sparse:
-		return fmt.Sprintf("%s; %s is too slow: %s", cause, v.broken.check, v.broken.runner.history.reason)
+	case w.broken.runner.streak.sparse:
+		return fmt.Sprintf("%s; %s is too slow: %s", cause, w.broken.ID, w.broken.runner.streak.reason)
 	default:
-		return cause + "; the last break: " + v.broken.runner.history.reason
+		return cause + "; the last break: " + w.broken.runner.streak.reason
 	}
 }
 
-// describeUnanswered describes a check that has not answered.
-func (s step) describeUnanswered(now time.Time) string {
-	r := s.runner
-	cause := string(s.check) + " has not answered yet"
+// silence describes a check that has not answered.
+func (r *runner) silence(id CheckID, now time.Time) string {
+	cause := string(id) + " has not answered yet"
 	if run := r.running; run != nil {
-		cause = fmt.Sprintf("%s has given no answer for %s%s", s.check, FormatDuration(now.Sub(run.began)), run.doing())
+		cause = fmt.Sprintf("%s has given no answer for %s%s", id, FormatDuration(now.Sub(run.began)), r.doing(run))
 	}
 	if r.last.failure != "" {
 		cause += "; before that: " + r.last.failure

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"readygate/probes/internal/probetest"
 	"readygate/test/fixture"
+	"readygate/test/probetest"
 )
 
 func TestAddress(t *testing.T) {

@@ -15,7 +15,9 @@ import (
 func TestAPIServerTooOldForReadyz(t *testing.T) {
 	server := serveHTTP(t, nil, func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
-		case "/old/healthz", "/moved/healthz":
+		case "/old/healthz", "/moved/healthz", "/shy/readyz":
+		case "/shy/healthz":
+			w.WriteHeader(http.StatusUnauthorized)
 		case "/sick/healthz":
 			http.Error(w, "[+]ping ok\n[-]etcd failed: SECRET", http.StatusInternalServerError)
 		case "/moved/readyz":
@@ -27,6 +29,7 @@ func TestAPIServerTooOldForReadyz(t *testing.T) {
 	newNetProbe(t, "apiserver", "%s/old", server.URL).passes()
 	newNetProbe(t, "apiserver", `{url: "%s/old", paths: readyz}`, server.URL).fails("/readyz answers 404")
 	newNetProbe(t, "apiserver", "%s/sick", server.URL).fails("/healthz answers 500, failing: etcd")
+	newNetProbe(t, "apiserver", "%s/shy", server.URL).fails("none are given; it lets anyone ask /readyz")
 	newNetProbe(t, "apiserver", "%s/moved", server.URL).fails("redirects are not followed")
 	newNetProbe(t, "apiserver", "%s", server.URL).fails("/healthz answers 404")
 }
@@ -47,10 +50,10 @@ func TestAPIServerFollowsItsKubeconfig(t *testing.T) {
 	probe := newNetProbe(t, "apiserver", "{kubeconfig: %s/config}", dir)
 	probe.fails(dir + "/config does not exist")
 	write(trust, "tokenFile: token")
-	probe.fails(dir + "/pki/ca.crt does not exist")
+	probe.fails(dir + "/pki/ca.crt› does not exist")
 	fixture.WriteFile(t, dir+"/pki/ca.crt", ca.CertPEM, 0o644)
 	for token, want := range map[string]string{
-		"SECRET-1": "it rejects the token", "\n": "token is empty", "SECRET\nX: y": "more than one line", "S\xff": "not UTF-8",
+		"SECRET-1": "it rejects the token", "\n": "token› is empty", "SECRET\nX: y": "more than one line", "S\xff": "not UTF-8",
 	} {
 		fixture.WriteFile(t, dir+"/token", token, 0o600)
 		probe.fails(want)
@@ -58,7 +61,7 @@ func TestAPIServerFollowsItsKubeconfig(t *testing.T) {
 	fixture.WriteFile(t, dir+"/token", "\ufeffSECRET-2\r\n", 0o600)
 	probe.passes()
 	write(trust, "exec: {command: login}")
-	probe.fails(`user "u" exec credentials`)
+	probe.fails(`user ‹"u"› exec credentials`)
 	write("insecure-skip-tls-verify: true", "token: SECRET-2")
 	probe.fails("unknown authority")
 	newNetProbe(t, "apiserver", "{kubeconfig: %s/config, insecure_skip_verify: true}", dir).passes()

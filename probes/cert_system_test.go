@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"testing"
 
-	"readygate/probes/internal/probetest"
 	"readygate/test/fixture"
+	"readygate/test/probetest"
 )
 
 func TestCertFromOpenSSL(t *testing.T) {

@@ -2,15 +2,17 @@ package probes
 
 import (
 	"bytes"
+	"crypto/rand"
 	"crypto/x509"
+	"encoding/pem"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"readygate/gate"
-	"readygate/probes/internal/probetest"
 	"readygate/test/fixture"
+	"readygate/test/probetest"
 )
 
 func TestCert(t *testing.T) {
@@ -23,6 +25,14 @@ func TestCert(t *testing.T) {
 	}
 	ca := save("ca", fixture.NewCA(t, "root"))
 	save("namesake", fixture.NewCA(t, "root"))
+	// OpenSSL writes a name as a UTF8String, and Go as a PrintableString.
+	for name, key := range map[string]*fixture.Cert{"openssl": fixture.NewCA(t, "root"), "recoded": ca} {
+		template := *key.X509
+		template.RawSubject = bytes.Replace(ca.X509.RawSubject, []byte("\x13\x04root"), []byte("\x0c\x04root"), 1)
+		der, err := x509.CreateCertificate(rand.Reader, &template, &template, key.Key.Public(), key.Key)
+		fixture.Must(t, err)
+		fixture.WriteFile(t, dir+"/"+name+".crt", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), 0o644)
+	}
 	save("stranger", fixture.NewCA(t, "stranger"))
 	save("a", ca.Issue(t, fixture.CertSpec{CommonName: "a", Names: []string{"master-0", "*.example.com", "10.0.0.5", "2001:db8::5"}}))
 	save("client", ca.Issue(t, fixture.CertSpec{CommonName: "client", Names: []string{}}))
@@ -49,7 +59,7 @@ func TestCert(t *testing.T) {
 		{"cat b.crt >x; truncate -s 4096 x", "cert: @/x", "@/x is half written: PEM block 2…"},
 		{"sed '2s/./!/' a.crt >x", "cert: @/x", "@/x is damaged: PEM block 1 cannot be decoded"},
 		{"sed 3d a.crt >x", "cert: @/x", "@/x is damaged: certificate 1 cannot be parsed…"},
-		{"sed 2d a.key >x", "cert: {path: @/a.crt, key: @/x}", "@/x is damaged, or is not an RSA, ECDSA or Ed25519 key"},
+		{"sed 2d a.key >x", "cert: {path: @/a.crt, key: @/x}", "@/x is damaged, or is not an RSA, ECDSA or Ed25519 key…"},
 		{"echo secret >x", "cert: @/x", "@/x is not PEM: it has no BEGIN line"},
 		{"sed 's/^/  /' a.crt >x", "cert: @/x", "@/x is not PEM: its BEGIN line is indented or follows other text"},
 		{"base64 a.crt >x", "cert: @/x", "@/x is PEM that is still encoded in base64…"},
@@ -57,7 +67,7 @@ func TestCert(t *testing.T) {
 		{"truncate -s 2M x", "cert: @/x", "@/x is larger than 1 MiB, the limit"},
 		{"mkfifo p", "cert: {path: @/a.crt, key: @/p}", "@/p is a FIFO, want a regular file"},
 		{"", "cert: @/a.key", "@/a.key holds a private key, want a certificate"},
-		{"", "cert: {path: @/a.crt, key: @/a.crt}", "@/a.crt holds only a certificate, want a private key"},
+		{"", "cert: {path: @/a.crt, key: @/a.crt}", "@/a.crt holds a certificate, want a private key"},
 
 		{"cat a.key a.crt >x", "cert: {path: @/x, key: @/x}", ""},
 		{`for f in b.crt mid.crt b.key; do printf '\357\273\277'; sed 's/$/\r/' $f; done >x`, "cert: {path: @/x, key: @/x, ca: @/ca.crt}", ""},
@@ -66,12 +76,16 @@ func TestCert(t *testing.T) {
 		{"", "cert: {path: @/a.crt, key: @/b.key}", "@/b.key is another certificate's key: it does not match @/a.crt"},
 		{"cat mid.crt b.crt >x", "cert: {path: @/x, key: @/b.key}", "@/b.key is the key of certificate 2 in @/x, want that of the first"},
 		{"", "cert: {path: @/a.crt, ca: @/stranger.crt}", `@/a.crt is signed by another CA: its issuer is "CN=root", but @/stranger.crt holds "CN=stranger"`},
-		{"", "cert: {path: @/a.crt, ca: @/namesake.crt}", `@/a.crt is signed by another CA: @/namesake.crt has its issuer's name, "CN=root", but a different key`},
-		{"cat a.crt ca.crt >x", "cert: {path: @/x, ca: @/namesake.crt}", "@/x is signed by another CA…"},
+		{"", "cert: {path: @/a.crt, ca: @/namesake.crt}", `@/a.crt does not chain to @/namesake.crt: the one with its issuer's name, "CN=root", has a different key`},
+		{"", "cert: {path: @/a.crt, ca: @/openssl.crt}", `@/a.crt does not chain to @/openssl.crt: the one with its issuer's name, "CN=root", has a different key`},
+		{"", "cert: {path: @/a.crt, ca: @/recoded.crt}", `…its issuer's name, "CN=root", has the right key, but its name in another encoding…`},
+		{"install -m 600 a.crt private", "cert: {path: @/private, ca: @/stranger.crt}", `…its issuer is ‹"CN=root"›, but @/stranger.crt holds "CN=stranger"`},
+		{"", "cert: {path: @/private, names: other}", "@/private does not cover other: it covers ‹master-0, …›"},
+		{"cat a.crt ca.crt >x", "cert: {path: @/x, ca: @/namesake.crt}", "…has a different key"},
 		{"", "cert: {path: @/b.crt, ca: @/ca.crt}", `@/b.crt is signed by another CA: its issuer is "CN=mid"…`},
 		{"cat namesake.crt lapsed.crt ca.crt >x", "cert: {path: @/a.crt, ca: @/x}", ""},
 
-		{"", "cert: {path: @/e.crt, ca: @/leaf.crt}", `@/e.crt does not chain to @/leaf.crt: its issuer, "CN=leaf", is not marked as a CA that may sign certificates`},
+		{"", "cert: {path: @/e.crt, ca: @/leaf.crt}", `@/e.crt does not chain to @/leaf.crt: the one with its issuer's name, "CN=leaf", is not marked as a CA that may sign certificates`},
 
 		{"", "cert: {path: @/a.crt, ca: @/ca.crt, usage: [server, Client]}", ""},
 		{"", "cert: {path: @/d.crt, usage: client}", ""},
@@ -81,11 +95,11 @@ func TestCert(t *testing.T) {
 		{"", "cert: {path: @/c.crt, ca: @/servers.crt, usage: client}", `the CA "CN=servers" in @/servers.crt is not for use by a client…`},
 		{`printf '\357\273\277' | cat - a.crt >x`, "cert: {path: @/x, usage: server}", "@/x has a byte order mark before a BEGIN line…"},
 
-		{"", "cert: @/old.crt", "@/old.crt expired 3d ago, at … UTC"},
-		{"", "cert: @/early.crt", "@/early.crt is not yet valid: it starts at … UTC, so this clock may be at least 5h behind"},
-		{"", "cert: {path: @/mid.crt, min_validity: 30d}", "@/mid.crt expires in 10d, at … UTC, want at least 30d"},
-		{"", "cert: {path: @/b.crt, ca: @/mid.crt, min_validity: 30d}", `the CA "CN=mid" in @/mid.crt expires in 10d…`},
-		{"cat b.crt lapsed.crt >x", "cert: @/x", `the issuer "CN=mid" in @/x expired 3d ago…`},
+		{"", "cert: @/old.crt", "@/old.crt expired at …Z"},
+		{"", "cert: @/early.crt", "@/early.crt is not valid until …Z; is the clock right?"},
+		{"", "cert: {path: @/mid.crt, min_validity: 30d}", "@/mid.crt expires at …Z, want at least 30d left"},
+		{"", "cert: {path: @/b.crt, ca: @/mid.crt, min_validity: 30d}", `the CA "CN=mid" in @/mid.crt expires at …`},
+		{"cat b.crt lapsed.crt >x", "cert: @/x", `the issuer "CN=mid" in @/x expired at …`},
 		{"cat mid.crt >>x", "cert: {path: @/x, ca: @/ca.crt}", ""},
 
 		{"", "cert: {path: @/a.crt, names: 'master-0,master-1,10.0.0.6'}", "@/a.crt does not cover master-1, 10.0.0.6: it covers master-0, *.example.com, 10.0.0.5, 2001:db8::5"},
@@ -112,7 +126,7 @@ func TestCertCutAtAnyByteIsHalfWritten(t *testing.T) {
 func TestCertExpiryIsKnownWhileTheCheckFails(t *testing.T) {
 	leaf := fixture.NewCA(t, "root").Issue(t, fixture.CertSpec{})
 	probe := localProbe(t, "cert: {min_validity: 10y, path: "+leaf.CertFile+"}")
-	probetest.Want(t, probe.Check(t.Context()), "…expires in…")
+	probetest.Want(t, probe.Check(t.Context()), "…expires at…")
 	if ends := probe.(gate.Expirer).Expiries(); len(ends) != 1 || !ends[leaf.CertFile].Equal(leaf.X509.NotAfter) {
 		t.Errorf("got %v", ends)
 	}

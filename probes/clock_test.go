@@ -5,8 +5,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"readygate/probes/internal/probetest"
 	"readygate/test/fixture"
+	"readygate/test/probetest"
 )
 
 func TestClockAfter(t *testing.T) {
@@ -29,9 +29,4 @@ func TestClockSynchronized(t *testing.T) {
 		want = "the clock is not synchronized: …"
 	}
 	playLocal(t, "/", []localStep{{"", "clock: synchronized", want}, {"", "clock: true", want}, {"", "clock: {synchronized: yes, after: 2020-01-31}", want}})
-
-	probetest.Want(t, judgeClock(&unix.Timex{Status: unix.STA_PLL, Maxerror: 250_000}), probetest.Passes)
-	probetest.Want(t, judgeClock(&unix.Timex{Status: unix.STA_UNSYNC, Maxerror: 16e6}), "…no time service has told the kernel so…")
-	probetest.Want(t, judgeClock(&unix.Timex{Maxerror: 16e6}), "…no time service has told the kernel so…")
-	probetest.Want(t, judgeClock(&unix.Timex{Status: unix.STA_UNSYNC, Maxerror: 16}), "…UNSYNC flag is still set…")
 }

@@ -7,8 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"readygate/probes/internal/probetest"
+	"readygate/probes/machine"
 	"readygate/test/fixture"
+	"readygate/test/probetest"
 )
 
 func TestCommand(t *testing.T) {
@@ -20,23 +21,23 @@ func TestCommand(t *testing.T) {
 		{"", "command: [test, 'a b;$c', '=', 'a b;$c']", ""},
 		{"", "command: cat", ""},
 		{"", "command: ['false']", "false exited 1 with no output"},
-		{"", "command: echo one; echo two >&2; exit 3", "echo exited 3: one | two"},
-		{"", `command: printf 'a\033[2J\r\n\n\tb\0\377'; exit 1`, `printf exited 1: a\x1b[2J | b\x00` + "\ufffd"},
-		{"", "command: seq 1000000; exit 1", "seq exited 1: ...… | 999999 | 1000000"},
+		{"", "command: echo one; echo two >&2; exit 3", "echo exited 3: ‹one | two›"},
+		{"", `command: printf 'a\033[2J\r\n\n\tb\0\377'; exit 1`, `printf exited 1: ‹a\x1b[2J | b\x00` + "\ufffd›"},
+		{"", "command: seq 1000000; exit 1", "seq exited 1: ‹...… | 999999 | 1000000›"},
 		{"", "command: kill -TERM $$", "kill was killed by SIGTERM with no output"},
 		{"", "command: [no-such-program]", "cannot run no-such-program: executable file not found in $PATH"},
 		{"touch f", "command: [@/f]", "cannot run f: permission denied"},
 		{"", "command: ['curl -u a:secret']", "cannot run command: executable file not found in $PATH (in a list, each argument is an item of its own)"},
 		{"", "command: {run: 'true', user: no-such-user}", "cannot run true: user no-such-user does not exist"},
-		{"", "command: echo ${KEPT} $NOTIFY_SOCKET $LISTEN_FDS $WATCHDOG_USEC $INVOCATION_ID $(pwd) $PATH; exit 1", "echo exited 1: / " + commandPath},
+		{"", "command: echo ${KEPT} $NOTIFY_SOCKET $LISTEN_FDS $WATCHDOG_USEC $INVOCATION_ID $(pwd) $PATH; exit 1", "echo exited 1: ‹/ /usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin›"},
 	})
-	oneOff := localProbe(t, "command: echo ${KEPT} $NOTIFY_SOCKET $LISTEN_FDS $WATCHDOG_USEC $INVOCATION_ID; exit 1").(*Command)
+	oneOff := localProbe(t, "command: echo ${KEPT} $NOTIFY_SOCKET $LISTEN_FDS $WATCHDOG_USEC $INVOCATION_ID; exit 1").(*machine.Command)
 	oneOff.SetOneOff()
-	probetest.Want(t, oneOff.Check(t.Context()), "echo exited 1: set")
+	probetest.Want(t, oneOff.Check(t.Context()), "echo exited 1: ‹set›")
 }
 
 func TestCommandOutputIsBounded(t *testing.T) {
-	if err := localProbe(t, "command: seq 1000000 | tr -d '\\n'; exit 1").Check(t.Context()); err == nil || len(err.Error()) > maxOutput+50 {
+	if err := localProbe(t, "command: seq 1000000 | tr -d '\\n'; exit 1").Check(t.Context()); err == nil || len(err.Error()) > 450 {
 		t.Errorf("got %v", err)
 	}
 }
@@ -62,7 +63,7 @@ func TestCommandIDHidesArguments(t *testing.T) {
 func TestCommandLeavesNoProcess(t *testing.T) {
 	for name, c := range map[string]struct{ end, cause string }{
 		"after an exit":  {"exit 0", probetest.Passes},
-		"at the timeout": {"wait", "echo did not finish in time and was killed: started"},
+		"at the timeout": {"wait", "echo did not finish in time and was killed: ‹started›"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			pidFile := fixture.Dir(t) + "/pid"

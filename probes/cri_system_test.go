@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"readygate/probes/internal/probetest"
 	"readygate/test/fixture"
+	"readygate/test/probetest"
 )
 
 func TestCRI(t *testing.T) {

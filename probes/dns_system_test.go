@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"readygate/probes/internal/probetest"
 	"readygate/test/fixture"
+	"readygate/test/probetest"
 )
 
 func TestDNSFollowsTheSystemFiles(t *testing.T) {

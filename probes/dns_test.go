@@ -10,8 +10,8 @@ import (
 
 	"github.com/miekg/dns"
 
-	"readygate/probes/internal/probetest"
 	"readygate/test/fixture"
+	"readygate/test/probetest"
 )
 
 // serveDNS answers from a small zone, over UDP and TCP.

@@ -5,8 +5,8 @@ package probes
 import (
 	"testing"
 
-	"readygate/probes/internal/probetest"
 	"readygate/test/fixture"
+	"readygate/test/probetest"
 )
 
 func TestEtcdDataIsWritable(t *testing.T) {
@@ -28,6 +28,10 @@ func TestEtcdDataIsWritable(t *testing.T) {
 		{"", "file: {path: @/data/member/snap/db, readable_by: keeper, writable_by: keeper}", "@/data/member/snap/db is not writable by keeper…"},
 		{"setfacl -m u:keeper:rw data/member/snap/db", check, ""},
 		{"", "file: {path: @/data/member/*/*, writable_by: keeper}", ""},
+		{"mount -o remount,size=1M $PWD; head -c 2M /dev/zero >big || true", check, "the disk of @/data is full: it has no space left for etcd"},
+		{"", "etcd_data: @/new", "the disk of @ is full: it has no space left for etcd"},
+		{"rm big; mount -o remount,nr_inodes=64 $PWD; touch $(seq 64) || true", check, "the disk of @/data is full: it has no inode left for etcd"},
+		{"rm [0-9]*", check, ""},
 		{"mount -o remount,ro $PWD", check, "@/data is not writable by keeper: its file system is read-only"},
 		{"", "file: {path: @/data, writable_by: root}", "@/data is not writable by root: its file system is read-only"},
 	})
@@ -52,6 +56,10 @@ certificatesDir: `+dir+"/pki\n", 0o644)
 	probetest.PrivateEtc(t)
 	probetest.Sh(t, dir, "ip link set lo up")
 	etcd := fixture.StartEtcd(t, fixture.EtcdOptions{})
+	_, err := etcd.Client().Put(t.Context(), "key", "value")
+	fixture.Must(t, err)
+	_, err = etcd.Client().Defragment(t.Context(), etcd.Members[0].URL) // commits the database
+	fixture.Must(t, err)
 	etcd.Stop()
 	kubeadm := func(command string) string {
 		return fixture.Tool(t, "kubeadm") + " " + command + " --config kubeadm.yaml; "
@@ -70,6 +78,7 @@ certificatesDir: `+dir+"/pki\n", 0o644)
 		{"etcd has run", runEtcd, ""},
 		{"renewed twice, then wiped", renew + renew + "rm -r data", lost},
 		{"renewed while wiped", renew, lost},
+		{"issued anew while wiped", "rm pki/etcd/server.*; " + makeCert, lost},
 		{"restored", runEtcd, ""},
 		{"reset", reset, "…which only a member with a new certificate may…"},
 		{"join", "mkdir pki/etcd; cp ca.* pki/etcd; " + makeCert, ""},

@@ -15,8 +15,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"google.golang.org/grpc"
 
-	"readygate/gate/lock"
-	"readygate/probes"
+	etcdcheck "readygate/probes/etcd"
 	"readygate/test/fixture"
 )
 
@@ -64,11 +63,9 @@ func testEtcdCluster(t *testing.T, version fixture.EtcdVersion) {
 		member.Pause()
 		fixture.Eventually(t, func() error { return some.within(5 * time.Second) })
 		all.timesOut(member.URL + ": accepts connections but does not answer")
-		client, err := some.Probe.(*probes.Etcd).Connect(t.Context())
+		client, err := some.Probe.(*etcdcheck.Probe).Connect(t.Context())
 		fixture.Must(t, err)
-		ticket, err := lock.Join(t.Context(), client, some.Probe.(*probes.Etcd).Queue("hung"), lock.Holder{Node: "m"})
-		fixture.Must(t, err)
-		ticket.Detach()
+		_ = client.Close()
 		member.Resume()
 	}
 
@@ -77,7 +74,7 @@ func testEtcdCluster(t *testing.T, version fixture.EtcdVersion) {
 	all.fails("connection refused")
 	etcd.Start()
 	some.passesOrElects()
-	fixture.Must(t, some.Probe.(*probes.Etcd).Close())
+	fixture.Must(t, some.Probe.(*etcdcheck.Probe).Close())
 	some.passesOrElects()
 }
 
@@ -136,7 +133,7 @@ func testEtcdCredentials(t *testing.T, version fixture.EtcdVersion) {
 	probe.passes()
 	fixture.WriteFile(t, dir+"/password", "SECRET-wrong", 0o600)
 	probe.fails("the password is wrong")
-	connect := probe.Probe.(*probes.Etcd).Connect
+	connect := probe.Probe.(*etcdcheck.Probe).Connect
 	if _, err := connect(t.Context()); err == nil || !strings.Contains(err.Error(), "the password is wrong") {
 		t.Errorf("Connect = %v, want the password named", err)
 	}
@@ -165,13 +162,12 @@ func testEtcdPrefix(t *testing.T, version fixture.EtcdVersion) {
 	etcd.AddUser("apiserver", "SECRET", "/registry/")
 	etcd.EnableAuth()
 	probe := newNetProbe(t, "etcd", "{endpoints: %q, username: apiserver, password_file: %s, prefix: /registry/readygate}",
-		etcd.Members[0].URL, fixture.WriteFile(t, fixture.Dir(t)+"/password", "SECRET", 0o600)).Probe.(*probes.Etcd)
+		etcd.Members[0].URL, fixture.WriteFile(t, fixture.Dir(t)+"/password", "SECRET", 0o600)).Probe.(*etcdcheck.Probe)
 	client, err := probe.Connect(t.Context())
 	fixture.Must(t, err)
-	ticket, err := lock.Join(t.Context(), client, probe.Queue("l"), lock.Holder{Node: "m"})
+	defer client.Close()
+	_, err = client.Put(t.Context(), probe.Prefix+"locks/l/1", "")
 	fixture.Must(t, err)
-	defer ticket.Detach()
-	fixture.Must(t, ticket.Await(t.Context(), func(lock.Ahead) {}))
 	all, err := etcd.Client().Get(t.Context(), "/", clientv3.WithPrefix())
 	fixture.Must(t, err)
 	if len(all.Kvs) != 1 || !strings.HasPrefix(string(all.Kvs[0].Key), "/registry/readygate/locks/l/") {

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"readygate/probes/internal/probetest"
 	"readygate/test/fixture"
+	"readygate/test/probetest"
 )
 
 func TestFileFormat(t *testing.T) {
@@ -38,6 +38,13 @@ func TestFileFormat(t *testing.T) {
 		{"tokens", "", ""},
 		{"tokens", "hunter2,a,1\r\n\r\nhunter3,b,2,\"x,y\"", ""},
 		{"tokens", "hunter2,a,1\nhunter3,b\n", "line 2 of …/f is not a token, a user and a uid, with commas between"},
+		{"tokens", "hunter2,a,1\nhunter3,b,2,\"x,", `line 2 of …/f is not valid CSV: extraneous or missing " in quoted-field`},
+		{"tokens", "\"hunter2,a\",1", "line 1 of …/f is not a token…"},
+		{"tokens", "hunter2,a,1,\"x\ny\"", ""},
+		{"tokens", "hunter2,a,1\n \n", "line 2 of …/f is not a token…"},
+		{"yaml", "a: 1\n---\nb: 2\n---\n", ""},
+		{"yaml", "a: 1\n---\nb: [hunter2\n", "…/f is not valid YAML: see near line …"},
+		{"yaml", "a: 1\n---\nhunter2\n", "…/f is not a YAML mapping of keys to values"},
 		{"yaml", "", ""},
 		{"yaml", "---\n# nothing\n", ""},
 		{"yaml", "\ufeffa: 1\r\na: [2]\r\n", ""},

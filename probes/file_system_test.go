@@ -11,8 +11,8 @@ import (
 	"testing"
 
 	"readygate/gate"
-	"readygate/probes/internal/probetest"
 	"readygate/test/fixture"
+	"readygate/test/probetest"
 )
 
 // addKeeper makes the user keeper (4001), who is in the groups keeper (4001) and pki (4002).

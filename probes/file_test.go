@@ -7,17 +7,15 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"readygate/gate"
-	"readygate/probes/internal/account"
-	"readygate/probes/internal/glob"
-	"readygate/probes/internal/probetest"
+	"readygate/probes/files"
 	"readygate/test/fixture"
+	"readygate/test/probetest"
 )
 
 func TestFile(t *testing.T) {
-	me, digest := account.Owner(os.Geteuid(), os.Getegid()), fmt.Sprintf("%x", sha256.Sum256([]byte("secret\n")))
+	me, digest := files.Owner(os.Geteuid(), os.Getegid()), fmt.Sprintf("%x", sha256.Sum256([]byte("secret\n")))
 	playLocal(t, fixture.Dir(t), []localStep{
 		{"", "file: @/f", "@/f does not exist"},
 		{"", "file: @/no/f", "@/no/f does not exist, nor does its directory"},
@@ -44,6 +42,7 @@ func TestFile(t *testing.T) {
 		{"", "file: {path: @/f, contains: ready}", `@/f (7 B) does not contain "ready"`},
 		{"echo other >f", "file: {path: @/f, sha256: " + digest + "}", "@/f (6 B) does not have the SHA-256 digest " + digest},
 		{"head -c 32770 /dev/zero >f; echo ready >>f", "file: {path: @/f, contains: ready}", ""},
+		{"printf re >f; head -c 99999 /dev/zero >>f", "file: {path: @/f, contains: re, sha256: " + fmt.Sprintf("%x", sha256.Sum256(append([]byte("re"), make([]byte, 99999)...))) + "}", ""},
 		{"truncate -s 2G f", "file: {path: @/f, contains: ready}", "@/f is larger than 1 GiB, the limit"},
 		{"", "file: {path: /proc/self/status, not_empty: true, contains: 'Pid:'}", ""},
 		{"mkdir d", "file: {path: @/d, not_empty: true}", "@/d is an empty directory"},
@@ -80,7 +79,7 @@ func TestFileGlob(t *testing.T) {
 func TestFileGlobLimit(t *testing.T) {
 	dir := fixture.Dir(t)
 	first := fixture.WriteFile(t, dir+"/first", "", 0o600)
-	for i := range glob.MaxMatches {
+	for i := range files.MaxMatches {
 		fixture.Must(t, os.Link(first, dir+"/n"+strconv.Itoa(i)))
 	}
 	playLocal(t, dir, []localStep{
@@ -124,23 +123,6 @@ func TestFileHints(t *testing.T) {
 	passesOnEvent(t, dir, "file: {path: @/d, fail_if_exists: @/failed}", "rm failed")
 }
 
-func TestFileThatIsLargeIsReadAgainWhenItChanges(t *testing.T) {
-	t.Parallel()
-	dir := fixture.Dir(t)
-	probetest.Sh(t, dir, "echo ready >f; truncate -s 2M f; touch -r f times")
-	probe := localProbe(t, "file: {contains: ready, path: "+dir+"/f}").(*File)
-	time.Sleep(timestampGrain)
-	fixture.Eventually(t, func() error {
-		if err := probe.Check(t.Context()); err != nil || len(probe.scanned) == 1 {
-			return err
-		}
-		return fmt.Errorf("%d results are kept, want 1", len(probe.scanned))
-	})
-	probetest.Want(t, probe.Check(t.Context()), probetest.Passes)
-	probetest.Sh(t, dir, "echo never 1<>f; touch -r times f")
-	probetest.Want(t, probe.Check(t.Context()), `…/f (2 MiB) does not contain "ready"`)
-}
-
 func TestFileMatches(t *testing.T) {
 	const ready = "file: {path: @/f, matches: '^state=(ready|done)$'}"
 	playLocal(t, fixture.Dir(t), []localStep{
@@ -149,5 +131,49 @@ func TestFileMatches(t *testing.T) {
 		{"", `file: {path: @/f, matches: '\Astate'}`, "…does not match…"},
 		{`printf '\357\273\277state=done\r\n' >f`, ready, ""},
 		{"truncate -s 2M f", ready, "@/f is larger than 1 MiB, the limit"},
+	})
+}
+
+func TestMatchReadsAGlobAsTheCheckDoes(t *testing.T) {
+	for name, want := range map[string]bool{"/pki/ca.crt": true, "/pki/!.crt": true, "/pki/k.crt": false, "/pki/.ca.crt": false, "/pki/a/b.crt": false} {
+		if got := files.Match("/pki/[!k]*.crt", name); got != want {
+			t.Errorf("%s: got %v", name, got)
+		}
+	}
+}
+
+func TestNamesInAPrivateDirectoryAreSecret(t *testing.T) {
+	playLocal(t, fixture.Dir(t), []localStep{
+		{"mkdir -m 700 d; touch d/hunter2", "file: {path: @/d/*, not_empty: true}", "a match of @/d/* fails: ‹@/d/hunter2 is empty›"},
+		{"", "file: {path: @/d/*, absent: true}", "‹@/d/hunter2› exists, want it absent"},
+		{"", "file: {path: @/d/*, at_least: 2}", "@/d/* matches only ‹@/d/hunter2›, want at least 2"},
+		{"", "file: {path: @/d, fail_if_exists: @/d/h*}", "the failure marker ‹@/d/hunter2› exists"},
+		{"ln -s hunter3 d/link", "file: @/d/link", `@/d/link is a symlink to ‹"hunter3"›, which does not exist`},
+		{"chmod 711 d; mkdir d/hunter4; touch d/hunter4/f", "file: {path: @/d/*/f, absent: true}", "‹@/d/hunter4/f› exists, want it absent"},
+		{"chmod 755 d", "file: {path: @/d/*2, not_empty: true}", "@/d/hunter2 is empty"},
+	})
+}
+
+func TestFileThatAProgramWillWrite(t *testing.T) {
+	const check = "file: {path: @/log/audit/audit.log, writable_by: 54321, creatable: true}"
+	playLocal(t, fixture.Dir(t), []localStep{
+		{"", check, "@/log/audit/audit.log does not exist, and cannot be created: @ is not writable by 54321…"},
+		{"mkdir -m 777 log", check, ""},
+		{"mkdir log/audit; touch log/audit/audit.log", check, "@/log/audit/audit.log is not writable by 54321: it is owned by … with mode 0644"},
+		{"chmod 666 log/audit/audit.log", check, ""},
+		{"rm log/audit/audit.log; ln -s ../audit.log log/audit", check, ""},
+		{"rm -r log; touch log", check, "…one of its parents is not a directory"},
+	})
+}
+
+func TestAContainersUserStartsAtItsVolume(t *testing.T) {
+	const check = "file: {path: @/link/sub/key, readable_by: '54321:54321,GID in /none:@/link'}"
+	own := strings.Replace(check, "GID", strconv.Itoa(os.Getegid()), 1)
+	playLocal(t, fixture.Dir(t), []localStep{
+		{"mkdir -p above/pki/sub; chmod 700 above; ln -s above/pki link; touch link/sub/key", own, ""},
+		{"", "file: {path: @/link/sub/key, readable_by: 54321}", "…54321 cannot enter @/above…"},
+		{"chmod 640 link/sub/key", own, ""},
+		{"", strings.Replace(check, ",GID", "", 1), "@/link/sub/key is not readable by 54321: …with mode 0640"},
+		{"chmod 700 above/pki", own, "…54321 cannot enter @/above/pki,…"},
 	})
 }

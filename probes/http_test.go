@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"readygate/gate"
 	"readygate/test/fixture"
 )
 
@@ -62,7 +63,7 @@ func TestHTTP(t *testing.T) {
 	get("", "").passes()
 	get("/hints", "").passes()
 	get("/?q=a b", `headers: {host: site, x-key: k}, contains: "site k u:SECRET a b"`).passes()
-	get("/", "contains: ready").fails(`its body does not contain "ready"`)
+	get("/", "contains: ready").fails("its body does not contain " + gate.Secret(`"ready"`))
 	get("/down?SECRET", "").fails(server.URL + "/down answers 503 Service Unavailable, want 2xx")
 	get("/down", "status: [200, 5XX]").passes()
 	get("/", "status: 401-403").fails("answers 200 OK, want 401-403")
@@ -130,9 +131,9 @@ func TestHTTPS(t *testing.T) {
 	late.fails(path + " does not exist")
 	install := func(c *fixture.Cert) { fixture.WriteFile(t, path, string(c.CertPEM)+string(c.KeyPEM), 0o600) }
 	install(other.Issue(t, fixture.CertSpec{}))
-	late.fails(`is signed by "theirs", which the server does not trust`)
+	late.fails(`is signed by ‹"theirs"›, which the server does not trust`)
 	install(namesake.Issue(t, fixture.CertSpec{}))
-	late.fails(`the one with its issuer's name, "ours", has a different key`)
+	late.fails(`the one with its issuer's name, ‹"ours"›, has a different key`)
 	install(ca.Issue(t, fixture.CertSpec{}))
 	late.passes()
 	fixture.WriteFile(t, path, "", 0o600)

@@ -30,7 +30,7 @@ func TestKeyPair(t *testing.T) {
 		{"", "keypair: {public: @/a.pub, private: @/a.key, readable_by: no-such-user}", "…user no-such-user does not exist"},
 		{"touch x", withX, "@/x is empty"},
 		{"head -c 60 a.pub >x", withX, "@/x is half written…"},
-		{"sed 2d a.pub >x", withX, "@/x is damaged: its key cannot be parsed"},
+		{"sed 2d a.pub >x", withX, "@/x is damaged, or holds no key…"},
 		{`cat b.pub a.pub | sed 's/$/\r/' >x`, withX, ""},
 		{`printf '\357\273\277' | cat - a.pub >x`, withX, "@/x has a byte order mark…"},
 	})

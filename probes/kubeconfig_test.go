@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"readygate/gate"
-	"readygate/probes/internal/probetest"
 	"readygate/test/fixture"
+	"readygate/test/probetest"
 )
 
 func kubeconfigText(cluster, user string) string {
@@ -60,10 +60,10 @@ func kubeconfigForms(t *testing.T) map[string]struct{ text, cause string } {
 		"bad proxy":          {kubeconfigText(trust+`, proxy-url: "ftp://127.0.0.1:1"`, login), "…has a proxy-url that is not…"},
 		"no server":          {edit(`server: "https://127.0.0.1:1", `, ""), "…has no server…"},
 		"another kind":       {edit("kind: Config", "kind: Pod"), "…is of another kind or apiVersion…"},
-		"unused namesakes":   {edit("users: [", "users: [{name: x, user: {}}, {name: x, user: {}}, "), `…has more than one user named "x"…`},
-		"space in data":      {edit("authority-data: LS0t", "authority-data: LS0t "), `…has data for the cluster "k" that is not base64, or has a space in it…`},
-		"missing CA":         {kubeconfigText("certificate-authority: /no/ca.crt", login), "/no/ca.crt does not exist…"},
-		"missing token":      {kubeconfigText(trust, "tokenFile: /no/token"), "/no/token does not exist…"},
+		"unused namesakes":   {edit("users: [", "users: [{name: x, user: {}}, {name: x, user: {}}, "), `…has more than one user named ‹"x"›…`},
+		"space in data":      {edit("authority-data: LS0t", "authority-data: LS0t "), `…has data for the cluster ‹"k"› that is not base64, or has a space in it…`},
+		"missing CA":         {kubeconfigText("certificate-authority: /no/ca.crt", login), "‹/no/ca.crt› does not exist…"},
+		"missing token":      {kubeconfigText(trust, "tokenFile: /no/token"), "‹/no/token› does not exist…"},
 		"BOM in the CA":      {kubeconfigText(embedCA([]byte("\ufeff"), ca.CertPEM), login), "the certificate-authority-data of … has a byte order mark…"},
 		"another key":        {kubeconfigText(trust, embedClient(client.CertPEM, ca.KeyPEM)), "the client-key-data of … is another certificate's key…"},
 		"cut short":          {kubeconfigText(trust, embedClient(client.CertPEM[:200], client.KeyPEM)), "the client-certificate-data of … is half written…"},
@@ -101,13 +101,14 @@ func TestKubeconfigDates(t *testing.T) {
 	fixture.WriteFile(t, dir+"/kubelet", kubeconfigText("certificate-authority: "+ca.CertFile, "client-certificate: pki/current.pem, client-key: pki/current.pem"), 0o600)
 	playLocal(t, dir, []localStep{
 		{"", "kubeconfig: {path: @/good, min_validity: 9d}", ""},
-		{"", "kubeconfig: {path: @/good, min_validity: 30d}", "the client-certificate-data of @/good expires in 10d, at … UTC, want at least 30d"},
+		{"", "kubeconfig: {path: @/good, min_validity: 30d}", "the client-certificate-data of @/good expires at …Z, want at least 30d left"},
 		{"", "kubeconfig: {path: @/good, readable_by: no-such-user}", "@/good is not readable by no-such-user…"},
-		{"", "kubeconfig: @/expired", "the client-certificate-data of @/expired expired 3d ago…"},
+		{"", "kubeconfig: @/expired", "the client-certificate-data of @/expired expired at …"},
 		{"", "kubeconfig: @/server", "the client-certificate-data of @/server is not for use by a client: its extended key usage lacks clientAuth"},
-		{"", "kubeconfig: @/old-ca", "the certificate-authority-data of @/old-ca expired 3d ago…"},
+		{"", "kubeconfig: @/old-ca", "the certificate-authority-data of @/old-ca expired at …"},
 		{"", "kubeconfig: @/both-cas", ""},
-		{"", "kubeconfig: @/kubelet", "@/pki/current.pem does not exist"},
+		{"", "kubeconfig: @/kubelet", "‹@/pki/current.pem› does not exist"},
+		{"chmod 644 kubelet", "kubeconfig: @/kubelet", "@/pki/current.pem does not exist"},
 		{"ln -s 1.pem pki/current.pem", "kubeconfig: @/kubelet", ""},
 	})
 	for name, want := range map[string]map[string]time.Time{

@@ -9,9 +9,9 @@ import (
 
 	"readygate/gate"
 	"readygate/gate/config"
-	"readygate/probes/internal/probetest"
 	"readygate/probes/watch"
 	"readygate/test/fixture"
+	"readygate/test/probetest"
 )
 
 // parseLocal reads one check as a config has it, such as "file: /run/done".
@@ -58,7 +58,7 @@ func passesOnEvent(t *testing.T, dir, check, script string) {
 	probe := localProbe(t, strings.ReplaceAll(check, "@", dir))
 	hub, woken := watch.New(), make(chan struct{}, 1)
 	defer hub.Close()
-	hub.Watch(probe.(gate.Hinter).Hints(), func() {
+	hub.Watch(gate.TraitsOf(probe).Hints, func() {
 		select {
 		case woken <- struct{}{}:
 		default:
@@ -84,7 +84,7 @@ func passesOnEvent(t *testing.T, dir, check, script string) {
 
 func TestLocalKindsRefuseBadOptions(t *testing.T) {
 	for check, want := range map[string]string{
-		"file: {owner: etcd}":                          "needs a path",
+		"file: {owner: etcd}":                          "path is required",
 		"file: '/a/[b'":                                "not a valid glob",
 		"file: /a/**/b":                                "** is not supported",
 		"file: {path: /a, at_least: 2}":                "at_least needs a glob",
@@ -102,8 +102,8 @@ func TestLocalKindsRefuseBadOptions(t *testing.T) {
 		"cert: {path: /a, names: 'master:6443'}":       "leave out any scheme",
 		"file: {path: /a, matches: '(a'}":              "not a valid regular expression: missing closing )",
 		"cert: {path: /a, usage: peer}":                "want server or client",
-		"keypair: /a":                                  "needs both files",
-		"kubeconfig: {min_validity: 1d}":               "needs a path",
+		"keypair: /a":                                  "private is required",
+		"kubeconfig: {min_validity: 1d}":               "path is required",
 		"etcd_data: /var/lib/etcd/member":              "want the directory above it",
 		"route: gateway":                               "is not default, a CIDR or an IP address",
 		"route: 0.0.0.0":                               "write 0.0.0.0/0",

@@ -5,7 +5,7 @@ package probes
 import (
 	"testing"
 
-	"readygate/probes/internal/probetest"
+	"readygate/test/probetest"
 )
 
 func TestMount(t *testing.T) {

@@ -6,9 +6,10 @@ import (
 	"os"
 	"testing"
 
-	"readygate/probes/internal/probetest"
+	"readygate/probes/machine"
 	"readygate/test/fixture"
 	"readygate/test/node"
+	"readygate/test/probetest"
 )
 
 // TestUnit copies the test program to a node, and runs there in it.
@@ -46,7 +47,7 @@ func TestUnit(t *testing.T) {
 	passesOnEvent(t, "/", "unit: good", "systemctl start good")
 	probetest.Sh(t, "/", "setpriv --reuid 65534 --regid 65534 --clear-groups "+program+" '-test.run=^TestUnit$'")
 
-	probe := localProbe(t, "unit: good").(*Unit)
+	probe := localProbe(t, "unit: good").(*machine.Unit)
 	for _, script := range []string{"true", "systemctl daemon-reexec", "systemctl stop dbus.socket dbus.service"} {
 		probetest.Sh(t, "/", script)
 		probetest.Want(t, probe.Check(t.Context()), probetest.Passes)

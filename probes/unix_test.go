@@ -1,6 +1,7 @@
 package probes_test
 
 import (
+	"fmt"
 	"net"
 	"os"
 	"testing"
@@ -46,4 +47,24 @@ func TestUnixDatagram(t *testing.T) {
 	defer socket.Close()
 	newNetProbe(t, "unix", "%s", path).passes()
 	newNetProbe(t, "unix", "{path: %s, free: true}", path).fails("is in use")
+}
+
+func TestUnixAbstract(t *testing.T) {
+	for _, network := range []string{"unix", "unixpacket"} {
+		name := fmt.Sprintf("@readygate-test-%d-%s", os.Getpid(), network)
+		open, free := newNetProbe(t, "unix", "%s", name), newNetProbe(t, "unix", "{path: %q, free: true}", name)
+		open.fails(name + ": connection refused")
+		free.passes()
+		listener, err := net.ListenUnix(network, &net.UnixAddr{Name: name})
+		fixture.Must(t, err)
+		free.fails(name + " is in use")
+		fixture.Must(t, listener.SetDeadline(time.Now().Add(100*time.Millisecond)))
+		if _, err := listener.Accept(); err == nil {
+			t.Error("free connected to the socket")
+		}
+		open.passes()
+		newNetProbe(t, "unix", "{path: %q, free: true}", name[:len(name)-1]).passes()
+		fixture.Must(t, listener.Close())
+		fixture.Eventually(t, free.run)
+	}
 }

@@ -8,8 +8,9 @@ import (
 	"time"
 
 	"readygate/gate"
-	"readygate/gate/history"
-	"readygate/units/dropin"
+	"readygate/gate/record"
+	"readygate/gate/sys"
+	"readygate/units/install"
 	"readygate/units/systemd"
 )
 
@@ -20,11 +21,13 @@ const syncTimeout = 30 * time.Second
 // user or a disk that comes later.
 type EarlyFailures struct {
 	Services Services
-	Recorder *history.Recorder
+	Recorder *record.Recorder
 	// Gates returns the config's gates, and a channel that is closed when they may have changed.
 	Gates func() ([]gate.Gate, <-chan struct{})
 	// Look runs the gates that hold a unit once, and returns a failed wait's record if one is closed.
-	Look   func(context.Context, gate.Unit) (wait gate.Event, closed bool)
+	Look func(context.Context, gate.Unit) (wait gate.Event, closed bool)
+	// Status describes gates as they were last seen.
+	Status func([]gate.Name) ([]gate.Status, error)
 	Record func(gate.Event)
 }
 
@@ -35,7 +38,7 @@ func (e *EarlyFailures) Watch(ctx context.Context) {
 	found := func(start systemd.FailedStart) {
 		if last, known := judged[start.Unit]; !known || last != start.Invocation || last == "" && !start.Inferred {
 			judged[start.Unit] = start.Invocation
-			e.judge(ctx, start, false)
+			e.judge(ctx, start)
 		}
 	}
 	for ctx.Err() == nil {
@@ -61,34 +64,53 @@ func (e *EarlyFailures) Watch(ctx context.Context) {
 
 // Stranded counts as refused the starts that failed because readygate itself was missing, once it is back.
 func (e *EarlyFailures) Stranded(ctx context.Context) {
-	for _, unit := range dropin.Stranded() {
+	for _, unit := range install.Stranded() {
 		if e.Services.InForce(ctx, unit) != nil {
 			continue
 		}
 		if start, failed, err := e.Services.FailedStart(ctx, unit); err == nil {
-			if dropin.Unstrand(unit); failed {
-				e.judge(ctx, start, true)
+			if failed {
+				e.judge(ctx, start)
 			}
+			install.Unstrand(unit)
 		}
 	}
 }
 
-func (e *EarlyFailures) judge(ctx context.Context, start systemd.FailedStart, stranded bool) {
+func (e *EarlyFailures) judge(ctx context.Context, start systemd.FailedStart) {
 	if !e.isNews(ctx, start) || ctx.Err() != nil || e.Services.InForce(ctx, start.Unit) != nil {
 		return
 	}
 	event, closed := e.Look(ctx, start.Unit)
 	switch {
-	case stranded:
+	case e.Services.StoppedSinceStart(ctx, start.Unit):
+		return
+	case slices.Contains(install.Stranded(), start.Unit):
 		event.Message = "readygate itself was missing"
-	case closed && !start.Stopped(): // as by "systemctl start x || systemctl stop x", while the checks ran
+	case closed:
 		event.Message = gate.OneLine(fmt.Sprintf("%s; meanwhile %s", start.Reason, event.Message))
+	case !start.Retrying && e.Recorder.Ledger().LateStarts[start.Unit] == 0 && e.mayHaveBeenClosed(event.Gates, start.Began):
+		event.Message = start.Reason + "; its gates are open now, but may not have been then"
 	default:
 		return
 	}
+	_ = e.Services.TraceStops(ctx, start.Unit, start.Dependents) // the late start tries again, and says if it cannot
 	event.Type, event.Wait.NeverRan, event.Wait.Took = gate.WaitTimedOut, true, 0
 	event.Wait.Invocation, event.Wait.Dependents = start.Invocation, start.Dependents
 	e.Record(event)
+}
+
+// mayHaveBeenClosed reports whether gates that would pass now may have held a start
+// at that time: one has opened since, or has a check that nothing was running then.
+func (e *EarlyFailures) mayHaveBeenClosed(names []gate.Name, at time.Duration) bool {
+	if len(names) == 0 {
+		return false
+	}
+	gates, _ := e.Status(names) // a gate that is gone holds nothing
+	return slices.ContainsFunc(gates, func(g gate.Status) bool {
+		unseen := slices.ContainsFunc(g.Checks, func(c gate.CheckStatus) bool { return c.StartOnly && !c.Advisory })
+		return g.State != gate.Bypassed && (g.State != gate.Open || unseen || time.Since(g.Since) < sys.Uptime()-at)
+	})
 }
 
 // isNews reports whether the record says nothing of this start yet.

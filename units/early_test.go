@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"readygate/gate"
-	"readygate/gate/history"
+	"readygate/gate/record"
 	"readygate/units/systemd"
 )
 
@@ -26,7 +26,7 @@ func TestAStartWhoseWaitRanIsNoEarlyFailure(t *testing.T) {
 			return gate.Event{ID: gate.EventID(invocation), Type: gate.WaitTimedOut, Unit: "a.service", Uptime: at, Wait: &gate.WaitRecord{Invocation: invocation}}
 		}
 		disk := slowDisk{[]gate.Event{timeout("second", 20), timeout("first", 10)}}
-		e := EarlyFailures{Recorder: history.NewRecorder(t.Context(), disk, history.Listeners{OnEvent: func(gate.Event, bool) {}})}
+		e := EarlyFailures{Recorder: record.NewRecorder(t.Context(), disk, record.Listeners{OnEvent: func(gate.Event, bool) {}})}
 		for invocation, began := range map[string]time.Duration{"first": 5, "second": 15, "third": 25} {
 			if news := e.isNews(t.Context(), systemd.FailedStart{Unit: "a.service", Invocation: invocation, Began: began}); news != (invocation == "third") {
 				t.Errorf("the %s start: news is %t", invocation, news)

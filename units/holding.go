@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"readygate/gate"
+	"readygate/units/install"
 	"readygate/units/unitfile"
 )
 
@@ -59,10 +60,7 @@ func Expand(gates []gate.Gate, names []gate.Name) (expanded []gate.Name) {
 }
 
 // HeldServices returns the services and templates that gates hold, sorted and each once.
-func HeldServices(gates []gate.Gate) (held []gate.Unit) {
-	for _, g := range gates {
-		held = append(held, g.Holds...)
-	}
-	slices.Sort(held)
-	return slices.DeleteFunc(slices.Compact(held), gate.Unit.IsPod)
+func HeldServices(gates []gate.Gate) []gate.Unit {
+	services, _ := install.Held(gates)
+	return services
 }

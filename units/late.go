@@ -5,41 +5,33 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"sync"
 	"time"
 
 	"readygate/gate"
-	"readygate/gate/boot"
-	"readygate/gate/history"
+	"readygate/gate/record"
+	"readygate/gate/sys"
+	"readygate/units/install"
 	"readygate/units/systemd"
 )
 
-const (
-	// retryPause is the pause before a systemd that failed is asked again.
-	retryPause = 2 * time.Second
-	// watchTimeout is how long anyone is kept waiting until a refusal is watched.
-	watchTimeout = time.Second
-)
+// retryPause is the pause before a systemd that failed is asked again.
+const retryPause = 2 * time.Second
 
 // A LateStarter starts the units that a gate refused, once their gates are open.
 // It knows only the record, so it does not matter which process saw the wait.
 type LateStarter struct {
 	Systemd    *systemd.Manager
-	Recorder   *history.Recorder
+	Recorder   *record.Recorder
 	RuntimeDir string
-	AwaitAgain history.AwaitAgain
+	AwaitAgain record.AwaitAgain
 	Record     func(gate.Event)
 	Warn       func(string)
-
-	mu        sync.Mutex // guards unwatched
-	unwatched map[gate.EventID]context.CancelFunc
 }
 
-// Start follows refusals until ctx ends. It returns once the earlier ones are
-// watched, so that a stop made after the daemon has reported ready is seen.
+// Start follows refusals, and takes back raised start timeouts, until ctx ends.
 func (l *LateStarter) Start(ctx context.Context) {
-	for _, refusal := range l.Recorder.Ledger().Refused {
-		defer l.Expect(refusal.Event.ID)()
+	for _, unit := range systemd.Raised() {
+		go l.restoreTimeout(ctx, unit)
 	}
 	go l.follow(ctx)
 }
@@ -49,8 +41,14 @@ func (l *LateStarter) follow(ctx context.Context) {
 		refusal gate.EventID
 		stop    context.CancelFunc
 	}
-	releases := map[gate.Unit]release{}
+	releases, starts := map[gate.Unit]release{}, map[gate.Unit]string{}
 	for ledger := range l.Recorder.Changes(ctx) {
+		for unit, invocation := range ledger.LastStart {
+			if starts[unit] != invocation && !unit.IsPod() {
+				starts[unit] = invocation
+				go l.restoreTimeout(ctx, unit)
+			}
+		}
 		// A release is stopped only by a newer refusal: it may still be starting
 		// dependents after the ledger has dropped its unit.
 		for unit, refusal := range ledger.Refused {
@@ -64,13 +62,18 @@ func (l *LateStarter) follow(ctx context.Context) {
 	}
 }
 
+func (l *LateStarter) restoreTimeout(ctx context.Context, unit gate.Unit) {
+	if err := l.Systemd.RestoreTimeout(ctx, unit, install.Exists(unit)); err != nil && ctx.Err() == nil {
+		l.Warn(fmt.Sprintf("the start timeout of %s stays raised until a daemon-reload: %v", unit, err))
+	}
+}
+
 // release starts a refused unit, and what failed with it, once its gates are open.
-func (l *LateStarter) release(ctx context.Context, r history.Refusal) {
+func (l *LateStarter) release(ctx context.Context, r record.Refusal) {
 	event := r.Event
-	defer l.watched(event.ID)
 	pause := latePause(l.Recorder.Ledger().LateStarts[event.Unit])
 	awaitOpen := func(ctx context.Context) error {
-		if !gate.Sleep(ctx, event.Uptime+pause-boot.Uptime()) {
+		if !gate.Sleep(ctx, event.Uptime+pause-sys.Uptime()) {
 			return ctx.Err()
 		}
 		_, err := l.AwaitAgain(ctx, event, gate.Request{StableFor: event.Wait.StableFor})
@@ -87,8 +90,10 @@ func (l *LateStarter) release(ctx context.Context, r history.Refusal) {
 		err := l.Systemd.ReleaseLate(ctx, systemd.Refusal{
 			Unit: event.Unit, Invocation: event.Wait.Invocation, At: event.Uptime,
 			Signalled: event.Type == gate.WaitInterrupted, NeverRan: event.Wait.NeverRan, Dependents: r.Dependents,
-			Marker:   filepath.Join(l.RuntimeDir, "releasing-"+string(event.ID)),
-			Watching: func() { l.watched(event.ID) },
+			Marker: filepath.Join(l.RuntimeDir, "releasing-"+string(event.ID)),
+			Warn: func(err error) {
+				l.Warn(fmt.Sprintf("a stop of %s will not call off its late start: %v", event.Unit, err))
+			},
 		}, awaitOpen, report)
 		if errors.Is(err, systemd.ErrNoSystemd) {
 			report(systemd.Outcome{Unit: event.Unit, Reason: err.Error()})
@@ -115,30 +120,4 @@ func latePause(earlier int) time.Duration {
 		return 0
 	}
 	return time.Second << min(earlier-free, doublings)
-}
-
-// Expect is called before a refusal is recorded. Its result blocks until the
-// unit is watched: the stop in "systemctl start x || systemctl stop x" would
-// otherwise come before that, and be missed.
-func (l *LateStarter) Expect(refusal gate.EventID) (awaitWatched func()) {
-	ctx, cancel := context.WithTimeout(context.Background(), watchTimeout)
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.unwatched == nil {
-		l.unwatched = map[gate.EventID]context.CancelFunc{}
-	}
-	l.unwatched[refusal] = cancel
-	return func() {
-		<-ctx.Done()
-		l.watched(refusal)
-	}
-}
-
-func (l *LateStarter) watched(refusal gate.EventID) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if cancel := l.unwatched[refusal]; cancel != nil {
-		cancel()
-		delete(l.unwatched, refusal)
-	}
 }

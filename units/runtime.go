@@ -8,8 +8,9 @@ import (
 	"time"
 
 	"readygate/gate"
-	"readygate/gate/api"
-	"readygate/units/dropin"
+	"readygate/gate/socket"
+	"readygate/gate/turn"
+	"readygate/units/install"
 	"readygate/units/pod"
 	"readygate/units/systemd"
 )
@@ -19,13 +20,10 @@ const askTimeout = time.Second
 
 // A Runtime runs what is held: systemd the units, and containerd the pods.
 type Runtime interface {
+	turn.Runtime
 	State(ctx context.Context, unit gate.Unit) (gate.RunState, error)
 	// InForce returns nil if the unit's next start will come to its gates, and otherwise why not.
 	InForce(ctx context.Context, unit gate.Unit) error
-	// AwaitStarted returns nil once a start that has passed its wait runs, and systemd.ErrEnded if it never does.
-	AwaitStarted(ctx context.Context, unit gate.Unit, invocation string) error
-	// AwaitEnded returns nil once that start has failed, stopped or been replaced.
-	AwaitEnded(ctx context.Context, unit gate.Unit, invocation string) error
 }
 
 // Runtimes are those of one node.
@@ -59,14 +57,14 @@ func (s Services) InForce(ctx context.Context, unit gate.Unit) error {
 		return fmt.Errorf("systemd does not say: %w", err)
 	}
 	for _, argv := range commands {
-		if config, isHold := dropin.ConfigOf(unit, argv); isHold && cmp.Or(config, s.DefaultConfig) == s.Config {
+		if config, isHold := install.ConfigOf(argv); isHold && cmp.Or(config, s.DefaultConfig) == s.Config {
 			return nil
 		} else if isHold {
 			return fmt.Errorf("its drop-in is for the config %s; run: readygate units sync", cmp.Or(config, s.DefaultConfig))
 		}
 	}
 	switch {
-	case !dropin.Exists(unit):
+	case !install.Exists(unit):
 		return errors.New("it has no drop-in; run: readygate units sync")
 	case !loaded: // masked or not installed yet, so it cannot start unheld either
 		return nil
@@ -75,16 +73,16 @@ func (s Services) InForce(ctx context.Context, unit gate.Unit) error {
 }
 
 // Holds tells of each hold of gates whether it is in force.
-func (r Runtimes) Holds(ctx context.Context, gates []gate.Status) (holds []api.Hold) {
+func (r Runtimes) Holds(ctx context.Context, gates []gate.Status) (holds []socket.Hold) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	known := map[gate.Unit]api.Hold{}
+	known := map[gate.Unit]socket.Hold{}
 	for _, g := range gates {
 		for _, unit := range g.Holds {
 			hold, asked := known[unit]
 			if !asked {
 				state, _ := r.Of(unit).State(ctx, unit) // what is not known has not failed
-				hold = api.Hold{Unit: unit, Failures: state.Failures}
+				hold = socket.Hold{Unit: unit, Failures: state.Failures}
 				if err := r.Of(unit).InForce(ctx, unit); err != nil {
 					hold.Fault = gate.OneLine(err.Error())
 				}
@@ -111,13 +109,17 @@ func (r Runtimes) Provider(ctx context.Context, unit gate.Unit, heldBy func() []
 			return fmt.Sprintf("%s is itself held by %s", unit, gate.DescribeGates(closed))
 		}
 	}
+	var why string
+	if state.LastError != "" {
+		why = ", last with: " + gate.Secret(state.LastError)
+	}
 	switch {
 	case state.Phase == gate.NotInstalled && unit.IsPod():
 		return fmt.Sprintf("%s has no manifest", unit)
 	case state.Failures == 1:
-		return fmt.Sprintf("%s was released, and has failed once", unit)
+		return fmt.Sprintf("%s was released, and has failed once%s", unit, why)
 	case state.Failures > 1:
-		return fmt.Sprintf("%s was released, and has failed %d times", unit, state.Failures)
+		return fmt.Sprintf("%s was released, and has failed %d times%s", unit, state.Failures, why)
 	}
 	return string(unit) + map[gate.RunPhase]string{
 		gate.NotInstalled: " is not installed, or is masked", gate.Stopped: " has not been asked to start",

@@ -3,7 +3,6 @@ package main
 
 import (
 	"os"
-	"path/filepath"
 	"runtime"
 
 	"readygate/cmd/readygate/internal/cli"
@@ -17,7 +16,7 @@ func main() {
 	if os.Getenv("GOMAXPROCS") == "" {
 		runtime.GOMAXPROCS(1)
 	}
-	if filepath.Base(os.Args[0]) == pod.PluginName { // containerd gives it no arguments
+	if pod.IsPlugin(os.Args[0]) { // containerd gives it no arguments
 		os.Exit(int(cli.RunPlugin(os.Stderr)))
 	}
 	os.Exit(int(cli.Run(os.Args[1:], os.Stdout, os.Stderr)))

@@ -1,4 +1,5 @@
-# A master that runs etcd, kube-apiserver and kube-scheduler as systemd units.
+# A master that runs etcd, kube-apiserver and kube-scheduler as systemd units,
+# with its gates written by hand. Most masters need only control-plane.yaml.
 # Save it as /etc/readygate/config.yaml, then run: readygate units sync
 gates:
   etcd-certs:

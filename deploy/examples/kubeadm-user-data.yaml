@@ -3,6 +3,9 @@
 # readygate, containerd 2, kubelet and kubeadm installed.
 # For a master that joins, write a JoinConfiguration, and run "kubeadm join --config FILE".
 write_files:
+  - path: /etc/readygate/config.yaml
+    content: |
+      control_plane: all
   - path: /run/kubeadm/kubeadm.yaml
     permissions: "0640"
     content: |
@@ -17,7 +20,6 @@ write_files:
 # cloud-init sees only the last exit code, so a step that fails must end the script.
 runcmd:
   # Cluster API's preKubeadmCommands:
-  - readygate init --kubeadm /run/kubeadm/kubeadm.yaml >/etc/readygate/config.yaml || exit
   - readygate units sync || exit
   # Its own step, which has no "|| exit" but leaves a file if it succeeds:
   - kubeadm init --config /run/kubeadm/kubeadm.yaml --upload-certs && mkdir -p /run/cluster-api && echo success >/run/cluster-api/bootstrap-success.complete

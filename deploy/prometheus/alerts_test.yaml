@@ -3,11 +3,10 @@ rule_files: [alerts.yaml]
 evaluation_interval: 30s
 
 tests:
-  - name: with an older daemon, a timeout fires on the very first scrape, and ends when it is met
+  - name: a timeout fires on the very first scrape, and ends when it is met
     interval: 1m
     input_series:
-      - {series: 'readygate_gate_timed_out{instance="m0",gate="certs"}', values: '_ 1x4 0x5'}
-      - {series: 'readygate_gate_timed_out{instance="m0",gate="etcd"}', values: '_ 0x10'}
+      - {series: 'readygate_root_cause_timed_out{instance="m0",gate="certs"}', values: '_ 1x4 0x5'}
     alert_rule_test:
       - {alertname: ReadygateWaitTimedOut, eval_time: 0m, exp_alerts: []}
       - alertname: ReadygateWaitTimedOut
@@ -15,44 +14,10 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, instance: m0, gate: certs}
             exp_annotations:
-              summary: A wait timed out on m0 because of gate certs.
+              summary: "A wait timed out on m0 because of gate certs."
               action: readygate status --unmet
               runbook_url: file:///usr/share/doc/readygate/runbook.md#readygatewaittimedout
       - {alertname: ReadygateWaitTimedOut, eval_time: 7m, exp_alerts: []}
-
-  - name: with an older daemon, a long hold fires, and a slow boot does not
-    interval: 1m
-    input_series:
-      - {series: 'readygate_unit_held{instance="m0",gate="certs",unit="etcd.service"}', values: '1x20 0x5'}
-      - {series: 'readygate_unit_held{instance="m1",gate="certs",unit="etcd.service"}', values: '1x10 0x15'}
-    alert_rule_test:
-      - {alertname: ReadygateUnitHeldTooLong, eval_time: 14m, exp_alerts: []}
-      - alertname: ReadygateUnitHeldTooLong
-        eval_time: 16m
-        exp_alerts:
-          - exp_labels: {severity: critical, instance: m0, gate: certs, unit: etcd.service}
-            exp_annotations:
-              summary: Gate certs has held etcd.service on m0 for 15 minutes.
-              action: readygate status certs
-              runbook_url: file:///usr/share/doc/readygate/runbook.md#readygateunitheldtoolong
-      - {alertname: ReadygateUnitHeldTooLong, eval_time: 22m, exp_alerts: []}
-
-  - name: with an older daemon, a gate that stays closed fires, and one that closes briefly does not
-    interval: 1m
-    input_series:
-      - {series: 'readygate_gate_open{instance="m0",gate="etcd"}', values: '0x15 1x5'}
-      - {series: 'readygate_gate_open{instance="m1",gate="etcd"}', values: '0x5 1 0x5 1x8'}
-    alert_rule_test:
-      - {alertname: ReadygateGateClosed, eval_time: 9m, exp_alerts: []}
-      - alertname: ReadygateGateClosed
-        eval_time: 11m
-        exp_alerts:
-          - exp_labels: {severity: warning, instance: m0, gate: etcd}
-            exp_annotations:
-              summary: Gate etcd on m0 is closed, so its units could not restart.
-              action: readygate status etcd
-              runbook_url: file:///usr/share/doc/readygate/runbook.md#readygategateclosed
-      - {alertname: ReadygateGateClosed, eval_time: 17m, exp_alerts: []}
 
   - name: a bypass fires for as long as it lasts
     interval: 1m
@@ -268,6 +233,7 @@ tests:
       - {series: 'readygate_cluster_has_quorum{instance="m0",cluster="a"}', values: '1 0x9'}
       - {series: 'readygate_cluster_has_quorum{instance="m1",cluster="a"}', values: '1 0x9'}
       - {series: 'readygate_cluster_has_quorum{instance="m0",cluster="b"}', values: '1x10'}
+      - {series: 'readygate_cluster_voters{instance="m0",cluster="b"}', values: '3x10'}
       - {series: 'readygate_cluster_own_member_up{instance="m0",cluster="a"}', values: '1 0x9'}
       - {series: 'readygate_cluster_spare_members{instance="m0",cluster="a"}', values: '1 0x9'}
       - {series: 'readygate_cluster_voters{instance="m0",cluster="a"}', values: '3x10'}
@@ -288,6 +254,7 @@ tests:
     input_series:
       - {series: 'readygate_cluster_has_quorum{instance="m0",cluster="a"}', values: '0x20'}
       - {series: 'readygate_cluster_own_member_up{instance="m0",cluster="a"}', values: '0x20'}
+      - {series: 'readygate_cluster_voters{instance="m0",cluster="a"}', values: '3x20'}
       - {series: 'readygate_cluster_has_quorum{instance="m1",cluster="a"}', values: '1x20'}
       - {series: 'readygate_cluster_spare_members{instance="m1",cluster="a"}', values: '0x20'}
       - {series: 'readygate_cluster_voters{instance="m1",cluster="a"}', values: '3x20'}
@@ -304,7 +271,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, cluster: a, instance: m0}
             exp_annotations:
-              summary: The etcd member on m0 is down or cut off.
+              summary: The etcd member on m0 is down, cut off or removed.
               action: readygate status --cluster
               runbook_url: file:///usr/share/doc/readygate/runbook.md#readygateownmemberdown
       - {alertname: ReadygateNoMemberToSpare, eval_time: 14m, exp_alerts: []}
@@ -322,6 +289,8 @@ tests:
     input_series:
       - {series: 'readygate_cluster_split{instance="m0",cluster="a"}', values: '0 1x3'}
       - {series: 'readygate_cluster_split{instance="m1",cluster="a"}', values: '0 1x3'}
+      - {series: 'readygate_cluster_voters{instance="m0",cluster="a"}', values: '3x4'}
+      - {series: 'readygate_cluster_voters{instance="m1",cluster="a"}', values: '3x4'}
       - {series: 'readygate_cluster_has_quorum{instance="m0",cluster="a"}', values: '1 0x3'}
     alert_rule_test:
       - alertname: ReadygateClusterSplit
@@ -333,3 +302,186 @@ tests:
               action: readygate status --cluster
               runbook_url: file:///usr/share/doc/readygate/runbook.md#readygateclustersplit
       - {alertname: ReadygateQuorumLost, eval_time: 2m, exp_alerts: []}
+
+  - name: two clusters with no label are judged apart, and a master that has yet to join pages no one
+    interval: 1m
+    input_series:
+      - {series: 'readygate_cluster_info{instance="a0",cluster_id="aa"}', values: '1x20'}
+      - {series: 'readygate_cluster_voters{instance="a0"}', values: '3x20'}
+      - {series: 'readygate_cluster_has_quorum{instance="a0"}', values: '1 0x19'}
+      - {series: 'readygate_cluster_info{instance="a1",cluster_id="aa"}', values: '1x20'}
+      - {series: 'readygate_cluster_voters{instance="a1"}', values: '3x20'}
+      - {series: 'readygate_cluster_has_quorum{instance="a1"}', values: '1 0x19'}
+      - {series: 'readygate_cluster_info{instance="b0",cluster_id="bb"}', values: '1x20'}
+      - {series: 'readygate_cluster_voters{instance="b0"}', values: '3x20'}
+      - {series: 'readygate_cluster_has_quorum{instance="b0"}', values: '1x20'}
+      - {series: 'readygate_cluster_voters{instance="new"}', values: '3x20'}
+      - {series: 'readygate_cluster_has_quorum{instance="new"}', values: '0x20'}
+    alert_rule_test:
+      - alertname: ReadygateQuorumLost
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, cluster_id: aa}
+            exp_annotations:
+              summary: "No master finds a quorum of etcd cluster aa."
+              action: readygate status --cluster
+              runbook_url: file:///usr/share/doc/readygate/runbook.md#readygatequorumlost
+    promql_expr_test:
+      - {expr: count(ALERTS), eval_time: 19m, exp_samples: [{labels: '{}', value: 1}]}
+
+  - name: a full database is one alert
+    interval: 1m
+    input_series:
+      - {series: 'readygate_cluster_info{instance="m0",cluster_id="aa"}', values: '1x20'}
+      - {series: 'readygate_cluster_voters{instance="m0"}', values: '3x20'}
+      - {series: 'readygate_cluster_has_quorum{instance="m0"}', values: '1x20'}
+      - {series: 'readygate_cluster_alarm{instance="m0",alarm="NOSPACE"}', values: '1x20'}
+      - {series: 'readygate_cluster_spare_members{instance="m0"}', values: '0x20'}
+      - {series: 'readygate_gate_open{instance="m0",gate="etcd"}', values: '0x20'}
+      - {series: 'readygate_root_cause{instance="m0",gate="etcd",check="etcd"}', values: '1x20'}
+      - {series: 'readygate_check_passing{instance="m0",gate="etcd",check="etcd",kind="etcd"}', values: '0x20'}
+      - {series: 'readygate_cluster_info{instance="m1",cluster_id="aa"}', values: '1x20'}
+      - {series: 'readygate_cluster_voters{instance="m1"}', values: '3x20'}
+      - {series: 'readygate_cluster_has_quorum{instance="m1"}', values: '1x20'}
+      - {series: 'readygate_cluster_alarm{instance="m1",alarm="NOSPACE"}', values: '1x20'}
+      - {series: 'readygate_cluster_spare_members{instance="m1"}', values: '0x20'}
+      - {series: 'readygate_gate_open{instance="m1",gate="etcd"}', values: '0x20'}
+      - {series: 'readygate_root_cause{instance="m1",gate="etcd",check="etcd"}', values: '1x20'}
+      - {series: 'readygate_check_passing{instance="m1",gate="etcd",check="etcd",kind="etcd"}', values: '0x20'}
+    alert_rule_test:
+      - alertname: ReadygateEtcdAlarm
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: critical, cluster_id: aa, alarm: NOSPACE}
+            exp_annotations:
+              summary: "etcd has the alarm NOSPACE: its database is full, and it refuses writes."
+              action: readygate status --cluster
+              runbook_url: file:///usr/share/doc/readygate/runbook.md#readygateetcdalarm
+    promql_expr_test:
+      - {expr: count(ALERTS), eval_time: 19m, exp_samples: [{labels: '{}', value: 1}]}
+
+  - name: a broken manifest is one alert, which ends with the mend
+    interval: 1m
+    input_series:
+      - {series: 'readygate_unit_failures{instance="m0",unit="pod/kube-apiserver"}', values: '0 3+1x12 15x2 0'}
+      - {series: 'readygate_gate_provider{instance="m0",gate="apiserver",unit="pod/kube-apiserver"}', values: '1x20'}
+      - {series: 'readygate_gate_open{instance="m0",gate="apiserver"}', values: '1 0x12 1x6'}
+      - {series: 'readygate_root_cause{instance="m0",gate="apiserver",check="apiserver"}', values: '_ 1x12 stale'}
+      - {series: 'readygate_gate_open{instance="m0",gate="scheduler"}', values: '1 0x12 1x6'}
+      - {series: 'readygate_root_cause{instance="m0",gate="scheduler",check="http"}', values: '_ 1 stale'}
+    alert_rule_test:
+      - alertname: ReadygateServiceFailing
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: m0, unit: pod/kube-apiserver}
+            exp_annotations:
+              summary: "pod/kube-apiserver on m0 was released, and keeps failing."
+              action: tail -n 20 /var/log/pods/*_kube-apiserver-*/*/*.log
+              runbook_url: file:///usr/share/doc/readygate/runbook.md#readygateservicefailing
+      - {alertname: ReadygateServiceFailing, eval_time: 14m, exp_alerts: []}
+    promql_expr_test:
+      - {expr: count(ALERTS), eval_time: 4m, exp_samples: [{labels: '{}', value: 1}]}
+
+  - name: the last ready apiserver is one alert, and a lone master has none
+    interval: 1m
+    input_series:
+      - {series: 'readygate_cluster_info{instance="m0",cluster_id="aa"}', values: '1x20'}
+      - {series: 'readygate_cluster_voters{instance="m0"}', values: '3x20'}
+      - {series: 'readygate_cluster_has_quorum{instance="m0"}', values: '1x20'}
+      - {series: 'readygate_cluster_apiservers{instance="m0"}', values: '3x20'}
+      - {series: 'readygate_cluster_ready_apiservers{instance="m0"}', values: '2x5 1x14'}
+      - {series: 'readygate_cluster_info{instance="m1",cluster_id="aa"}', values: '1x20'}
+      - {series: 'readygate_cluster_voters{instance="m1"}', values: '3x20'}
+      - {series: 'readygate_cluster_has_quorum{instance="m1"}', values: '1x20'}
+      - {series: 'readygate_cluster_apiservers{instance="m1"}', values: '3x20'}
+      - {series: 'readygate_cluster_ready_apiservers{instance="m1"}', values: '2x5 1x14'}
+      - {series: 'readygate_cluster_info{instance="lone",cluster_id="bb"}', values: '1x20'}
+      - {series: 'readygate_cluster_voters{instance="lone"}', values: '3x20'}
+      - {series: 'readygate_cluster_has_quorum{instance="lone"}', values: '1x20'}
+      - {series: 'readygate_cluster_apiservers{instance="lone"}', values: '1x20'}
+      - {series: 'readygate_cluster_ready_apiservers{instance="lone"}', values: '1x20'}
+    alert_rule_test:
+      - {alertname: ReadygateLastAPIServer, eval_time: 10m, exp_alerts: []}
+      - alertname: ReadygateLastAPIServer
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster_id: aa}
+            exp_annotations:
+              summary: "Only one apiserver is ready. Restart no master."
+              action: readygate status --cluster
+              runbook_url: file:///usr/share/doc/readygate/runbook.md#readygatelastapiserver
+
+  - name: a guarded master that never comes back is one alert from the others
+    interval: 1m
+    input_series:
+      - {series: 'readygate_cluster_info{instance="m1",cluster_id="aa"}', values: '1x20'}
+      - {series: 'readygate_cluster_voters{instance="m1"}', values: '3x20'}
+      - {series: 'readygate_cluster_has_quorum{instance="m1"}', values: '1x20'}
+      - {series: 'readygate_guard_overdue{instance="m1",target="node"}', values: '0 1x17 0'}
+      - {series: 'readygate_cluster_info{instance="m2",cluster_id="aa"}', values: '1x20'}
+      - {series: 'readygate_cluster_voters{instance="m2"}', values: '3x20'}
+      - {series: 'readygate_cluster_has_quorum{instance="m2"}', values: '1x20'}
+      - {series: 'readygate_guard_overdue{instance="m2",target="node"}', values: '0 1x17 0'}
+      - {series: 'readygate_last_guard_expiry_timestamp_seconds{instance="m2",target="node"}', values: '_ 60x19'}
+    alert_rule_test:
+      - alertname: ReadygateGuardExpired
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster_id: aa, target: node}
+            exp_annotations:
+              summary: "node did not come back in time from a guarded restart."
+              action: readygate status --cluster
+              runbook_url: file:///usr/share/doc/readygate/runbook.md#readygateguardexpired
+      - {alertname: ReadygateGuardExpired, eval_time: 20m, exp_alerts: []}
+    promql_expr_test:
+      - {expr: count(ALERTS), eval_time: 2m, exp_samples: [{labels: '{}', value: 1}]}
+
+  - name: etcd on the wrong directory is one alert
+    interval: 1m
+    input_series:
+      - {series: 'readygate_etcd_on_wrong_data{instance="m0"}', values: '1x20'}
+      - {series: 'readygate_gate_open{instance="m0",gate="disk"}', values: '0x20'}
+      - {series: 'readygate_root_cause{instance="m0",gate="disk",check="data"}', values: '1x20'}
+      - {series: 'readygate_check_passing{instance="m0",gate="disk",check="data",kind="etcd_data"}', values: '0x20'}
+    alert_rule_test:
+      - alertname: ReadygateEtcdOnWrongData
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: m0}
+            exp_annotations:
+              summary: "etcd on m0 is not running on its own data. A restart may drop what it has written."
+              action: readygate status
+              runbook_url: file:///usr/share/doc/readygate/runbook.md#readygateetcdonwrongdata
+    promql_expr_test:
+      - {expr: count(ALERTS), eval_time: 15m, exp_samples: [{labels: '{}', value: 1}]}
+
+  - name: a danger fires, and what cannot be told does not
+    interval: 1m
+    input_series:
+      - {series: 'readygate_notes{instance="m0",kind="danger",unit="pod/etcd"}', values: '1x20'}
+      - {series: 'readygate_notes{instance="m0",kind="cannot_tell",unit="kubelet.service"}', values: '2x20'}
+    alert_rule_test:
+      - alertname: ReadygateNextStartUnsafe
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: m0, kind: danger, unit: pod/etcd}
+            exp_annotations:
+              summary: "The next start of pod/etcd on m0 will fail, or destroy something."
+              action: readygate status
+              runbook_url: file:///usr/share/doc/readygate/runbook.md#readygatenextstartunsafe
+
+  - name: a program on an old certificate fires until it is restarted
+    interval: 1m
+    input_series:
+      - {series: 'readygate_restart_needed{instance="m0",unit="pod/kube-scheduler"}', values: '1x65 0x5'}
+    alert_rule_test:
+      - {alertname: ReadygateRestartNeeded, eval_time: 59m, exp_alerts: []}
+      - alertname: ReadygateRestartNeeded
+        eval_time: 61m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: m0, unit: pod/kube-scheduler}
+            exp_annotations:
+              summary: "pod/kube-scheduler on m0 still runs on a file that has since been replaced."
+              action: readygate guard pod/kube-scheduler --restart
+              runbook_url: file:///usr/share/doc/readygate/runbook.md#readygaterestartneeded
+      - {alertname: ReadygateRestartNeeded, eval_time: 67m, exp_alerts: []}

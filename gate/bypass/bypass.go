@@ -15,8 +15,7 @@ import (
 	"time"
 
 	"readygate/gate"
-	"readygate/gate/boot"
-	"readygate/gate/disk"
+	"readygate/gate/sys"
 )
 
 const (
@@ -36,7 +35,7 @@ type Bypass struct {
 }
 
 // Left returns how much longer it holds.
-func (b Bypass) Left() time.Duration { return b.Ends - boot.Uptime() }
+func (b Bypass) Left() time.Duration { return b.Ends - sys.Uptime() }
 
 // Name returns the gate, unit or pod that it is of.
 func (b Bypass) Name() gate.Name { return cmp.Or(b.Gate, gate.Name(b.Unit)) }
@@ -68,8 +67,8 @@ func fileName(name gate.Name) string { return url.PathEscape(string(name)) + suf
 // Set puts in force a bypass of b's Gate or Unit, in place of any earlier one.
 func (d Dir) Set(b Bypass, length time.Duration) (Bypass, error) {
 	b.Version, b.ID, b.Reason = formatVersion, gate.NewEventID(), gate.OneLine(b.Reason)
-	b.Boot, b.Ends = boot.ID(), boot.Uptime()+length
-	return b, disk.WriteJSON(filepath.Join(string(d), fileName(b.Name())), b, 0o644)
+	b.Boot, b.Ends = sys.BootID(), sys.Uptime()+length
+	return b, sys.WriteJSON(filepath.Join(string(d), fileName(b.Name())), b, 0o644)
 }
 
 // Clear ends a bypass.
@@ -82,8 +81,8 @@ func (d Dir) List() (active, expired []Bypass) {
 		if !strings.HasSuffix(entry.Name(), suffix) || !isRootsAlone(entry) {
 			continue
 		}
-		switch b, err := disk.ReadJSON[Bypass](filepath.Join(string(d), entry.Name())); {
-		case err != nil || b.Version != formatVersion || b.Boot != boot.ID() || fileName(b.Name()) != entry.Name():
+		switch b, err := sys.ReadJSON[Bypass](filepath.Join(string(d), entry.Name())); {
+		case err != nil || b.Version != formatVersion || b.Boot != sys.BootID() || fileName(b.Name()) != entry.Name():
 		case b.Left() > 0:
 			active = append(active, b)
 		default:

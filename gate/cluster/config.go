@@ -5,13 +5,7 @@ import "readygate/gate"
 // Config is the config's cluster key: how to find the other masters.
 type Config struct {
 	Etcd      gate.Name
-	APIServer gate.Name // empty if not given
-	Masters   []Master  // empty if etcd's members are the masters
+	APIServer gate.Name       // empty if not given
+	Masters   []gate.Endpoint // their apiservers, with port 0 for the same as on this node; empty if etcd's members are the masters
 	Source    gate.Position
-}
-
-// A Master is where a master's apiserver listens.
-type Master struct {
-	Host string
-	Port uint16 // 0 for the same as on this node
 }

@@ -15,6 +15,8 @@ type Observation struct {
 	Answers []Answer
 	// Remembered is an earlier member list, for when no member gives one.
 	Remembered []Listed
+	// WasCluster and WasMember are the ids that this node had when it last saw a quorum, or 0.
+	WasCluster, WasMember ID
 	// APIServers is empty if the config names no gate for them.
 	APIServers []APIServer
 	// Hostname and LocalHosts, the hosts of URLs that are this node's, tell its member from the others.

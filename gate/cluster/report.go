@@ -5,11 +5,14 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
+
+	"readygate/gate"
 )
 
 // A Report is a judged observation, and the document that status --cluster --json prints.
 type Report struct {
-	// Cluster is the id that most members give, or 0 if none gives one.
+	// Cluster is the id that most members give. If none gives one it is the last one seen, or 0.
 	Cluster    ID          `json:"cluster_id,omitzero"`
 	Members    []Member    `json:"members"`
 	APIServers []APIServer `json:"apiservers"`
@@ -24,8 +27,22 @@ type Report struct {
 	Trouble string `json:"trouble,omitempty"`
 	// NoOwnMember says that this node is known to run no member.
 	NoOwnMember bool `json:"no_own_member,omitempty"`
+	// Removed says that this node's member has been removed from the cluster.
+	Removed bool `json:"own_member_removed,omitempty"`
+	// Reservations are those of the masters' guards, if etcd could be asked for them. Judge leaves them out.
+	Reservations []Reservation `json:"reservations,omitempty"`
 	// List is the member list of a member that is part of a quorum, or nil.
 	List []Listed `json:"-"`
+}
+
+// A Reservation says that a master's guard keeps the others waiting.
+type Reservation struct {
+	Node   string    `json:"node"`
+	Target gate.Unit `json:"target"`
+	Since  time.Time `json:"since"`
+	// Expired says that the target was not back in time, and Cause why, if its master could tell.
+	Expired bool   `json:"expired"`
+	Cause   string `json:"cause,omitempty"`
 }
 
 // A Member is one etcd member.
@@ -45,7 +62,7 @@ type Member struct {
 
 // Judge says what an observation shows.
 func Judge(o Observation) Report {
-	r := Report{Members: []Member{}, APIServers: []APIServer{}}
+	r := Report{Cluster: o.WasCluster, Members: []Member{}, APIServers: []APIServer{}}
 	list, witness := o.Remembered, bestWitness(o.Answers)
 	if witness != nil {
 		r.Cluster, list = witness.Self.Cluster, witness.Self.Members
@@ -53,10 +70,8 @@ func Judge(o Observation) Report {
 			r.List = list
 		}
 	}
-	for _, l := range list {
-		if !l.Learner {
-			r.Voters++
-		}
+	if r.Voters = len(voters(list)); r.Voters > 0 {
+		r.Quorum = r.Voters/2 + 1
 	}
 	if len(list) == 0 {
 		for _, a := range o.Answers {
@@ -66,17 +81,16 @@ func Judge(o Observation) Report {
 	list = slices.SortedStableFunc(slices.Values(list), func(a, b Listed) int { return cmp.Compare(nameOf(a), nameOf(b)) })
 	own := o.ownMembers(list)
 	r.NoOwnMember = len(own) == 0 && o.MayLackMember
+	r.Removed = len(own) != 1 && r.HasQuorum && r.Cluster == o.WasCluster && o.WasMember != 0 &&
+		!slices.ContainsFunc(list, func(l Listed) bool { return l.ID == o.WasMember })
 	for i, l := range list {
 		m := judgeMember(l, o.Answers, witness)
 		m.Own = len(own) == 1 && own[0] == i
 		r.Members = append(r.Members, m)
 	}
 	r.Split, r.Trouble = r.trouble(o.Answers, witness)
-	if r.Voters > 0 {
-		r.Quorum = r.Voters/2 + 1
-	}
 	if r.Trouble == "" {
-		r.Spare = max(r.votersUp(true)-r.Quorum, 0)
+		r.Spare = max(r.VotersUp()-r.Quorum, 0)
 	}
 	r.addAPIServers(o, list)
 	return r
@@ -85,13 +99,10 @@ func Judge(o Observation) Report {
 // bestWitness returns the answer whose member list to go by: from the cluster
 // that most members are in, and there from the member that is most up to date.
 func bestWitness(answers []Answer) (best *Answer) {
-	members := map[ID]map[ID]bool{}
+	members := map[ID][]ID{} // by cluster; one may answer at several URLs
 	for _, a := range answers {
-		if a.Self != nil {
-			if members[a.Self.Cluster] == nil {
-				members[a.Self.Cluster] = map[ID]bool{}
-			}
-			members[a.Self.Cluster][a.Self.ID] = true
+		if a.Self != nil && !slices.Contains(members[a.Self.Cluster], a.Self.ID) {
+			members[a.Self.Cluster] = append(members[a.Self.Cluster], a.Self.ID)
 		}
 	}
 	rank := func(a *Answer) []uint64 {
@@ -178,9 +189,17 @@ func judgeMember(l Listed, answers []Answer, witness *Answer) Member {
 // mostLag is more than a healthy member falls behind between two answers of one observation.
 const mostLag = 1000
 
+// noSpace is the alarm of a full database. Its members still vote and serve reads, so they are up.
+const noSpace = "NOSPACE"
+
+// NoSpace reports whether etcd refuses writes because its database is full.
+func (r Report) NoSpace() bool {
+	return slices.ContainsFunc(r.Members, func(m Member) bool { return slices.Contains(m.Alarms, noSpace) })
+}
+
 func health(l Listed, a, witness *Answer) (State, string) {
 	switch lags := witness.Self.Applied > a.Self.Applied+mostLag; {
-	case len(a.Self.Alarms) > 0:
+	case slices.ContainsFunc(a.Self.Alarms, func(alarm string) bool { return alarm != noSpace }):
 		return Unhealthy, "it has the alarm " + strings.Join(a.Self.Alarms, ", ")
 	case a.Fault == "":
 		return Up, ""
@@ -205,11 +224,11 @@ func (r Report) trouble(answers []Answer, witness *Answer) (split bool, trouble 
 			return true, fmt.Sprintf("there are two clusters: %s is in %s, and %s in %s", witness.URL, w.Cluster, a.URL, a.Self.Cluster)
 		case a.Self.Leader != 0 && w.Leader != 0 && a.Self.Leader != w.Leader:
 			// --force-new-cluster keeps the cluster's id.
-			if a.Fault == "" && a.Self.Members != nil && !sameVoters(a.Self.Members, w.Members) {
+			if a.Fault == "" && a.Self.Members != nil && !slices.Equal(voters(a.Self.Members), voters(w.Members)) {
 				return true, fmt.Sprintf("there are two clusters with one id: %s and %s each have a leader and members of their own", witness.URL, a.URL)
 			}
 			trouble = fmt.Sprintf("etcd has two leaders, %s and %s, want one", r.nameOf(w.Leader), r.nameOf(a.Self.Leader))
-		case a.Fault == "" && !sameVoters(a.Self.Members, w.Members):
+		case a.Fault == "" && !slices.Equal(voters(a.Self.Members), voters(w.Members)):
 			trouble = fmt.Sprintf("etcd's members are changing: %s and %s list different ones", witness.URL, a.URL)
 		case len(a.Self.Alarms) > 0:
 			trouble = "etcd has the alarm " + strings.Join(a.Self.Alarms, ", ")
@@ -218,20 +237,21 @@ func (r Report) trouble(answers []Answer, witness *Answer) (split bool, trouble 
 	if !r.HasQuorum {
 		return false, "etcd has no quorum: " + r.faults(true)
 	}
+	if r.NoSpace() {
+		trouble = "etcd has the alarm NOSPACE: its database is full, and it refuses writes until it is compacted and defragmented, and the alarm disarmed"
+	}
 	return false, trouble
 }
 
-func sameVoters(a, b []Listed) bool {
-	voters := func(list []Listed) (ids []ID) {
-		for _, l := range list {
-			if !l.Learner {
-				ids = append(ids, l.ID)
-			}
+// voters returns their ids, sorted.
+func voters(list []Listed) (ids []ID) {
+	for _, l := range list {
+		if !l.Learner {
+			ids = append(ids, l.ID)
 		}
-		slices.Sort(ids)
-		return ids
 	}
-	return slices.Equal(voters(a), voters(b))
+	slices.Sort(ids)
+	return ids
 }
 
 func (r Report) nameOf(id ID) string {

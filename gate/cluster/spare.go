@@ -49,7 +49,7 @@ func (r Report) AlreadyDown(p Parts) bool {
 func (r Report) memberIsDown() bool {
 	own, _ := r.OwnMember()
 	// A quorum that the others are too few for may rest on this one, however it looks from here.
-	return own.State == Down && (!r.HasQuorum || own.Learner || r.votersUp(false) >= r.Quorum)
+	return r.Removed || own.State == Down && (!r.HasQuorum || own.Learner || len(r.Peers()) >= r.Quorum)
 }
 
 // CanSpare returns why the cluster cannot do without p, or nil. It counts an
@@ -62,10 +62,10 @@ func (r Report) CanSpare(p Parts) error {
 		return nil
 	case r.Trouble != "":
 		return errors.New(r.Trouble)
-	case !known && !r.NoOwnMember && (p.Member || p.APIServer):
+	case !known && !r.NoOwnMember && !r.Removed && (p.Member || p.APIServer):
 		return errOwnUnknown
 	}
-	if left := r.votersUp(false); p.Member && !own.Learner && left < r.Quorum {
+	if left := len(r.Peers()); p.Member && !own.Learner && left < r.Quorum {
 		verb := "are"
 		if left == 1 {
 			verb = "is"
@@ -81,6 +81,9 @@ func (r Report) CanSpare(p Parts) error {
 	}
 	return nil
 }
+
+// ErrRemoved is the cause that goes with Report.Removed.
+var ErrRemoved = errors.New("this node's etcd member has been removed from the cluster; it must be added again, and join with no data")
 
 var errOwnUnknown = errors.New("cannot tell which etcd member is this node's: want exactly one whose peer URL has an address of this node, " +
 	"or that has its hostname; if etcd runs on other hosts, set cluster.masters")
@@ -109,6 +112,8 @@ func (r Report) Works(p Parts) error {
 	member, known := r.OwnMember()
 	server, _ := r.OwnAPIServer()
 	switch {
+	case p.Member && r.Removed:
+		return ErrRemoved
 	case p.Member && !known:
 		return errors.New(cmp.Or(r.Trouble, errOwnUnknown.Error()))
 	case p.Member && member.State != Up:
@@ -119,22 +124,26 @@ func (r Report) Works(p Parts) error {
 	return nil
 }
 
-// Healthy reports whether every member and apiserver works.
+// Healthy reports whether every member and apiserver works, and no guard is overdue.
 func (r Report) Healthy() bool {
-	return r.Trouble == "" && !slices.ContainsFunc(r.Members, func(m Member) bool { return m.State != Up }) &&
-		!slices.ContainsFunc(r.APIServers, func(s APIServer) bool { return s.State != Up })
+	return r.Trouble == "" && !r.Removed && !slices.ContainsFunc(r.Members, func(m Member) bool { return m.State != Up }) &&
+		!slices.ContainsFunc(r.APIServers, func(s APIServer) bool { return s.State != Up }) &&
+		!slices.ContainsFunc(r.Reservations, func(res Reservation) bool { return res.Expired })
 }
 
 // VotersUp counts the voters that work.
-func (r Report) VotersUp() int { return r.votersUp(true) }
+func (r Report) VotersUp() int { return len(r.votersUp(true)) }
 
-func (r Report) votersUp(withOwn bool) (n int) {
+// Peers returns the voters of other masters that work.
+func (r Report) Peers() []ID { return r.votersUp(false) }
+
+func (r Report) votersUp(withOwn bool) (ids []ID) {
 	for _, m := range r.Members {
 		if m.State == Up && !m.Learner && (withOwn || !m.Own) {
-			n++
+			ids = append(ids, m.ID)
 		}
 	}
-	return n
+	return ids
 }
 
 // faults names the voters that do not work.
@@ -153,4 +162,33 @@ func describe(name string, state State, cause string) string {
 		return fmt.Sprintf("%s cannot be asked (%s)", name, cause)
 	}
 	return fmt.Sprintf("%s is %s (%s)", name, state, cause)
+}
+
+// ErrOtherMembers is Has's error for a cluster that has lost a member.
+var ErrOtherMembers = errors.New("etcd no longer has the same members")
+
+// Has returns an error unless this is one cluster, and all of peers are its members.
+func (r Report) Has(peers []ID) error {
+	if r.Split && len(peers) > 0 {
+		return errors.New(r.Trouble)
+	}
+	for _, id := range peers {
+		if !slices.ContainsFunc(r.Members, func(m Member) bool { return m.ID == id }) {
+			return fmt.Errorf("%w: %s is gone, and the voters are down to %d", ErrOtherMembers, id, r.Voters)
+		}
+	}
+	return nil
+}
+
+// OtherMastersUp counts the other masters whose apiserver works or, where none is asked, whose member does.
+func (r Report) OtherMastersUp() (n int) {
+	if len(r.APIServers) == 0 {
+		return len(r.Peers())
+	}
+	for _, s := range r.APIServers {
+		if s.State == Up && !s.Own {
+			n++
+		}
+	}
+	return n
 }

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -13,185 +14,121 @@ import (
 	"readygate/gate/option"
 )
 
-func (d *decoder) checkList(n *yaml.Node) []gate.Check {
-	gateSubject := d.subject
-	var checks []draftCheck
+// checks reads a gate's list of checks.
+func (d *decoder) checks(g *draft, n *yaml.Node) {
 	for _, member := range items(n) {
-		if d.checks++; d.checks > maxChecks {
-			if d.checks == maxChecks+1 {
-				d.fail(member, "more than the limit of %d checks", maxChecks)
-			}
-			d.errs.count++
+		if d.size.checks++; d.size.checks > maxChecks {
+			d.giveUp(member.Line, "more than the limit of %d checks", maxChecks)
 			break
 		}
-		if kind, head, beside, ok := d.findKind(member); ok {
-			d.subject = fmt.Sprintf("%s, %s check", gateSubject, kind.Name)
-			if check, ok := d.check(kind, head, beside); ok {
-				checks = append(checks, check)
-			}
-			d.subject = gateSubject
+		if kind, head, beside, ok := d.splitCheck(member); ok {
+			d.subject = fmt.Sprintf("%s, %s check", subjectOf(g.Name), kind.Name)
+			d.check(g, kind, head, beside)
+			d.subject = subjectOf(g.Name)
 		}
 	}
-	return d.identify(checks)
+	makeIDsUnique(g.Checks, g.writtenIDs)
 }
 
-// findKind splits a check into the entry that names its kind and those beside it.
-func (d *decoder) findKind(n *yaml.Node) (kind knownKind, head entry, beside []entry, ok bool) {
-	var entries []entry
+func (l Loader) findKind(name string) (option.Kind, bool) {
+	for _, kind := range l.Kinds {
+		if sameKey(string(kind.Name), name) {
+			return kind, true
+		}
+	}
+	return option.Kind{}, false
+}
+
+// splitCheck finds the entry that names a check's kind, and those beside it.
+func (d *decoder) splitCheck(n *yaml.Node) (kind option.Kind, head entry, beside []entry, ok bool) {
 	if n.Kind == yaml.MappingNode {
-		entries = d.entries(n, fold)
+		beside = d.entries(n, fold)
 	} else if !isNull(n) { // "- clock"
-		entries = []entry{{key: n.Value, line: n.Line, value: &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!null", Line: n.Line}}}
+		beside = []entry{{key: n.Value, line: n.Line, value: &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!null", Line: n.Line}}}
 	}
-	for _, e := range entries {
-		other, isKind := d.kinds[fold(e.key)]
-		if !isKind {
-			beside = append(beside, e)
-		} else if !ok {
-			kind, head, ok = other, e, true
-		} else if _, isOption := findField(kind.fields, e.key); isOption {
-			d.failAt(e.line, `%q is beside %q: indent it further if it is an option, or put "- " before it if it is another check`, other.Name, kind.Name)
-			return kind, head, nil, false
-		} else {
-			d.failAt(e.line, `a check has one kind, but this has %q and %q; put "- " before each`, kind.Name, other.Name)
-			return kind, head, nil, false
+	for i, e := range beside {
+		if kind, ok = d.findKind(e.key); ok {
+			return kind, e, slices.Delete(beside, i, i+1), true
 		}
 	}
-	if !ok {
-		d.noKind(n, beside)
+	if len(beside) == 0 {
+		d.fail(n.Line, `the check is empty; want one such as "- file: /run/done"`)
+	} else if key := fold(beside[0].key); key == "kind" || key == "type" || key == "name" {
+		d.fail(n.Line, `the check names no kind; its kind is its key, as in "- file: /run/done"`)
+	} else { // a key that any check may have is the least likely to be the kind
+		var kinds []string
+		for _, kind := range d.Kinds {
+			kinds = append(kinds, string(kind.Name))
+		}
+		d.unknown(beside[max(0, slices.IndexFunc(beside, func(e entry) bool { return !hasKey(&CheckKeys{}, e.key) }))], "kind of check", kinds)
 	}
-	return kind, head, beside, ok
+	return kind, head, nil, false
 }
 
-func (d *decoder) noKind(n *yaml.Node, entries []entry) {
-	checkFields := fieldsOf[CheckKeys]()
-	for _, e := range entries {
-		if _, ok := findField(checkFields, e.key); ok {
-			continue
+// check adds a check to g, if its options are valid. The keys of CheckKeys may be beside
+// its kind or among its options, which is the only place that a flag has.
+func (d *decoder) check(g *draft, kind option.Kind, head entry, beside []entry) {
+	before := d.failures
+	d.opaque, d.vars.inCheck = nil, secrets{}
+	spec, keys, given := kind.New(), CheckKeys{}, entrySet{}
+	from := d.takeDerived(&beside, "from")
+	for _, e := range beside {
+		if hasKey(spec, e.key) {
+			d.fail(e.line, `%s is an option of %q, so it goes inside it: indent it further, or put "- " before it if it is another check`, option.Quote(e.key), kind.Name)
+			return
 		}
-		if _, ok := findField(fieldsOf[GateKeys](), e.key); ok {
-			d.failAt(e.line, `%s is a key of the gate; indent it like "checks:", with no "-"`, option.Quote(e.key))
-		} else if key := fold(e.key); key == "kind" || key == "type" || key == "name" {
-			d.failAt(e.line, `the check names no kind; its kind is its key, as in "- file: /run/done"`)
-		} else {
-			d.unknown(e, "kind of check", d.kindNames)
-		}
+	}
+	d.setFields(given, "key", beside, &keys)
+	if !isNull(head.value) {
+		d.setMapping(given, "option", head, spec, &keys)
+	}
+	if kind.Name == "etcd" && d.plane != nil && d.plane.EtcdPrefix != "" && !given.has("prefix") {
+		d.setFields(given, "option", []entry{textEntry("prefix", strings.ReplaceAll(d.plane.EtcdPrefix, "$", "$$"), head.line)}, spec)
+	}
+	if d.failures > before {
 		return
 	}
-	if len(entries) > 0 {
-		d.fail(n, `the check names no kind; if %s belongs to the check above, remove the "-" before it`, option.Quote(entries[0].key))
-	} else {
-		d.fail(n, `the check is empty; want one such as "- file: /run/done"`)
-	}
-}
 
-// A draftCheck is a check whose id may yet need a suffix.
-type draftCheck struct {
-	gate.Check
-	explicitID bool
-}
-
-// check decodes and validates one check. The keys of CheckKeys may be beside
-// its kind or among its options, which is the only place that a flag has.
-func (d *decoder) check(kind knownKind, head entry, beside []entry) (draftCheck, bool) {
-	before := d.errs.count
-	d.opaque = nil
-	spec, checkFields := kind.New(), fieldsOf[CheckKeys]()
-	lines := map[string]int{}
-
-	var options []entry
-	if head.value.Kind == yaml.MappingNode {
-		options = d.entries(head.value, fold)
-	} else if !isNull(head.value) {
-		options = []entry{{key: kind.fields[0].Key, line: head.line, value: head.value}}
-	}
-	for _, e := range options {
-		if field, ok := findField(kind.fields, e.key); ok {
-			lines[field.Key] = e.line
-			d.setField(spec, field, e.value)
-		} else if _, ok := findField(checkFields, e.key); ok {
-			beside = append(beside, e)
-		} else {
-			d.unknown(e, "option", keysOf(kind.fields, checkFields))
-		}
-	}
-	keys, keyLines := d.checkKeys(kind, beside)
-	if d.errs.count > before {
-		return draftCheck{}, false
-	}
-
-	check := draftCheck{explicitID: keys.ID != "", Check: gate.Check{
-		ID: gate.CheckID(keys.ID), Kind: kind.Name, Probe: spec, Source: d.position(head.line),
+	check := gate.Check{
+		Kind: kind.Name, Probe: spec, Source: d.source(head.line), From: from,
 		Advisory: keys.Advisory, StartOnly: keys.StartOnly,
 		Interval: time.Duration(keys.Interval), Timeout: time.Duration(keys.Timeout),
-	}}
+	}
 	// Taken first, since Validate may move options into run state.
-	check.Fingerprint = fingerprint(check.Check, kind.fields, d.opaque)
-	if err := spec.Validate(); err != nil {
-		d.invalid(err, head.line, lines)
-		return draftCheck{}, false
+	check.Fingerprint = fingerprint(check, d.opaque)
+	if !d.oneOff { // a one-off runs in its caller's folder and environment, so it answers for no gate's check
+		check.Fingerprint = "gate-" + check.Fingerprint
 	}
-	if flag, ok := spec.(option.OneOffer); ok && d.oneOff {
-		flag.SetOneOff()
+	if len(d.vars.inCheck) > 0 {
+		check.Redact = d.vars.inCheck.redact
+		check.Fingerprint += "-secret" // a check that spells the value out would show it
 	}
-	if implied, ok := spec.(option.StartOnlier); ok && implied.StartOnly() {
-		if line, given := keyLines["start_only"]; given && !keys.StartOnly {
-			d.failAt(line, "start_only cannot be false here: the started service itself makes this check fail")
+	if !d.validate(spec, head.line, given) {
+		return
+	}
+	if gate.TraitsOf(spec).StartOnly {
+		if given.has("start_only") && !keys.StartOnly {
+			d.fail(given["start_only"].line, "start_only cannot be false here: the started service itself makes this check fail")
 		}
 		check.StartOnly = true
 	}
-	if !check.explicitID {
-		check.ID = d.defaultID(kind, spec)
-	} else if keys.ID != cleanID(keys.ID) {
-		d.failAt(keyLines["id"], "id: want one line of at most %d characters, with no space at either end", maxIDBytes)
+	if check.ID = d.defaultID(check); keys.ID != "" {
+		check.ID = d.claimID(g, keys.ID, given["id"].line)
 	}
-	return check, d.errs.count == before
+	g.Checks = append(g.Checks, check)
 }
 
-func (d *decoder) checkKeys(kind knownKind, entries []entry) (keys CheckKeys, lines map[string]int) {
-	fields := fieldsOf[CheckKeys]()
-	lines = map[string]int{}
-	for _, e := range entries {
-		field, ok := findField(fields, e.key)
-		_, isOption := findField(kind.fields, e.key)
-		_, isGateKey := findField(fieldsOf[GateKeys](), e.key)
-		switch {
-		case ok && lines[field.Key] != 0:
-			d.failAt(e.line, "%s is given twice; the other is at %s", field.Key, d.position(lines[field.Key]))
-		case ok:
-			lines[field.Key] = e.line
-			d.setField(&keys, field, e.value)
-		case isOption:
-			keys := slices.Compact([]string{kind.fields[0].Key, e.key})
-			d.failAt(e.line, `%s is an option of %q, so it goes inside it: indent it further, or write "%[2]s: {%s: ...}"`,
-				option.Quote(e.key), kind.Name, strings.Join(keys, ": ..., "))
-		case isGateKey:
-			d.failAt(e.line, `%s is a key of the gate; indent it like "checks:"`, option.Quote(e.key))
-		default:
-			d.unknown(e, "key", keysOf(fields, kind.fields))
-		}
-	}
-	return keys, lines
-}
-
-// invalid reports the errors of Validate, each at its option's line if it names one.
-func (d *decoder) invalid(err error, line int, lines map[string]int) {
-	if joined, ok := err.(interface{ Unwrap() []error }); ok && strings.Contains(err.Error(), "\n") {
-		for _, err := range joined.Unwrap() {
-			d.invalid(err, line, lines)
-		}
-		return
-	}
-	message := err.Error()
+// validate reports a broken rule, at its option's line if it names one.
+func (d *decoder) validate(options any, line int, given entrySet) (ok bool) {
+	err := option.Validate(options)
 	if fault, ok := errors.AsType[*option.Error](err); ok {
-		if lines[fault.Key] != 0 {
-			line = lines[fault.Key]
-		}
-		if !slices.Contains(strings.FieldsFunc(message, isNotKeyRune), fault.Key) {
-			message = fault.Key + ": " + message
+		line = cmp.Or(given[fault.Key].line, line)
+		if !strings.HasPrefix(err.Error(), fault.Key+" ") {
+			err = fmt.Errorf("%s: %w", fault.Key, err)
 		}
 	}
-	d.failAt(line, "%s", message)
+	if err != nil {
+		d.fail(line, "%v", err)
+	}
+	return err == nil
 }
-
-func isNotKeyRune(r rune) bool { return strings.ContainsRune(` :;,"`, r) }

@@ -19,7 +19,7 @@ func TestCluster(t *testing.T) {
 		"cluster: {etcd: etcd}": {Etcd: "etcd", Source: source},
 		"cluster: {Etcd: etcd, api_server: api, masters: ['m-1.example.org, 192.0.2.1:8443', '[2001:db8::1]:1', '2001:db8::2']}": {
 			Etcd: "etcd", APIServer: "api", Source: source,
-			Masters: []cluster.Master{{Host: "m-1.example.org"}, {Host: "192.0.2.1", Port: 8443}, {Host: "2001:db8::1", Port: 1}, {Host: "2001:db8::2"}},
+			Masters: []gate.Endpoint{{Host: "m-1.example.org"}, {Host: "192.0.2.1", Port: 8443}, {Host: "2001:db8::1", Port: 1}, {Host: "2001:db8::2"}},
 		},
 	} {
 		if got := parse(t, text+"\n"+clusterGates).Cluster; !reflect.DeepEqual(got, want) {
@@ -31,7 +31,7 @@ func TestCluster(t *testing.T) {
 func TestClusterErrors(t *testing.T) {
 	for text, want := range map[string]string{
 		"cluster: etcd":                                     "c.yaml:1: cluster: found a single value, want {etcd: GATE",
-		"cluster: {apiserver: api}":                         `want "etcd: GATE"`,
+		"cluster: {apiserver: api}":                         "etcd is required",
 		"cluster: {etcd: ectd}":                             `etcd: unknown gate "ectd"; did you mean "etcd"?`,
 		"cluster: {etcd: etcd, master: a}":                  `did you mean "masters"?`,
 		"cluster: {etcd: etcd, masters: 'https://a:6443'}":  "is not a host",

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"reflect"
 	"slices"
 
 	"readygate/gate"
@@ -29,32 +30,58 @@ const (
 // A Config is a set of gates that has passed every test that needs no I/O.
 type Config struct {
 	Path    string
-	Gates   []gate.Gate     // in file order
-	Cluster *cluster.Config // nil without the key
+	Gates   []gate.Gate     // the derived ones, then the rest in file order
+	Cluster *cluster.Config // nil if it is neither given nor derived
 	Sources Sources
-	// UsesHostname says that the gates are out of date once the host's name
-	// is no longer Sources.Hostname.
-	UsesHostname bool
+
+	// ControlPlane is nil without the key. With it, the derived gates are absent until Merge.
+	ControlPlane *ControlPlane
+	Notes        []gate.Note
+	Covers       []gate.Unit // to be hooked even while no gate holds them
+
+	written *written
+	derived map[gate.Name]bool
+}
+
+// written is what the files themselves say.
+type written struct {
+	drafts  []*draft
+	byName  map[gate.Name]*draft
+	cluster *cluster.Config
+	named   []gate.Name // the names in use that control_plane may supply
+}
+
+// Equal reports whether two configs, which may be nil, have the same sources and came to the same gates.
+func (c *Config) Equal(other *Config) bool {
+	return c == other || c != nil && other != nil && reflect.DeepEqual(c.comparable(), other.comparable())
+}
+
+// comparable leaves out the probes, which change as they run. Their fingerprints stand for them.
+func (c *Config) comparable() Config {
+	bare := *c
+	bare.written, bare.Gates = nil, slices.Clone(c.Gates)
+	for i, g := range bare.Gates {
+		checks := slices.Clone(g.Checks)
+		for j := range checks {
+			checks[j].Probe, checks[j].Redact = nil, nil
+		}
+		bare.Gates[i].Checks = checks
+	}
+	return bare
 }
 
 // Names returns the gates' names, sorted. A nil Config has none.
-func (c *Config) Names() (names []gate.Name) {
-	if c != nil {
-		for _, g := range c.Gates {
-			names = append(names, g.Name)
-		}
+func (c *Config) Names() []gate.Name {
+	if c == nil {
+		return nil
 	}
-	slices.Sort(names)
-	return names
+	return slices.Sorted(slices.Values(gate.Names(c.Gates)))
 }
 
 // HostRenamed reports whether the gates were made for a name that the host no longer has.
 func (c *Config) HostRenamed() bool {
-	if !c.UsesHostname {
-		return false
-	}
 	name, err := os.Hostname()
-	return err == nil && name != c.Sources.Hostname
+	return c.Sources.Hostname != "" && err == nil && name != c.Sources.Hostname
 }
 
 const sourcesVersion = 1
@@ -67,6 +94,8 @@ type Sources struct {
 	Files   []File `json:"files"`
 	// Variables holds those of the env files' variables that the gates use.
 	Variables map[string]string `json:"variables,omitempty"`
+	// Private names those that came from a file that other users may not read.
+	Private []string `json:"private,omitempty"`
 	// Hostname is empty unless the config uses it.
 	Hostname string `json:"hostname,omitempty"`
 }
@@ -88,7 +117,8 @@ type File struct {
 
 // A Loader reads configs. The errors that it finds in one are an *Errors.
 type Loader struct {
-	Kinds []option.Kind
+	Kinds     []option.Kind
+	Derivable Derivable
 	// Root, if set, is the directory under which env_files and /etc/hostname are read.
 	Root string
 	// For a node that is yet to be made: what reads an env file, and the name for an image that has none.
@@ -106,14 +136,14 @@ func (l Loader) Load(path string) (*Config, error) {
 	d := l.newDecoder()
 	config, err := d.config(path, files)
 	if err != nil {
-		d.errs.public = !slices.ContainsFunc(files, func(f File) bool { return isPrivate(f.Name) }) && !slices.ContainsFunc(d.vars.paths, isPrivate)
+		d.faults.public = !slices.ContainsFunc(files, func(f File) bool { return isPrivate(f.Name) }) && !slices.ContainsFunc(d.vars.paths, isPrivate)
 	}
 	return config, err
 }
 
 // Parse reads one file's text. It does read that file's env_files.
 func (l Loader) Parse(name string, text []byte) (*Config, error) {
-	return l.newDecoder().config(name, []File{{Name: name, Text: text}})
+	return l.ParseFiles(name, []File{{Name: name, Text: text}})
 }
 
 // ParseFiles is Load for files that are not on disk.
@@ -127,41 +157,40 @@ func (l Loader) Restore(sources Sources) (*Config, error) {
 		return nil, fmt.Errorf("the copy of the config has version %d, want %d", sources.Version, sourcesVersion)
 	}
 	d := l.newDecoder()
-	d.vars.restore(sources.Variables)
+	d.vars.restored = true
+	for name, value := range sources.Variables {
+		d.vars.defined[name] = assignment{value: value, private: slices.Contains(sources.Private, name)}
+	}
 	return d.config(sources.Path, sources.Files)
 }
 
 func (d *decoder) config(path string, files []File) (*Config, error) {
+	d.sources.Path, d.sources.Files = path, files
 	var sections []section
 	for _, file := range files {
 		d.file = file.Name
-		d.errs.rank(file.Name)
 		for _, document := range d.documents(file.Text) {
 			sections = append(sections, d.topLevel(document)...)
 		}
 	}
 	// A gate or a variable in a file that could not be parsed would be reported as missing.
-	parsed := d.errs.count == 0
+	parsed := d.failures == 0
 
-	d.readSections(sections, keyEnvFiles, d.envFiles)
-	d.vars.incomplete = d.errs.count > 0
-	d.readSections(sections, keyGates, d.gates)
-	if parsed && len(d.drafts) <= maxGates {
+	d.readSections(sections, "env_files", d.envFiles)
+	d.vars.incomplete = d.failures > 0
+	d.readSections(sections, "control_plane", d.controlPlane)
+	d.readSections(sections, "gates", d.gates)
+	if parsed && !d.gaveUp {
 		d.link()
-		d.readSections(sections, keyCluster, d.clusterKey)
+		d.readSections(sections, "cluster", d.clusterKey)
 	}
 	if err := d.err(); err != nil {
 		return nil, err
 	}
 
-	config := &Config{
-		Path:         path,
-		Cluster:      d.cluster,
-		UsesHostname: d.vars.hostname != "",
-		Sources:      Sources{Version: sourcesVersion, Path: path, Files: files, Variables: d.vars.used, Hostname: d.vars.hostname},
-	}
-	for _, draft := range d.drafts {
-		config.Gates = append(config.Gates, draft.Gate)
+	config := &Config{Path: path, Gates: d.finished(), Cluster: d.cluster, Sources: d.sources, ControlPlane: d.plane, written: new(d.written)}
+	if d.plane != nil {
+		return d.Merge(config, Derived{Unknown: "the node has not been read yet"}), nil
 	}
 	return config, nil
 }

@@ -12,6 +12,8 @@ import (
 	"readygate/gate"
 	"readygate/gate/option"
 	"readygate/probes"
+	"readygate/probes/files"
+	"readygate/probes/machine"
 )
 
 var loader = Loader{Kinds: probes.Kinds()}
@@ -76,7 +78,7 @@ const clean = `gates:
 
 func TestValues(t *testing.T) {
 	gates := parse(t, clean).Gates
-	file, expiry := gates[0].Checks[0].Probe.(*probes.File), gates[2].Checks[1]
+	file, expiry := gates[0].Checks[0].Probe.(*files.File), gates[2].Checks[1]
 	for _, c := range []struct{ got, want any }{
 		{gates[0].Timeout, 10 * time.Minute},
 		{gates[0].Holds, []gate.Unit{"etcd.service"}},
@@ -89,12 +91,12 @@ func TestValues(t *testing.T) {
 		{[]any{expiry.ID, expiry.Advisory, expiry.Interval, expiry.Source.Line}, []any{gate.CheckID("expiry"), true, time.Hour, 19}},
 		{parse(t, withChecks("file: /a")+"    timeout: never").Gates[0].Timeout, gate.Never},
 		{parseCheck(t, "tcp: {address: ':2379', free: yes}").StartOnly, true},
-		{parseCheck(t, "file: {path: /a, contains: no}").Probe.(*probes.File).Contains, "no"},
-		{parseCheck(t, "file: {path: /a, contains: 1.10}").Probe.(*probes.File).Contains, "1.10"},
-		{parseCheck(t, "file: {path: /a, contains: '“é”\u00a0'}").Probe.(*probes.File).Contains, "“é”\u00a0"},
-		{parseCheck(t, "command: true").Probe.(*probes.Command).Run, option.Command{Shell: "true"}},
-		{parseCheck(t, "command: test ! -e /a").Probe.(*probes.Command).Run, option.Command{Shell: "test ! -e /a"}},
-		{parseCheck(t, "command: [test, -n, '', 007]").Probe.(*probes.Command).Run, option.Command{Argv: []string{"test", "-n", "", "007"}}},
+		{parseCheck(t, "file: {path: /a, contains: no}").Probe.(*files.File).Contains, "no"},
+		{parseCheck(t, "file: {path: /a, contains: 1.10}").Probe.(*files.File).Contains, "1.10"},
+		{parseCheck(t, "file: {path: /a, contains: '“é”\u00a0'}").Probe.(*files.File).Contains, "“é”\u00a0"},
+		{parseCheck(t, "command: true").Probe.(*machine.Command).Run, option.Command{Shell: "true"}},
+		{parseCheck(t, "command: test ! -e /a").Probe.(*machine.Command).Run, option.Command{Shell: "test ! -e /a"}},
+		{parseCheck(t, "command: [test, -n, '', 007]").Probe.(*machine.Command).Run, option.Command{Argv: []string{"test", "-n", "", "007"}}},
 	} {
 		if !reflect.DeepEqual(c.got, c.want) {
 			t.Errorf("got %#v, want %#v", c.got, c.want)
@@ -128,7 +130,6 @@ func TestConfigAsPeopleWriteIt(t *testing.T) {
 		"joined with BOMs":    "\ufeff# head\n\ufeff" + clean,
 		"UTF-16LE":            toUTF16("\ufeff"+edit("\n", "\r\n"), binary.LittleEndian),
 		"UTF-16BE":            toUTF16("\ufeff"+clean, binary.BigEndian),
-		"UTF-16 with no BOM":  toUTF16(clean, binary.LittleEndian),
 		"Latin-1 comment":     "# cl\xe9s\n" + clean,
 		"pasted comment":      "# “keys”\u00a0– here\n" + clean,
 		"no last newline":     strings.TrimSpace(clean),
@@ -148,7 +149,8 @@ func TestConfigAsPeopleWriteIt(t *testing.T) {
 		"durations":           edit("10m", "600", "3s", "3 sec", "2m", "1m 60s", "30d", "720h"),
 		"main option by name": edit("file: /run/done", "file: {path: //run/done, at_least: 1}"),
 		"id under the kind":   edit("30d}\n        id: expiry", "30d, id: expiry}"),
-		"empty lists":         edit("    timeout: 10m\n", "    timeout: 10m\n    needs:\n    one_at_a_time: no\n"),
+		"empty lists":         edit("    timeout: 10m\n", "    timeout: 10m\n    needs: []\n    one_at_a_time: no\n"),
+		"empty merge":         "x-none: &none\n" + edit("    timeout: 10m\n", "    <<: *none\n    timeout: 10m\n"),
 		"anchors": "x-base: &base {owner: nobody, mode: 600}\nx-more: &more {<<: *base, Owner: etcd}\nx-list: &list [file: /run/done]\n" +
 			edit(`owner: etcd, mode: "0600"`, "<<: [*more, *base]", "- file: /run/done", "- *list"),
 	} {
@@ -199,6 +201,7 @@ func TestFingerprints(t *testing.T) {
 		{"file: {path: /a, mode: 0}"}, {"file: {path: /a, mode: 600}"}, {"file: {path: /a, max_mode: 600}"},
 		{"command: a b"}, {"command: [a, b]"}, {"command: ['a b']"},
 		{"clock: {after: 2026-01-01}"}, {"clock: {after: 2026-01-02}"},
+		{"clock: {after: '2026-01-01 12:00+01:00'}"}, {"clock: {after: '2026-01-01 12:00+02:00'}"},
 		{"mount: {path: /a, min_free: 1000001}"}, {"mount: {path: /a, min_free: 1000002}"},
 		{"http: {url: 'http://a', headers: {A: 1, B: 2}}", "http: {headers: {B: 2, A: 1}, url: 'http://a'}"},
 		{"http: {url: 'http://a', headers: {A: 1, B: 3}}"}, {"http: {url: 'http://a', status: 200}"}, {"http: {url: 'http://a', status: 204}"},
@@ -213,6 +216,19 @@ func TestFingerprints(t *testing.T) {
 			if parseCheck(t, check).Fingerprint != want {
 				t.Errorf("%q and %q have different fingerprints", alike[0], check)
 			}
+		}
+	}
+}
+
+// With work that grows as the square of a list, each of these takes tens of seconds.
+func TestLongListsLoad(t *testing.T) {
+	var names strings.Builder
+	for i := range 100_000 {
+		fmt.Fprintf(&names, "u%d,", i)
+	}
+	for _, holds := range []string{names.String(), strings.Repeat("[", 9000) + names.String() + strings.Repeat("]", 9000)} {
+		if got := len(parse(t, withChecks("file: /a")+"    holds: "+holds).Gates[0].Holds); got != 100_000 {
+			t.Errorf("the gate holds %d units, want 100000", got)
 		}
 	}
 }

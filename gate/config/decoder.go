@@ -1,7 +1,7 @@
 package config
 
 import (
-	"fmt"
+	"cmp"
 	"slices"
 	"strings"
 	"unicode"
@@ -9,50 +9,37 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"readygate/gate"
-	"readygate/gate/cluster"
 	"readygate/gate/option"
-	"readygate/gate/textfile"
 )
 
 // A decoder holds the state of one load. Its methods report what they find
 // wrong and carry on, so that one run shows every fault.
 type decoder struct {
-	kinds     map[string]knownKind // by folded name
-	kindNames []string
-	vars      variables
-	oneOff    bool // flags: no variables, no lines, and paths may be relative
+	Loader
+	oneOff      bool           // flags: no variables, no lines, and paths may be relative
+	derivedFrom *gate.Position // of control_plane, while what it stands for is read
 
-	file    string // being read
-	subject string // of the errors that follow
-	errs    collector
+	file     string // being read
+	subject  string // of the errors that follow
+	faults   Errors
+	failures int  // counts those that faults leaves out too, so that a step can tell whether it failed
+	gaveUp   bool // a limit was passed
 
-	weight  weight
-	drafts  []*draft
-	byName  map[gate.Name]*draft
-	cluster *cluster.Config
-	checks  int
-	listed  int // members of lists
-	// opaque holds the text given to those options of the present check whose
-	// decoded value may not show it.
-	opaque []string
-}
-
-type knownKind struct {
-	option.Kind
-	fields []option.Field
+	written
+	plane   *ControlPlane
+	sources Sources
+	vars    variables
+	opaque  []string                                                         // KEY=TEXT for each option of the check being read that decodes to a struct
+	size    struct{ values, bytes, checks, members, expanded, envFiles int } // so far, against the limits
 }
 
 func (l Loader) newDecoder() *decoder {
-	d := &decoder{kinds: map[string]knownKind{}, byName: map[gate.Name]*draft{}, vars: variables{root: l.Root, defined: map[string]assignment{}}}
-	d.vars.readFile, d.vars.standIn = l.ReadEnvFile, l.Hostname
-	if l.ReadEnvFile == nil {
-		d.vars.readFile = func(path string) ([]byte, error) { return textfile.Read(l.Root, path) }
+	return &decoder{
+		Loader:  l,
+		written: written{byName: map[gate.Name]*draft{}},
+		sources: Sources{Version: sourcesVersion, Variables: map[string]string{}},
+		vars:    variables{defined: map[string]assignment{}, secrets: secrets{}, inCheck: secrets{}},
 	}
-	for _, kind := range l.Kinds {
-		d.kinds[fold(string(kind.Name))] = knownKind{kind, kind.Fields()}
-		d.kindNames = append(d.kindNames, string(kind.Name))
-	}
-	return d
 }
 
 func (d *decoder) position(line int) gate.Position {
@@ -62,11 +49,13 @@ func (d *decoder) position(line int) gate.Position {
 	return gate.Position{File: d.file, Line: line}
 }
 
-func (d *decoder) failAt(line int, format string, args ...any) {
-	d.errs.add(Error{Position: d.position(line), Subject: d.subject, Message: fmt.Sprintf(format, args...)})
+// source is the place that a user would edit to change what is at line.
+func (d *decoder) source(line int) gate.Position {
+	if d.derivedFrom != nil {
+		return *d.derivedFrom
+	}
+	return d.position(line)
 }
-
-func (d *decoder) fail(n *yaml.Node, format string, args ...any) { d.failAt(n.Line, format, args...) }
 
 // fold makes stable_for, stable-for and StableFor the same key.
 func fold(key string) string {
@@ -78,12 +67,9 @@ func fold(key string) string {
 	}, key)
 }
 
-func resolve(n *yaml.Node) *yaml.Node {
-	if n.Kind == yaml.AliasNode {
-		return n.Alias
-	}
-	return n
-}
+func sameKey(a, b string) bool { return fold(a) == fold(b) }
+
+func resolve(n *yaml.Node) *yaml.Node { return cmp.Or(n.Alias, n) }
 
 func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.Tag == "!!null" }
 
@@ -109,39 +95,45 @@ type entry struct {
 	stray bool
 }
 
+func textEntry(key, text string, line int) entry {
+	return entry{key: key, line: line, value: &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: text, Line: line}}
+}
+
+// An entrySet has the entries that a config gives, by their keys' proper spelling.
+type entrySet map[string]entry
+
+func (s entrySet) has(key string) bool { return s[key].value != nil }
+
 // entries lists a mapping's keys, then those that it merges in with "<<" and
 // does not override. Keys are the same if canonical makes them so.
-func (d *decoder) entries(mapping *yaml.Node, canonical func(string) string) []entry {
-	var list []entry
+func (d *decoder) entries(mapping *yaml.Node, canonical func(string) string) (list []entry) {
 	taken := map[string]bool{}
 	var collect func(*yaml.Node)
 	collect = func(m *yaml.Node) {
+		if m.Kind != yaml.MappingNode {
+			d.fail(m.Line, `"<<" merges mappings, but this is %s`, shape(m))
+			return
+		}
 		var merged []*yaml.Node
 		lines := map[string]int{}
 		for pair := range slices.Chunk(m.Content, 2) {
 			key, value, line := resolve(pair[0]), resolve(pair[1]), pair[0].Line
-			name := canonical(key.Value)
-			switch {
+			switch name := canonical(key.Value); {
 			case key.Kind != yaml.ScalarNode:
-				d.failAt(line, `found %s where a key belongs; quote a value that begins with "{" or "[", and fill in any {{ template }}`, shape(key))
+				d.fail(line, `found %s where a key belongs; quote a value that begins with "{" or "[", and fill in any {{ template }}`, shape(key))
+			case key.Tag == "!!merge" && isNull(value): // such as an anchor with nothing under it yet
 			case key.Tag == "!!merge":
 				merged = append(merged, items(value)...)
 			case lines[name] != 0:
-				d.failAt(line, "%s is given twice; the first is at %s", option.Quote(key.Value), d.position(lines[name]))
-			default:
+				d.fail(line, "%s is given twice; the first is at %s", option.Quote(key.Value), d.position(lines[name]))
+			case taken[name]:
 				lines[name] = line
-				if !taken[name] {
-					taken[name] = true
-					stray := m.Style&yaml.FlowStyle != 0 && isNull(value) && value.Value == ""
-					list = append(list, entry{key: key.Value, line: line, value: value, stray: stray})
-				}
+			default:
+				lines[name], taken[name] = line, true
+				list = append(list, entry{key.Value, line, value, m.Style&yaml.FlowStyle != 0 && isNull(value) && value.Value == ""})
 			}
 		}
 		for _, source := range merged {
-			if source.Kind != yaml.MappingNode {
-				d.fail(source, `"<<" merges mappings, but this is %s`, shape(source))
-				continue
-			}
 			collect(source)
 		}
 	}
@@ -151,13 +143,9 @@ func (d *decoder) entries(mapping *yaml.Node, canonical func(string) string) []e
 
 // items returns the members of a list. One value stands for a list of one, and
 // a list within a list, such as an alias of a shared one, is spliced in.
-func items(n *yaml.Node) []*yaml.Node {
-	if isNull(n) {
-		return nil
-	}
-	return appendItems(nil, n)
-}
+func items(n *yaml.Node) []*yaml.Node { return appendItems(nil, n) }
 
+// appendItems copies each member once, however deep it is.
 func appendItems(list []*yaml.Node, n *yaml.Node) []*yaml.Node {
 	if n.Kind != yaml.SequenceNode {
 		return append(list, n)
@@ -168,38 +156,39 @@ func appendItems(list []*yaml.Node, n *yaml.Node) []*yaml.Node {
 	return list
 }
 
-func findField(fields []option.Field, key string) (option.Field, bool) {
-	key = fold(key)
-	i := slices.IndexFunc(fields, func(f option.Field) bool { return fold(f.Key) == key })
-	if i < 0 {
-		return option.Field{}, false
-	}
-	return fields[i], true
-}
-
-func keysOf(fields ...[]option.Field) []string {
-	var keys []string
-	for _, field := range slices.Concat(fields...) {
-		keys = append(keys, field.Key)
-	}
-	return keys
-}
-
 // unknown reports a key that is not among the valid ones. What is "key" or "kind of check".
 func (d *decoder) unknown(e entry, what string, valid []string) {
-	if d.errs.full() {
-		d.failAt(e.line, "unknown %s", what) // only counted, so not worth a search
+	if d.full() {
+		d.fail(e.line, "unknown %s", what) // only counted, so not worth a search
 		return
 	}
-	isValid := func(word string) bool {
-		return slices.ContainsFunc(valid, func(v string) bool { return fold(v) == fold(word) })
-	}
 	// Such a key has its value stuck to it, and a stray one is part of a value: neither is shown.
-	if i := strings.IndexAny(e.key, ":= "); i > 0 && isValid(e.key[:i]) && (e.key[i] != ' ' || isNull(e.value)) {
-		d.failAt(e.line, `want "%s: VALUE", with a colon and a space after it`, e.key[:i])
+	if i := strings.IndexAny(e.key, ":= "); i > 0 && indexKey(valid, e.key[:i]) >= 0 && (e.key[i] != ' ' || isNull(e.value)) {
+		d.fail(e.line, `want "%s: VALUE", with a colon and a space after it`, e.key[:i])
+	} else if place := d.placeOf(e); place != "" {
+		d.fail(e.line, "%s %s", option.Quote(e.key), place)
 	} else if _, near := option.Nearest(e.key, valid); e.stray && !near {
-		d.failAt(e.line, "found a value with no key; inside {...} a comma ends a value, so quote one that has commas, or write a list as [a, b]")
+		d.fail(e.line, "found a value with no key; inside {...} a comma ends a value, so quote one that has commas, or write a list as [a, b]")
 	} else {
-		d.failAt(e.line, "unknown %s %s; %s", what, option.Quote(e.key), suggest(e.key, valid))
+		d.fail(e.line, "unknown %s %s; %s", what, option.Quote(e.key), suggest(e.key, valid))
 	}
+}
+
+// placeOf says where an entry belongs, if it would be right somewhere else.
+func (d *decoder) placeOf(e entry) string {
+	switch _, isKind := d.findKind(e.key); {
+	case hasKey(&GateKeys{}, e.key):
+		return "is a key of a gate; indent it under the gate's name"
+	case hasKey(&CheckKeys{}, e.key):
+		return `is a key of a check; indent it like the check's kind, and remove the "-" before it`
+	case hasKey(&TurnKeys{}, e.key):
+		return `belongs under "one_at_a_time:"`
+	case e.value.Anchor != "":
+		return `is unknown; begin a key that only holds anchors with "x-"`
+	case e.value.Kind == yaml.MappingNode && len(e.value.Content) > 0 && hasKey(&GateKeys{}, e.value.Content[0].Value):
+		return `is unknown; if it is a gate, indent it once under "gates:"`
+	case isKind:
+		return `is a kind of check; list it under "checks:", with "- " before it`
+	}
+	return ""
 }

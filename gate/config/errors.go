@@ -68,76 +68,70 @@ func (e *Errors) Error() string {
 	return strings.Join(lines, "\n")
 }
 
-// A collector gathers a bounded number of errors.
-type collector struct {
-	Errors
-	count int // every report, so that a step can tell whether it added one
-	ranks map[string]int
-}
-
-// rank places a file's errors after those of the files ranked before it.
-func (c *collector) rank(file string) {
-	if c.ranks == nil {
-		c.ranks = map[string]int{}
-	}
-	c.ranks[file] = len(c.ranks)
-}
-
-func (c *collector) full() bool { return len(c.List) >= maxErrors }
-
-func (c *collector) add(err Error) {
-	c.count++
+// fail reports a fault at a line of the file being read.
+func (d *decoder) fail(line int, format string, args ...any) {
+	d.failures++
+	fault := Error{Position: d.position(line), Subject: d.subject, Message: fmt.Sprintf(format, args...)}
 	switch {
-	case slices.ContainsFunc(c.List, func(e Error) bool { return e.Position == err.Position && e.Message == err.Message }):
+	case d.gaveUp:
+	case slices.ContainsFunc(d.faults.List, func(e Error) bool { return e.Position == fault.Position && e.Message == fault.Message }):
 		// A fault in an anchored value is met once for each alias.
-	case c.full():
-		c.More++
+	case d.full():
+		d.faults.More++
 	default:
-		c.List = append(c.List, err)
+		d.faults.List = append(d.faults.List, fault)
 	}
 }
+
+// failIf reports err, if any, as a fault in the value of key.
+func (d *decoder) failIf(line int, key string, err error) {
+	if errors.Is(err, errReported) {
+		d.failures++
+	} else if err != nil {
+		d.fail(line, "%s: %v", key, err)
+	}
+}
+
+// giveUp reports a config that is too large to read to its end. No error follows, since the rest is missing.
+func (d *decoder) giveUp(line int, format string, args ...any) {
+	d.fail(line, format, args...)
+	d.gaveUp = true
+}
+
+// full reports that further errors are only counted, so that their advice is not worth working out.
+func (d *decoder) full() bool { return len(d.faults.List) >= maxErrors }
 
 // err returns the errors so far, if any.
 func (d *decoder) err() error {
-	c := &d.errs
-	if c.count == 0 {
+	if d.failures == 0 {
 		return nil
 	}
-	slices.SortStableFunc(c.List, func(a, b Error) int {
-		return cmp.Or(c.ranks[a.Position.File]-c.ranks[b.Position.File], a.Position.Line-b.Position.Line)
-	})
-	for i := range c.List {
-		c.List[i].Message = gate.OneLine(d.redact(c.List[i].Message))
+	order := func(e Error) int {
+		return slices.IndexFunc(d.sources.Files, func(f File) bool { return f.Name == e.Position.File })
 	}
-	return &c.Errors
+	slices.SortStableFunc(d.faults.List, func(a, b Error) int { return cmp.Or(order(a)-order(b), a.Position.Line-b.Position.Line) })
+	for i, fault := range d.faults.List {
+		d.faults.List[i].Message = gate.OneLine(d.redact(fault.Message))
+	}
+	return &d.faults
 }
 
 var urlUserinfo = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`://[^/\s"]*@`) })
 
 // redact removes from text the passwords of URLs and the values of secret variables.
 func (d *decoder) redact(text string) string {
-	text = d.vars.hideSecrets(text)
-	if strings.Contains(text, "@") {
-		text = urlUserinfo().ReplaceAllString(text, "://")
-	}
-	return text
+	return urlUserinfo().ReplaceAllString(d.vars.secrets.hide(text, true), "://")
 }
 
 // suggest ends a message about a word that is not among the valid ones.
-func suggest(word string, valid []string) string {
-	if near, ok := option.Nearest(word, valid); ok {
-		return fmt.Sprintf("did you mean %q?", near)
-	}
-	return "want " + alternatives(valid)
-}
-
-func alternatives(words []string) string {
+func suggest[T ~string](word string, valid []T) string {
 	const most = 24
-	switch {
-	case len(words) > most:
-		return strings.Join(words[:most], ", ") + ", ..."
-	case len(words) > 1:
-		return strings.Join(words[:len(words)-1], ", ") + " or " + words[len(words)-1]
+	switch near, ok := option.Nearest(word, valid); {
+	case ok:
+		return fmt.Sprintf("did you mean %q?", near)
+	case len(valid) > most:
+		return "want " + gate.Join(valid[:most], ", ") + ", ..."
 	}
-	return strings.Join(words, "")
+	last := len(valid) - 1
+	return "want " + strings.TrimPrefix(gate.Join(valid[:last], ", ")+" or "+string(valid[last]), " or ")
 }

@@ -1,12 +1,13 @@
 package config
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"strings"
 	"testing"
 
-	"readygate/gate/textfile"
+	"readygate/gate/sys"
 )
 
 // refusal returns the errors of a config that must have some.
@@ -31,6 +32,9 @@ func TestErrors(t *testing.T) {
 		line int
 		want string
 	}{
+		{gateWith("needs:"), 5, "needs has no value"},
+		{gateWith("holds: # etcd"), 5, "holds has no value"},
+		{toUTF16("gates: {}", binary.LittleEndian), 0, "UTF-16 with no byte order mark"},
 		// Words.
 		{"gate:\n  g: {}\n", 1, `unknown key "gate"; did you mean "gates"?`},
 		{gateWith("hold: etcd"), 5, `gate "g": unknown key "hold"; did you mean "holds"?`},
@@ -45,10 +49,10 @@ func TestErrors(t *testing.T) {
 		{gateWith("timeout: 10 minuts"), 5, `timeout: "10 minuts" is not a duration: unknown unit "minuts"; did you mean "minutes"?`},
 		{gateWith("timeout: 0"), 5, `write "never"`},
 		{gateWith("timeout: [1m]"), 5, "found a list, want a single value"},
-		{gateWith("timeout: 3s\n    stable_for: 5s"), 2, "stable_for (5s) must be shorter than timeout (3s)"},
-		{gateWith("stable_for: 15m"), 2, "stable_for (15m) must be shorter than timeout (10m)"},
-		{gateWith("stable_for: 3s") + "  mid: {needs: g}\n  top: {needs: mid, timeout: 2s}", 7, `it needs gate "g", whose stable_for (3s) must be shorter than timeout (2s)`},
-		{withChecks("file: {path: /a, timeout: never}"), 4, `only a gate's timeout can be "never"`},
+		{gateWith("timeout: 3s\n    stable_for: 5s"), 2, `the stable_for of gate "g" (5s) must be shorter than timeout (3s)`},
+		{gateWith("stable_for: 15m"), 2, "(15m) must be shorter than timeout (10m)"},
+		{gateWith("stable_for: 3s") + "  mid: {needs: g}\n  top: {needs: mid, timeout: 2s}", 7, `the stable_for of gate "g" (3s) must be shorter than timeout (2s)`},
+		{withChecks("file: {path: /a, timeout: never}"), 4, `"never" is not a duration`},
 		{withChecks("file: {path: /a, interval: 0}"), 4, "interval: must be longer than 0"},
 		{withChecks("file: pki/a"), 4, `"pki/a" is not an absolute path`},
 		{withChecks("file: {path: /a, at_least: two}"), 4, `at_least: "two" is not a whole number`},
@@ -64,16 +68,16 @@ func TestErrors(t *testing.T) {
 		{gateWith("holds: data.mount"), 5, "only a service can be held"},
 		{gateWith("holds: readygate"), 5, "readygate's own unit"},
 		// Gates.
-		{"gates:\n  g:\n", 2, "nothing could close it: it has no checks"},
-		{"gates:\n  g: {checks: [], holds: etcd}\n", 2, "nothing could close it: it has no checks"},
-		{withChecks("file: {path: /a, advisory: true}"), 2, "all its checks are advisory"},
+		{"gates:\n  g:\n", 2, "nothing could close it: it has no check"},
+		{"gates:\n  g: {checks: [], holds: etcd}\n", 2, "nothing could close it: it has no check"},
+		{withChecks("file: {path: /a, advisory: true}"), 2, "no check that is not advisory"},
 		{withChecks("file: {path: /a, start_only: true}") + "  top: {needs: g}", 5, `gate "top": nothing could close it`},
 		{"gates:\n  a: {needs: b}\n  b: {needs: c}\n  c: {needs: b}\n", 4, "cycle, in which no gate could open: b -> c -> b"},
 		{gateWith("needs: g"), 5, "g -> g"},
 		{"gates:\n  adhoc: {checks: {file: /a}}", 2, `no gate may be called "adhoc"`},
 		{"gates:\n  my gate: {checks: {file: /a}}", 2, "not a valid name"},
-		{turn("true"), 5, "want {until: GATE}"},
-		{turn("{max_turn: 1m}"), 5, "want {until: GATE}"},
+		{turn("true"), 5, "until is required, such as one_at_a_time: {until: GATE}"},
+		{turn("{max_turn: 1m}"), 5, "until is required, such as one_at_a_time: {until: GATE}"},
 		{turn("g"), 5, "is open before the turn begins"},
 		{turn("api\n    needs: api"), 5, "is open before the turn begins"},
 		{turn("{until: api, lock: a/b}"), 5, `lock: "a/b" is not a valid name`},
@@ -84,17 +88,17 @@ func TestErrors(t *testing.T) {
 		{withChecks("file: {path: /a, id: x}", "file: {path: /b, id: x}"), 5, `two checks have the id "x"; the first is at c.yaml:4`},
 		{withChecks("file: {path: /a, id: x}\n        id: y"), 4, "id is given twice"},
 		// Right words in the wrong place.
-		{"etcd:\n  checks: []", 1, `indent a gate under "gates:"`},
+		{"etcd:\n  checks: []", 1, `indent it once under "gates:"`},
 		{"gates:\n  - name: g", 2, "want each gate's name as a key"},
-		{gateWith("h:\n      checks: []"), 5, "if it is another gate"},
+		{gateWith("h:\n      checks: []"), 5, "if it is a gate"},
 		{gateWith("file: /b"), 5, `list it under "checks:"`},
 		{gateWith("advisory: true"), 5, "is a key of a check"},
 		{gateWith("until: x"), 5, `belongs under "one_at_a_time:"`},
 		{withChecks("file: /a") + "  holds: [etcd]", 5, "indent it under the gate's name"},
 		{withChecks("file: /a\n        owner: etcd"), 5, `"owner" is an option of "file", so it goes inside it`},
-		{withChecks("file: /a\n        holds: etcd"), 5, "is a key of the gate"},
-		{withChecks("file: /a\n        cert: /b"), 5, `put "- " before each`},
-		{withChecks("etcd: a\n        cert: /b"), 5, "indent it further if it is an option"},
+		{withChecks("file: /a\n        holds: etcd"), 5, "is a key of a gate"},
+		{withChecks("file: /a\n        cert: /b"), 5, `with "- " before it`},
+		{withChecks("etcd: a\n        cert: /b"), 5, "indent it further, or put"},
 		{withChecks("file: /a", "advisory: true"), 5, `remove the "-" before it`},
 		{withChecks("kind: file\n        path: /a"), 4, "its kind is its key"},
 		{withChecks("file: /a", ""), 5, "the check is empty"},
@@ -203,7 +207,7 @@ func TestLimits(t *testing.T) {
 	big := strings.Repeat("a", 500_000)
 	env := "env_files: " + write(t, t.TempDir(), "env", "A="+big) + "\n"
 	for _, c := range []struct{ text, want string }{
-		{strings.Repeat("#", textfile.MaxSize+1), "larger than the limit of 1 MiB"},
+		{strings.Repeat("#", sys.MaxFileSize+1), "larger than the limit of 1 MiB"},
 		{bomb, "aliases written out"},
 		{"x-a: &a " + big + "\nx-b: [" + strings.Repeat("*a, ", 100) + "]", "aliases written out"},
 		{strings.Repeat("[", 20_000), "exceeded max depth"},

@@ -8,14 +8,24 @@ import (
 	"path/filepath"
 	"strings"
 
-	"readygate/gate/textfile"
+	"readygate/gate/sys"
 )
 
 // readFiles reads the main file, if there is one, and then conf.d in the order of its names.
 func readFiles(path string) ([]File, error) {
-	names, err := confDFiles(filepath.Join(filepath.Dir(path), "conf.d"))
-	if err != nil {
-		return nil, err
+	dir := filepath.Join(filepath.Dir(path), "conf.d")
+	entries, err := os.ReadDir(dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, sys.Named(dir, err)
+	}
+	var names []string
+	for _, entry := range entries {
+		if IsConfDFile(entry.Name()) {
+			names = append(names, filepath.Join(dir, entry.Name()))
+		}
+	}
+	if len(names) > maxFiles {
+		return nil, fmt.Errorf("%s: has %d config files, and the limit is %d", dir, len(names), maxFiles)
 	}
 	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
 		names = append([]string{path}, names...)
@@ -26,7 +36,7 @@ func readFiles(path string) ([]File, error) {
 	var files []File
 	total := 0
 	for _, name := range names {
-		text, err := textfile.Read("", name)
+		text, err := sys.ReadFile("", name)
 		if errors.Is(err, fs.ErrNotExist) {
 			// Not wrapped: a config that is partly there must not count as none.
 			return nil, fmt.Errorf("%s: is a link to a file that does not exist", name)
@@ -48,26 +58,6 @@ func readFiles(path string) ([]File, error) {
 func IsConfDFile(name string) bool {
 	ext := strings.ToLower(filepath.Ext(name))
 	return (ext == ".yaml" || ext == ".yml") && !strings.ContainsAny(name[:1], ".#~")
-}
-
-func confDFiles(dir string) ([]string, error) {
-	entries, err := os.ReadDir(dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	if err != nil {
-		return nil, textfile.Named(dir, err)
-	}
-	var names []string
-	for _, entry := range entries {
-		if IsConfDFile(entry.Name()) {
-			names = append(names, filepath.Join(dir, entry.Name()))
-		}
-	}
-	if len(names) > maxFiles {
-		return nil, fmt.Errorf("%s: has %d config files, and the limit is %d", dir, len(names), maxFiles)
-	}
-	return names, nil
 }
 
 // isPrivate reports whether the mode of a file, or of a directory above it, keeps other users out.

@@ -14,8 +14,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"readygate/gate/option"
-	"readygate/gate/textfile"
-	"readygate/probes"
+	"readygate/gate/sys"
+	"readygate/probes/files"
+	"readygate/probes/machine"
+	"readygate/probes/pki"
 	"readygate/test/fixture"
 )
 
@@ -88,7 +90,7 @@ func TestOnlyNoConfigAtAllIsNotExist(t *testing.T) {
 		"limit of 1 MiB": func(dir, _ string) { must(t, os.Truncate(write(t, dir, "config.yaml", ""), 1<<34)) },
 		"limit of 4 MiB": func(dir, _ string) {
 			for i := range 5 {
-				write(t, dir, fmt.Sprintf("conf.d/%d.yaml", i), strings.Repeat("#", textfile.MaxSize))
+				write(t, dir, fmt.Sprintf("conf.d/%d.yaml", i), strings.Repeat("#", sys.MaxFileSize))
 			}
 		},
 		"the limit is 1000": func(dir, _ string) {
@@ -123,11 +125,11 @@ func TestVariables(t *testing.T) {
 	must(t, err)
 
 	checks := config.Gates[0].Checks
-	cert, file := checks[0].Probe.(*probes.Cert), checks[1].Probe.(*probes.File)
+	cert, file := checks[0].Probe.(*pki.Cert), checks[1].Probe.(*files.File)
 	got := []any{cert.Path, cert.Names, file.Path, file.Contains, checks[1].Timeout.Seconds(),
-		checks[2].Probe.(*probes.Command).Run.Argv, checks[3].Probe.(*probes.Command).Run.Shell, config.UsesHostname, config.Sources.Hostname}
+		checks[2].Probe.(*machine.Command).Run.Argv, checks[3].Probe.(*machine.Command).Run.Shell, config.Sources.Hostname}
 	want := []any{option.Path("/pki/master-0.crt"), option.List{"a", "b", "master-0"}, option.Path("/a$b"), "x: {y}, #z ${DIR} ${DIR} 5$", 90.0,
-		[]string{"echo", "${DIR}", "$$"}, "echo ${UNSET:-x} $$", true, "master-0"}
+		[]string{"echo", "${DIR}", "$$"}, "echo ${UNSET:-x} $$", "master-0"}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got  %v\nwant %v", got, want)
 	}
@@ -150,7 +152,7 @@ func TestVariables(t *testing.T) {
 	write(t, root, "etc/hostname", "master-1")
 	restored, err = underRoot.Restore(sources)
 	must(t, err)
-	if id := restored.Gates[0].Checks[0].ID; id != "cert:/pki/master-1.crt" {
+	if id := restored.Gates[0].Checks[0].ID; id != "cert:${DIR}/master-1.crt" {
 		t.Errorf("after a change of name, got %s", id)
 	}
 	sources.Version++
@@ -166,7 +168,7 @@ func TestHostnameIsTheKernels(t *testing.T) {
 	if id := parseCheck(t, "file: /${HOSTNAME}").ID; string(id) != "file:/"+name {
 		t.Errorf("got %s on host %s", id, name)
 	}
-	if parse(t, withChecks("command: echo ${HOSTNAME}")).UsesHostname {
+	if parse(t, withChecks("command: echo ${HOSTNAME}")).Sources.Hostname != "" {
 		t.Error("a command's text counts as a use of the host's name")
 	}
 }
@@ -228,7 +230,7 @@ func TestOnlyPublicFilesAreQuotedInPublic(t *testing.T) {
 		if private == "" {
 			want = err.Error()
 		}
-		if got := Public(fmt.Errorf("%w", err)); got != want || !strings.Contains(err.Error(), "hunter2") {
+		if got := Public(fmt.Errorf("%w", err)); got != want || strings.Contains(err.Error(), "hunter2") == (private == "env") {
 			t.Errorf("with %q private, root sees %q and others %q", private, err, got)
 		}
 	}

@@ -3,7 +3,6 @@ package config
 import (
 	"cmp"
 	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
 	"reflect"
 	"slices"
@@ -18,21 +17,19 @@ import (
 const maxIDBytes = 200
 
 // defaultID returns a check's kind and main option, such as "file:/pki/etcd.key".
-func (d *decoder) defaultID(kind knownKind, spec option.Spec) gate.CheckID {
-	var subject string
-	if named, ok := spec.(option.Subjecter); ok {
-		subject = named.Subject()
-	} else {
-		subject = show(reflect.ValueOf(spec).Elem().FieldByIndex(kind.fields[0].Index))
+func (d *decoder) defaultID(check gate.Check) gate.CheckID {
+	subject := gate.TraitsOf(check.Probe).Subject
+	switch main := option.Fields(check.Probe)[0].Value.Interface().(type) {
+	case []option.Path:
+		subject = gate.Join(main, ",")
+	default:
+		subject = cmp.Or(subject, fmt.Sprint(main))
 	}
-	if subject == "" {
-		return gate.CheckID(kind.Name)
-	}
-	return gate.CheckID(cleanID(string(kind.Name) + ":" + d.redact(subject)))
+	return cleanID(string(check.Kind) + ":" + d.redact(subject))
 }
 
 // cleanID fits text into a check's id. Ids are labels of metrics, so this must not change.
-func cleanID(text string) string {
+func cleanID(text string) gate.CheckID {
 	text = strings.Map(func(r rune) rune {
 		if !unicode.IsPrint(r) {
 			return ' '
@@ -42,95 +39,56 @@ func cleanID(text string) string {
 	if len(text) > maxIDBytes {
 		text = strings.ToValidUTF8(text[:maxIDBytes], "") + "..."
 	}
-	return text
+	return gate.CheckID(text)
 }
 
-func show(v reflect.Value) string {
-	if v.IsZero() {
-		return ""
+// claimID keeps the id that the config gives to g's next check.
+func (d *decoder) claimID(g *draft, written string, line int) gate.CheckID {
+	id := cleanID(written)
+	if first, twice := g.writtenIDs[id]; twice {
+		d.fail(line, "two checks have the id %q; the first is at %s", id, g.Checks[first].Source)
+	} else if g.writtenIDs[id] = len(g.Checks); string(id) != written {
+		d.fail(line, "id: want one line of at most %d characters, with no space at either end", maxIDBytes)
 	}
-	switch value := v.Addr().Interface().(type) {
-	case *option.Command:
-		return cmp.Or(value.Shell, strings.Join(value.Argv, " "))
-	case fmt.Stringer:
-		return value.String()
-	}
-	switch v.Kind() {
-	case reflect.Pointer:
-		return show(v.Elem())
-	case reflect.Slice:
-		members := make([]string, v.Len())
-		for i := range members {
-			members[i] = show(v.Index(i))
-		}
-		return strings.Join(members, ",")
-	default:
-		return fmt.Sprint(v.Interface())
-	}
+	return id
 }
 
-// identify makes the ids of one gate's checks unique: a second default id gets "#2", and so on.
-func (d *decoder) identify(drafts []draftCheck) []gate.Check {
-	taken := map[gate.CheckID]gate.Position{}
-	for _, check := range drafts {
-		if !check.explicitID {
-			continue
-		}
-		if first, ok := taken[check.ID]; ok {
-			d.errs.add(Error{check.Source, d.subject, fmt.Sprintf("two checks have the id %q; the first is at %s", check.ID, first)})
-			continue
-		}
-		taken[check.ID] = check.Source
-	}
-	var checks []gate.Check
+// makeIDsUnique gives a second use of an id "#2", and so on. owners has the index of each check that must keep its id.
+func makeIDsUnique(checks []gate.Check, owners map[gate.CheckID]int) {
 	uses := map[gate.CheckID]int{}
-	for _, check := range drafts {
-		for base, clash := check.ID, !check.explicitID; clash; {
-			if uses[base]++; uses[base] > 1 {
-				check.ID = gate.CheckID(fmt.Sprintf("%s#%d", base, uses[base]))
-			}
-			_, clash = taken[check.ID]
+	for i, check := range checks {
+		for owner, taken := owners[check.ID]; taken && owner != i; owner, taken = owners[checks[i].ID] {
+			uses[check.ID]++
+			checks[i].ID = gate.CheckID(fmt.Sprintf("%s#%d", check.ID, uses[check.ID]+1))
 		}
-		taken[check.ID] = check.Source
-		checks = append(checks, check.Check)
+		owners[checks[i].ID] = i
 	}
-	return checks
 }
 
-// fingerprint is the same for two checks only if one run can answer for both.
-func fingerprint(check gate.Check, fields []option.Field, opaque []string) string {
-	hash := sha256.New()
-	write := func(format string, args ...any) { _, _ = fmt.Fprintf(hash, format, args...) } // a hash cannot fail
-	write("%s %d %d %q", check.Kind, check.Interval, cmp.Or(check.Timeout, gate.DefaultCheckTimeout), slices.Sorted(slices.Values(opaque)))
-	spec := reflect.ValueOf(check.Probe).Elem()
-	for _, field := range fields {
+// fingerprint is the same for two checks only if one run can answer for both. The history keeps
+// those of one-offs, to match a timeout with a later pass, so this must not change.
+func fingerprint(check gate.Check, opaque []string) string {
+	text := fmt.Appendf(nil, "%s %d %d %q", check.Kind, check.Interval, cmp.Or(check.Timeout, gate.DefaultCheckTimeout), slices.Sorted(slices.Values(opaque)))
+	for _, f := range option.Fields(check.Probe) {
 		// Leaving out what is unset keeps fingerprints when a later version adds an option.
-		if v := spec.FieldByIndex(field.Index); !v.IsZero() {
-			write(" %s=%s", field.Key, canonical(v))
+		if !f.Value.IsZero() {
+			text = fmt.Appendf(text, " %s=%s", f.Key, canonical(f.Value))
 		}
 	}
-	return hex.EncodeToString(hash.Sum(nil)[:16])
+	return fmt.Sprintf("%.16x", sha256.Sum256(text))
 }
 
 // canonical writes a value exactly, with no addresses and no rounding by a String method.
 func canonical(v reflect.Value) string {
-	var parts []string
-	switch v.Kind() {
-	case reflect.Pointer:
-		if v.IsNil() {
-			return "nil"
+	switch v = reflect.Indirect(v); {
+	case v.Kind() == reflect.Slice:
+		var members []string
+		for _, member := range v.Seq2() {
+			members = append(members, canonical(member))
 		}
-		return canonical(v.Elem())
-	case reflect.Slice:
-		for i := range v.Len() {
-			parts = append(parts, canonical(v.Index(i)))
-		}
-		return "[" + strings.Join(parts, " ") + "]"
-	case reflect.Struct:
-		if v.Type() != reflect.TypeFor[option.Command]() {
-			return "opaque" // its text is in the fingerprint
-		}
-	default:
+		return "[" + strings.Join(members, " ") + "]"
+	case v.Kind() == reflect.Struct && v.Type() != reflect.TypeFor[option.Command]():
+		return "opaque" // it may hold a pointer, so its text is in the fingerprint instead
 	}
 	return fmt.Sprintf("%#v", v.Interface())
 }

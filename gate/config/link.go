@@ -3,7 +3,6 @@ package config
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"readygate/gate"
 	"readygate/gate/option"
@@ -11,17 +10,16 @@ import (
 
 // link checks what only the whole set of gates can show.
 func (d *decoder) link() {
-	l := linker{decoder: d, passesOn: map[*draft]bool{}, onPath: map[*draft]bool{}, slowest: map[*draft]*draft{}}
+	sound, seen := d.failures == 0, map[*draft]*closure{}
 	for _, g := range d.drafts {
-		l.visit(g)
-	}
-	for _, g := range d.drafts {
+		all := d.follow(g, nil, seen)
 		d.about(g)
-		if !g.faulty && !l.passesOn[g] && !slices.ContainsFunc(g.Checks, isBinding) {
-			d.failAt(g.Source.Line, "nothing could close it: %s", whyAlwaysOpen(g))
+		if !all.canClose && !slices.ContainsFunc(g.Checks, isBinding) {
+			d.fail(g.Source.Line, "nothing could close it: it has no check that is not advisory, and needs no gate with one that is neither advisory nor start_only")
 		}
-		if !g.faulty {
-			d.checkTimeToSettle(g, l.slowest[g])
+		if timeout := cmp.Or(g.Timeout, gate.DefaultTimeout); all.slowest.StableFor >= timeout && (sound || !g.partial) {
+			d.fail(g.Source.Line, "the stable_for of %s (%s) must be shorter than timeout (%s), or every wait would time out",
+				subjectOf(all.slowest.Name), option.Duration(all.slowest.StableFor), option.Duration(timeout))
 		}
 		if g.Turn != nil {
 			d.linkTurn(g)
@@ -33,110 +31,79 @@ func (d *decoder) about(g *draft) { d.file, d.subject = g.Source.File, subjectOf
 
 func isBinding(check gate.Check) bool { return !check.Advisory }
 
-func whyAlwaysOpen(g *draft) string {
-	switch {
-	case len(g.Needs) > 0:
-		return "it has no check that is not advisory, and the gates that it needs have only advisory and start_only checks, which needs does not pass on"
-	case len(g.Checks) > 0:
-		return "all its checks are advisory"
-	}
-	return "it has no checks and needs no gate"
+// A closure describes a gate with all that it needs.
+type closure struct {
+	// canClose says that it could close a gate that needs it. After an error it is true, so that one fault is reported once.
+	canClose bool
+	slowest  *draft // with the longest stable_for
+	done     bool
 }
 
-func (d *decoder) checkTimeToSettle(g, slowest *draft) {
-	timeout := cmp.Or(g.Timeout, gate.DefaultTimeout)
-	if slowest.StableFor < timeout {
-		return
+// follow goes through needs, depth first. path has the gates that led to g.
+func (d *decoder) follow(g *draft, path []gate.Name, seen map[*draft]*closure) *closure {
+	if seen[g] != nil {
+		return seen[g]
 	}
-	what := "stable_for"
-	if slowest != g {
-		what = "it needs " + subjectOf(slowest.Name) + ", whose stable_for"
-	}
-	d.failAt(g.Source.Line, "%s (%s) must be shorter than timeout (%s), or every wait would time out",
-		what, option.Duration(slowest.StableFor), option.Duration(timeout))
-}
-
-// A linker follows needs, depth first.
-type linker struct {
-	*decoder
-	// passesOn says, for each gate visited, whether it could close a gate that
-	// needs it. After an error it is true, so that one fault is reported once.
-	passesOn map[*draft]bool
-	// slowest is, of a gate and all that it needs, the one with the longest stable_for.
-	slowest map[*draft]*draft
-	onPath  map[*draft]bool
-	path    []*draft
-}
-
-func (l *linker) visit(g *draft) bool {
-	if passes, visited := l.passesOn[g]; visited {
-		return passes
-	}
-	l.onPath[g], l.path, l.slowest[g] = true, append(l.path, g), g
-	passes := g.faulty || slices.ContainsFunc(g.Checks, func(c gate.Check) bool { return isBinding(c) && !c.StartOnly })
+	all := &closure{slowest: g, canClose: g.partial || slices.ContainsFunc(g.Checks, func(c gate.Check) bool { return isBinding(c) && !c.StartOnly })}
+	seen[g], path = all, append(path, g.Name)
 	for _, name := range g.Needs {
-		l.about(g)
-		switch needed := l.byName[name]; {
+		d.about(g)
+		switch needed := d.findGate(name, g, "needs", g.given); {
 		case needed == nil:
-			l.unknownGate(g, "needs", name, g.needLines[name])
-			passes = true
-		case l.onPath[needed]:
-			l.failAt(g.needLines[name], "needs: a cycle, in which no gate could open: %s", l.cycleFrom(needed))
-			passes = true
+			all.canClose = true
+		case seen[needed] != nil && !seen[needed].done:
+			if all.canClose = true; !d.full() {
+				d.fail(g.given["needs"].line, "needs: a cycle, in which no gate could open: %s -> %s", gate.Join(path[slices.Index(path, name):], " -> "), name)
+			}
 		default:
-			passes = l.visit(needed) || passes
-			if l.slowest[needed].StableFor > l.slowest[g].StableFor {
-				l.slowest[g] = l.slowest[needed]
+			behind := d.follow(needed, path, seen)
+			if all.canClose = all.canClose || behind.canClose; behind.slowest.StableFor > all.slowest.StableFor {
+				all.slowest = behind.slowest
 			}
 		}
 	}
-	l.onPath[g], l.path = false, l.path[:len(l.path)-1]
-	l.passesOn[g] = passes
-	return passes
+	all.done = true
+	return all
 }
 
-func (l *linker) cycleFrom(start *draft) string {
-	if l.errs.full() {
-		return ""
+// findGate returns the gate that a key names, if it is given. It reports one that neither exists nor can be derived.
+func (d *decoder) findGate(name gate.Name, from *draft, key string, given entrySet) *draft {
+	if name == "" || d.byName[name] != nil || d.useDerivable(name) {
+		return d.byName[name]
 	}
-	var names []string
-	for _, g := range l.path[slices.Index(l.path, start):] {
-		names = append(names, string(g.Name))
+	if d.full() {
+		d.fail(given[key].line, "%s: unknown gate", key) // only counted, so not worth a search
+		return nil
 	}
-	return strings.Join(append(names, string(start.Name)), " -> ")
-}
-
-func (d *decoder) unknownGate(from *draft, key string, name gate.Name, line int) {
-	var others []string
-	if !d.errs.full() {
-		for _, g := range d.drafts {
-			if g != from {
-				others = append(others, string(g.Name))
-			}
+	var others []gate.Name
+	if d.plane != nil {
+		others = slices.Clone(d.Derivable.Gates)
+	}
+	for _, g := range d.drafts {
+		if g != from {
+			others = append(others, g.Name)
 		}
 	}
 	advice := "there is no other gate"
 	if len(others) > 0 {
 		advice = suggest(string(name), others)
 	}
-	d.failAt(line, "%s: unknown gate %s; %s", key, option.Quote(string(name)), advice)
+	d.fail(given[key].line, "%s: unknown gate %s; %s", key, option.Quote(string(name)), advice)
+	return nil
 }
 
+// linkTurn takes away a turn that could not work, since a fault in a derived gate is only a note.
 func (d *decoder) linkTurn(g *draft) {
-	until := d.byName[g.Turn.Until]
-	if until == nil {
-		d.unknownGate(g, "until", g.Turn.Until, g.untilLine)
-	} else if d.reaches(g, until, map[*draft]bool{}) {
-		d.failAt(g.untilLine, "until: gate %q is open before the turn begins, so it cannot end it; name a gate that opens when the started service is ready", until.Name)
+	before := d.failures
+	if until := d.findGate(g.Turn.Until, g, "until", g.given); until != nil && d.reaches(g, until, map[*draft]bool{}) {
+		d.fail(g.given["until"].line, "until: gate %q is open before the turn begins, so it cannot end it; name a gate that opens when the started service is ready", until.Name)
 	}
-	etcdChecks := 0
-	for _, check := range g.Checks {
-		if check.Kind == "etcd" {
-			etcdChecks++
-		}
+	etcdChecks := len(slices.DeleteFunc(slices.Clone(g.Checks), func(c gate.Check) bool { return c.Kind != "etcd" }))
+	if etcdChecks != 1 && (!g.partial || d.derivedFrom != nil && g.Absent == "") {
+		d.fail(g.Turn.Source.Line, "one_at_a_time: the gate has %d etcd checks, want exactly one, whose connection the lock uses", etcdChecks)
 	}
-	if etcdChecks != 1 && !g.faulty {
-		d.failAt(g.Turn.Source.Line, "one_at_a_time: the gate has %d etcd checks, want exactly one, whose connection the lock uses", etcdChecks)
+	if d.failures > before {
+		g.Turn = nil
 	}
 }
 

@@ -30,44 +30,44 @@ func (l Loader) OneOff(name gate.Name, flags []Flag) (gate.Gate, error) {
 	}
 	d := l.newDecoder()
 	d.oneOff = true
-	var drafts []draftCheck
+	g := d.addGate(name, 0)
 	for _, flag := range flags {
 		d.file = "--" + string(flag.Kind)
-		kind, ok := d.kinds[fold(string(flag.Kind))]
-		if !ok {
-			d.failAt(0, "unknown kind of check; %s", suggest(string(flag.Kind), d.kindNames))
-		} else if value := d.flagValue(kind, flag.Value); value != nil {
-			if check, ok := d.check(kind, entry{line: 1, value: value}, nil); ok {
-				drafts = append(drafts, check)
-			}
+		if kind, ok := l.findKind(string(flag.Kind)); !ok {
+			d.fail(0, "unknown kind of check")
+		} else if head := d.flagEntry(kind, flag.Value); head.value != nil {
+			d.check(g, kind, head, nil)
 		}
 	}
-	checks := d.identify(drafts)
 	if err := d.err(); err != nil {
 		return gate.Gate{}, err
 	}
-	if !slices.ContainsFunc(checks, isBinding) {
+	if !slices.ContainsFunc(g.Checks, isBinding) {
 		return gate.Gate{}, errors.New("nothing could hold this wait: it needs a check that is not advisory")
 	}
-	return gate.Gate{Name: name, Checks: checks}, nil
+	makeIDsUnique(g.Checks, g.writtenIDs)
+	for _, check := range g.Checks {
+		if spec, ok := check.Probe.(option.OneOffer); ok {
+			spec.SetOneOff()
+		}
+	}
+	return g.Gate, nil
 }
 
-// flagValue reads {...}, and [...] where the main option is a list, as YAML.
+// flagEntry reads {...}, and [...] where the main option is a list, as YAML.
 // Anything else is the main option as it stands: the shell has done the quoting.
-func (d *decoder) flagValue(kind knownKind, value string) *yaml.Node {
+func (d *decoder) flagEntry(kind option.Kind, value string) entry {
 	trimmed := strings.TrimSpace(value)
-	if !strings.HasPrefix(trimmed, "{") && !isList(kind.fields[0].Type, trimmed) {
-		return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: value, Line: 1}
+	if !strings.HasPrefix(trimmed, "{") && !isList(option.Fields(kind.New())[0].Value.Type(), trimmed) {
+		return textEntry("", value, 1)
 	}
-	before := d.errs.count
 	roots := d.documents([]byte(trimmed))
 	if len(roots) == 1 {
-		return roots[0]
+		return entry{line: 1, value: roots[0]}
+	} else if len(roots) > 1 { // with none, there is an error already
+		d.fail(0, "want one value")
 	}
-	if d.errs.count == before {
-		d.failAt(0, "want one value")
-	}
-	return nil
+	return entry{}
 }
 
 // isList tells a YAML list from [::1]:2379 and from the shell's [ -e /x ].

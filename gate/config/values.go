@@ -2,7 +2,6 @@ package config
 
 import (
 	"encoding"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -10,168 +9,165 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 	"unicode"
 
 	"go.yaml.in/yaml/v3"
 
+	"readygate/gate"
 	"readygate/gate/option"
 )
 
-// setField decodes n into a field of the struct that target points to.
-func (d *decoder) setField(target any, field option.Field, n *yaml.Node) {
-	d.set(reflect.ValueOf(target).Elem().FieldByIndex(field.Index), field, n)
+func keysOf(fields []option.Field) (keys []string) {
+	for _, f := range fields {
+		keys = append(keys, f.Key)
+	}
+	return keys
 }
 
-func (d *decoder) set(v reflect.Value, field option.Field, n *yaml.Node) {
-	if isNull(n) {
-		// To go on without the option would weaken the check.
-		d.fail(n, `%s has no value; give one or leave the key out (YAML needs quotes round "null", "~" and a leading "#" or "&")`, field.Key)
-		return
-	}
-	if v.Kind() == reflect.Slice && len(items(n)) == 0 {
-		d.fail(n, "%s is an empty list; give a value or leave the key out", field.Key)
-		return
-	}
-	switch target := v.Addr().Interface().(type) {
-	case *option.Command:
-		*target = d.command(field.Key, n)
-	case *option.List:
-		*target = nil
-		for _, word := range d.words(field.Key, n) {
-			*target = append(*target, word.text)
+func indexKey(keys []string, key string) int {
+	return slices.IndexFunc(keys, func(k string) bool { return sameKey(k, key) })
+}
+
+func hasKey(target any, key string) bool { return indexKey(keysOf(option.Fields(target)), key) >= 0 }
+
+// setFields decodes entries into the structs that targets point to, and adds them to given.
+func (d *decoder) setFields(given entrySet, what string, entries []entry, targets ...any) {
+	fields := option.Fields(targets...)
+	keys := keysOf(fields)
+	for _, e := range entries {
+		switch i := indexKey(keys, e.key); {
+		case i < 0:
+			d.unknown(e, what, keys)
+		case given.has(keys[i]):
+			d.fail(e.line, "%s is given twice; the other is at %s", keys[i], d.position(given[keys[i]].line))
+		default:
+			given[keys[i]] = e
+			d.set(fields[i], e.value)
 		}
-	case *map[string]string:
-		*target = d.secretMap(field.Key, n)
-	case encoding.TextUnmarshaler:
-		d.setScalar(v, field, n)
-	default:
-		d.setByKind(v, field, n)
 	}
 }
 
-func (d *decoder) setByKind(v reflect.Value, field option.Field, n *yaml.Node) {
-	switch v.Kind() {
-	case reflect.Pointer:
+// setMapping is setFields for the value of e. One that is no mapping is short for the first field.
+func (d *decoder) setMapping(given entrySet, what string, e entry, targets ...any) {
+	entries := []entry{{key: option.Fields(targets[0])[0].Key, line: e.line, value: e.value}}
+	if e.value.Kind == yaml.MappingNode {
+		entries = d.entries(e.value, fold)
+	}
+	d.setFields(given, what, entries, targets...)
+}
+
+// readKeys fills keys from the value of e, and reports whether they are valid.
+func (d *decoder) readKeys(given entrySet, e entry, keys any) bool {
+	before := d.failures
+	d.setMapping(given, "key", e, keys)
+	return d.failures == before && d.validate(keys, e.line, given)
+}
+
+func (d *decoder) set(f option.Field, n *yaml.Node) {
+	switch v := f.Value; {
+	case v.Type().Size() == 0: // such as CheckList, which its caller reads
+	case isNull(n): // to go on without the option would weaken the check
+		d.fail(n.Line, `%s has no value; give one or leave the key out (YAML needs quotes round "null", "~" and a leading "#" or "&")`, f.Key)
+	case v.Kind() == reflect.Slice && len(items(n)) == 0:
+		d.fail(n.Line, "%s is an empty list; give a value or leave the key out", f.Key)
+	case v.Type() == reflect.TypeFor[option.Command]():
+		v.Set(reflect.ValueOf(d.command(f.Key, n)))
+	case v.Type() == reflect.TypeFor[option.List]():
+		v.Set(reflect.ValueOf(d.words(f.Key, n)))
+	case v.Kind() == reflect.Map:
+		v.Set(reflect.ValueOf(d.secretMap(f.Key, n)))
+	case v.Kind() == reflect.Pointer:
 		v.Set(reflect.New(v.Type().Elem()))
-		d.set(v.Elem(), field, n)
-	case reflect.Slice:
-		members := items(n)
-		v.Set(reflect.MakeSlice(v.Type(), len(members), len(members)))
-		for i, member := range members {
-			d.set(v.Index(i), field, member)
+		d.set(option.Field{Key: f.Key, Value: v.Elem()}, n)
+	case v.Kind() == reflect.Slice:
+		for i, member := range items(n) {
+			v.Set(reflect.Append(v, reflect.Zero(v.Type().Elem())))
+			d.set(option.Field{Key: f.Key, Value: v.Index(i)}, member)
 		}
 	default:
-		d.setScalar(v, field, n)
-	}
-}
-
-func (d *decoder) setScalar(v reflect.Value, field option.Field, n *yaml.Node) {
-	text, ok := d.text(field.Key, n)
-	if !ok {
-		return
-	}
-	if err := d.parse(v, field, text); err != nil {
-		d.fail(n, "%s: %v", field.Key, err)
+		if text := d.text(f.Key, n); text != "" {
+			d.failIf(n.Line, f.Key, d.parse(f, text))
+		}
 	}
 }
 
 // parse works from the text as written, never from YAML's idea of its type:
 // to YAML 0600 is 384, and a label "no" is false.
-func (d *decoder) parse(v reflect.Value, field option.Field, text string) error {
-	if target, ok := v.Addr().Interface().(encoding.TextUnmarshaler); ok {
-		if !v.CanInt() && !v.CanUint() && v.Kind() != reflect.String && v.Kind() != reflect.Bool {
-			d.opaque = append(d.opaque, field.Key+"="+text)
+func (d *decoder) parse(f option.Field, text string) (err error) {
+	word := strings.TrimSpace(text)
+	switch target := f.Value.Addr().Interface().(type) {
+	case encoding.TextUnmarshaler:
+		if f.Value.Kind() == reflect.Struct {
+			d.opaque = append(d.opaque, f.Key+"="+text)
 		}
-		return target.UnmarshalText([]byte(strings.TrimSpace(text)))
-	}
-	switch {
-	case v.Type() == reflect.TypeFor[option.Path]():
-		path, err := d.path(text)
-		v.SetString(path)
-		return err
-	case field.Enum != nil:
-		i := slices.IndexFunc(field.Enum, func(word string) bool { return fold(word) == fold(text) })
-		if i < 0 {
-			return fmt.Errorf("unknown value %s; %s", option.Quote(text), suggest(text, field.Enum))
+		err = target.UnmarshalText([]byte(word))
+	case *gate.Name:
+		*target, err = option.ParseName(word)
+	case *gate.Unit:
+		*target, err = option.ParseOneHeld(word)
+	case *time.Duration: // a wait's; other durations have types of their own
+		*target, err = option.ParseTimeout(word)
+	case *bool:
+		*target, err = option.ParseBool(word)
+	case *int:
+		if *target, err = strconv.Atoi(strings.TrimSuffix(word, ".0")); err != nil {
+			err = fmt.Errorf("%s is not a whole number", option.Quote(text))
 		}
-		v.SetString(field.Enum[i])
-	case v.Kind() == reflect.String:
-		v.SetString(text)
-	case v.Kind() == reflect.Bool:
-		b, err := option.ParseBool(text)
-		v.SetBool(b)
-		return err
-	case v.CanInt():
-		i, err := strconv.ParseInt(strings.TrimSuffix(strings.TrimSpace(text), ".0"), 10, v.Type().Bits())
-		if err != nil {
-			return fmt.Errorf("%s is not a whole number", option.Quote(text))
+	case *string:
+		if i := indexKey(f.Enum, text); i >= 0 {
+			text = f.Enum[i]
+		} else if len(f.Enum) > 0 {
+			err = fmt.Errorf("unknown value %s; %s", option.Quote(text), suggest(text, f.Enum))
 		}
-		v.SetInt(i)
+		*target = text
 	default:
-		return fmt.Errorf("cannot decode an option of type %s", v.Type())
-	}
-	return nil
-}
-
-// literal returns a single value as written.
-func (d *decoder) literal(key string, n *yaml.Node) (string, bool) {
-	if n.Kind == yaml.ScalarNode {
-		return n.Value, true
-	}
-	hint := ""
-	if n.Style&yaml.FlowStyle != 0 {
-		hint = `; quote a value that begins with "[" or "{"`
-	} else if n.Kind == yaml.MappingNode {
-		hint = `; check the indentation, and quote a value that contains ": " or ends in ":"`
-	}
-	d.fail(n, "%s: found %s, want a single value%s", key, shape(n), hint)
-	return "", false
-}
-
-// text returns a single value with its variables expanded. It is never empty.
-func (d *decoder) text(key string, n *yaml.Node) (string, bool) {
-	text, ok := d.literal(key, n)
-	if ok && !d.oneOff {
-		var err error
-		if text, err = d.vars.expand(text); errors.Is(err, errReported) {
-			d.errs.count++
-			return "", false
-		} else if err != nil {
-			d.fail(n, "%s: %v", key, err)
-			return "", false
+		if f.Value.Type() == reflect.TypeFor[option.Path]() || f.Value.Type() == reflect.TypeFor[option.Socket]() && text[0] != '@' {
+			text, err = d.path(text)
 		}
+		f.Value.SetString(text)
 	}
-	if ok && (isNull(n) || strings.TrimSpace(text) == "") {
-		d.fail(n, "%s is empty", key)
-		return "", false
-	}
-	return text, ok
+	return err
 }
 
-// A word is one member of a list, and its line.
-type word struct {
-	text string
-	line int
+// wantSingle reports whether n is a single value, and fails if it is not.
+func (d *decoder) wantSingle(key string, n *yaml.Node) bool {
+	if n.Kind != yaml.ScalarNode {
+		d.fail(n.Line, `%s: found %s, want a single value; check the indentation, and quote a value that begins with "[" or "{" or contains ": "`, key, shape(n))
+	}
+	return n.Kind == yaml.ScalarNode
+}
+
+// text returns a single value with its variables expanded. It is empty only after an error.
+func (d *decoder) text(key string, n *yaml.Node) string {
+	switch {
+	case !d.wantSingle(key, n):
+		return ""
+	case isNull(n) || strings.TrimSpace(n.Value) == "":
+		d.fail(n.Line, "%s is empty", key)
+		return ""
+	case d.oneOff:
+		return n.Value
+	}
+	text, err := d.expand(n.Value)
+	d.failIf(n.Line, key, err)
+	return text
 }
 
 // words reads a list, one value, or values with commas between them.
-func (d *decoder) words(key string, n *yaml.Node) []word {
-	var words []word
+func (d *decoder) words(key string, n *yaml.Node) (words option.List) {
 	for _, member := range items(n) {
-		text, ok := d.text(key, member)
-		before := len(words)
+		text, before := d.text(key, member), len(words)
 		for part := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ',' || r == '\n' }) {
-			if part = strings.TrimSpace(part); part == "" {
-				continue
+			if part = strings.TrimSpace(part); part != "" {
+				words = append(words, part)
 			}
-			if d.listed++; d.listed > maxValues {
-				d.fail(member, "%s: the config's lists are past the limit of %d values", key, maxValues)
-				return nil
-			}
-			words = append(words, word{part, member.Line})
 		}
-		if ok && len(words) == before {
-			d.fail(member, "%s is empty", key)
+		if d.size.members += len(words) - before; d.size.members > maxValues {
+			d.giveUp(member.Line, "%s: the config's lists are past the limit of %d values", key, maxValues)
+			return nil
+		} else if text != "" && len(words) == before {
+			d.fail(member.Line, "%s is empty", key)
 		}
 	}
 	return words
@@ -202,27 +198,23 @@ func (d *decoder) path(text string) (string, error) {
 	return filepath.Clean(text), nil
 }
 
-func (d *decoder) command(key string, n *yaml.Node) option.Command {
-	if n.Kind != yaml.SequenceNode {
-		text, ok := d.literal(key, n)
-		if ok && strings.TrimSpace(text) == "" {
-			d.fail(n, "%s is empty", key)
+func (d *decoder) command(key string, n *yaml.Node) (command option.Command) {
+	switch {
+	case n.Kind != yaml.MappingNode && len(n.Content) == 0 && strings.TrimSpace(n.Value) == "":
+		d.fail(n.Line, "%s is empty", key)
+	case n.Kind != yaml.SequenceNode:
+		d.wantSingle(key, n)
+		command.Shell = n.Value
+	case isShellTest(n):
+		d.fail(n.Line, `%s: YAML reads [ ... ] as a list, whose first member must be a program; quote a shell test, or put commas between the arguments`, key)
+	default:
+		for _, member := range n.Content {
+			if member = resolve(member); d.wantSingle(key, member) {
+				command.Argv = append(command.Argv, member.Value)
+			}
 		}
-		return option.Command{Shell: text}
 	}
-	if isShellTest(n) {
-		d.fail(n, `%s: YAML reads [ ... ] as a list, whose first member must be a program; quote a shell test, or put commas between the arguments`, key)
-		return option.Command{}
-	}
-	var argv []string
-	for _, member := range n.Content {
-		text, _ := d.literal(key, resolve(member))
-		argv = append(argv, text)
-	}
-	if len(argv) == 0 {
-		d.fail(n, "%s is empty", key)
-	}
-	return option.Command{Argv: argv}
+	return command
 }
 
 // isShellTest reports whether a list is really a test such as [ -e /x ] or [[ $a = b ]].
@@ -238,7 +230,7 @@ func isShellTest(list *yaml.Node) bool {
 // nor a key that may have one stuck to it.
 func (d *decoder) secretMap(key string, n *yaml.Node) map[string]string {
 	if n.Kind != yaml.MappingNode {
-		d.fail(n, "%s: found %s, want a mapping such as {Name: value}", key, shape(n))
+		d.fail(n.Line, "%s: found %s, want a mapping such as {Name: value}", key, shape(n))
 		return nil
 	}
 	d.vars.inSecret = true
@@ -246,9 +238,9 @@ func (d *decoder) secretMap(key string, n *yaml.Node) map[string]string {
 	values := map[string]string{}
 	for _, e := range d.entries(n, strings.ToLower) {
 		if isNull(e.value) {
-			d.failAt(e.line, `%s: a name has no value; want "Name: value", with quotes round a value that has a comma`, key)
-		} else if text, ok := d.text(key, e.value); ok {
-			values[e.key] = text
+			d.fail(e.line, `%s: a name has no value; want "Name: value", with quotes round a value that has a comma`, key)
+		} else {
+			values[e.key] = d.text(key, e.value)
 		}
 	}
 	return values

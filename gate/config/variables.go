@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"net/url"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -16,10 +17,8 @@ import (
 
 	"readygate/gate"
 	"readygate/gate/option"
-	"readygate/gate/textfile"
+	"readygate/gate/sys"
 )
-
-const hostnameVariable = "HOSTNAME"
 
 // errReported stands for a fault that follows from one already reported.
 var errReported = errors.New("already reported")
@@ -27,118 +26,99 @@ var errReported = errors.New("already reported")
 // variables are what ${NAME} can stand for. The process's environment is not
 // among them, so that the daemon and every command see the same config.
 type variables struct {
-	root       string
-	readFile   func(path string) ([]byte, error)
-	standIn    string // for a hostname that is not known
 	defined    map[string]assignment
-	files      int
-	paths      []string // of those that were read
+	paths      []string // of the env files that were read
 	restored   bool     // defined comes from a copy, and no env file is read
 	incomplete bool     // an env file could not be read
 	inSecret   bool     // the value being expanded is a secret
-
-	used     map[string]string
-	secrets  map[string]string // name by value
-	hostname string            // once used
-	added    int               // bytes
-	unset    int               // how many references had no variable
+	secrets    secrets
+	inCheck    secrets // those of the check being read
 }
 
 // An assignment is a variable's value in an env file.
 type assignment struct {
-	value string
-	at    gate.Position
+	value   string
+	at      gate.Position
+	private bool
 	// fault says why the value cannot be trusted. It is an error only if the
 	// variable is used, since env files are written for other programs.
 	fault string
 }
 
-func (v *variables) restore(values map[string]string) {
-	v.restored = true
-	for name, value := range values {
-		v.defined[name] = assignment{value: value}
-	}
-}
-
 // envFiles reads the files that one env_files key lists. A later assignment wins.
 func (d *decoder) envFiles(n *yaml.Node) {
-	v := &d.vars
-	if v.restored {
+	if d.vars.restored {
 		return
 	}
 	for _, member := range items(n) {
-		text, ok := d.text(keyEnvFiles, member)
-		if !ok {
-			continue
-		}
-		if v.files++; v.files > maxEnvFiles {
-			d.fail(member, "%s: more than the limit of %d files", keyEnvFiles, maxEnvFiles)
-			return
-		}
-		name, optional := strings.CutPrefix(text, "-")
-		path, err := d.path(name)
-		if err != nil {
-			d.fail(member, "%s: %v", keyEnvFiles, err)
-			continue
-		}
-		if err := v.read(path); err != nil && (!optional || !errors.Is(err, fs.ErrNotExist)) {
-			d.errs.envMissing = d.errs.envMissing || errors.Is(err, fs.ErrNotExist)
-			d.fail(member, "%s: %v", keyEnvFiles, err)
+		if d.size.envFiles++; d.size.envFiles > maxEnvFiles {
+			d.giveUp(member.Line, "env_files: more than the limit of %d files", maxEnvFiles)
+		} else if text := d.text("env_files", member); text != "" {
+			name, optional := strings.CutPrefix(text, "-")
+			err := d.readEnvFile(name)
+			if missing := errors.Is(err, fs.ErrNotExist); !missing || !optional {
+				d.faults.envMissing = d.faults.envMissing || missing
+				d.failIf(member.Line, "env_files", err)
+			}
 		}
 	}
 }
 
-func (v *variables) read(path string) error {
-	shown := filepath.Join(v.root, path)
-	raw, err := v.readFile(path)
+func (d *decoder) readEnvFile(name string) error {
+	path, err := d.path(name)
+	var raw []byte
+	if err == nil && d.ReadEnvFile != nil {
+		raw, err = d.ReadEnvFile(path)
+	} else if err == nil {
+		raw, err = sys.ReadFile(d.Root, path)
+	}
 	if err != nil {
 		return err
 	}
-	v.paths = append(v.paths, shown)
+	shown := filepath.Join(d.Root, path)
+	d.vars.paths = append(d.vars.paths, shown)
 	text, err := cleanText(raw)
 	if err != nil {
-		return textfile.Named(shown, err)
+		return sys.Named(shown, err)
 	}
-	for _, a := range textfile.ParseEnv(text) {
-		set := assignment{value: a.Value, at: gate.Position{File: shown, Line: a.Line}, fault: a.Ambiguous}
+	private := isPrivate(shown)
+	for _, a := range sys.ParseEnv(text) {
+		set := assignment{value: a.Value, at: gate.Position{File: shown, Line: a.Line}, fault: a.Ambiguous, private: private}
 		if a.Unclosed {
 			return fmt.Errorf("%s: the value of %s has a quote that is not closed", set.at, a.Name)
 		}
 		if strings.ContainsRune(a.Value, utf8.RuneError) || pasteDamage(a.Unquoted) != "" {
 			set.fault = "has a curly quote, a non-breaking space or a byte that is not UTF-8; type it again"
 		}
-		v.defined[a.Name] = set
+		d.vars.defined[a.Name] = set
 	}
 	return nil
 }
 
 // expand replaces each ${NAME} with its value and each $$ with $.
-func (v *variables) expand(text string) (string, error) {
+func (d *decoder) expand(text string) (string, error) {
 	var b strings.Builder
 	for {
 		before, after, found := strings.Cut(text, "$")
-		if !found && b.Len() == 0 {
-			return text, nil
-		}
 		b.WriteString(before)
 		switch {
 		case !found:
 			return b.String(), nil
 		case strings.HasPrefix(after, "{"):
 			name, rest, closed := strings.Cut(after[1:], "}")
-			if !closed || !textfile.IsVariableName(name) {
+			if !closed || !sys.IsVariableName(name) {
 				return "", errors.New(`want ${NAME}, with only letters, digits and "_" in the braces; write $$ for a "$" itself`)
 			}
-			value, err := v.lookup(name)
+			value, err := d.lookup(name)
 			if err != nil {
 				return "", err
 			}
-			if v.added += len(value); v.added > maxExpandedBytes {
+			if d.size.expanded += len(value); d.size.expanded > maxExpandedBytes {
 				return "", fmt.Errorf("variables add more than the limit of %d MiB to the config", maxExpandedBytes>>20)
 			}
 			b.WriteString(value)
 			text = rest
-		case after != "" && (textfile.IsVariableName(after[:1]) || after[0] == '('):
+		case after != "" && (sys.IsVariableName(after[:1]) || after[0] == '('):
 			return "", errors.New(`write a variable with braces, as in ${HOSTNAME}, or $$ for a "$" itself`)
 		default:
 			b.WriteByte('$')
@@ -147,76 +127,84 @@ func (v *variables) expand(text string) (string, error) {
 	}
 }
 
-func (v *variables) lookup(name string) (string, error) {
-	found, ok := v.defined[name]
-	switch {
+func (d *decoder) lookup(name string) (string, error) {
+	switch found, ok := d.vars.defined[name]; {
 	case ok && found.fault != "":
 		return "", fmt.Errorf("${%s}, set at %s, %s", name, found.at, found.fault)
 	case ok && strings.TrimSpace(found.value) == "":
 		// "/pki/${NODE}" would become a check of the directory.
 		return "", fmt.Errorf("${%s} is empty; it is set at %s", name, found.at)
 	case ok:
-		v.use(name, found.value)
+		d.use(name, found)
 		return found.value, nil
-	case name == hostnameVariable:
-		return v.host()
-	case v.incomplete:
+	case name == "HOSTNAME":
+		return d.hostname()
+	case d.vars.incomplete:
 		return "", errReported
-	}
-	if v.unset++; v.unset <= maxErrors {
-		known := append(slices.Sorted(maps.Keys(v.defined)), hostnameVariable)
-		if near, ok := option.Nearest(name, known); ok {
+	case d.failures < maxErrors:
+		if near, ok := option.Nearest(name, append(slices.Sorted(maps.Keys(d.vars.defined)), "HOSTNAME")); ok {
 			return "", fmt.Errorf("${%s} is not set; did you mean ${%s}?", name, near)
 		}
 	}
 	return "", fmt.Errorf("${%s} is not set; variables come from env_files, never from the environment", name)
 }
 
-func (v *variables) use(name, value string) {
-	if v.used == nil {
-		v.used, v.secrets = map[string]string{}, map[string]string{}
-	}
-	v.used[name] = value
-	// A shorter value would be found in words that have nothing to do with it.
-	if len(value) >= 4 && (v.inSecret || soundsSecret(name)) && value[0] != '/' {
-		v.secrets[value] = name
-	}
-}
-
-func soundsSecret(name string) bool {
-	name = strings.ToUpper(name)
-	return slices.ContainsFunc([]string{"PASS", "SECRET", "TOKEN", "KEY", "CREDENTIAL"}, func(s string) bool { return strings.Contains(name, s) })
-}
-
-// hideSecrets puts ${NAME} back in place of each secret value in text.
-func (v *variables) hideSecrets(text string) string {
-	var found []string
-	for value := range v.secrets {
-		if strings.Contains(text, value) || strings.Contains(text, escaped(value)) {
-			found = append(found, value)
+// hostname is the same all through one config.
+func (d *decoder) hostname() (string, error) {
+	if d.sources.Hostname == "" {
+		name, err := sys.Hostname(d.Root)
+		if d.sources.Hostname = cmp.Or(name, d.Hostname); d.sources.Hostname == "" {
+			return "", fmt.Errorf("${HOSTNAME} is not known: %w", err)
 		}
 	}
-	slices.SortFunc(found, func(a, b string) int { return cmp.Or(len(b)-len(a), cmp.Compare(a, b)) })
-	for _, value := range found {
-		name := "${" + v.secrets[value] + "}"
-		text = strings.NewReplacer(value, name, escaped(value), name).Replace(text)
+	return d.sources.Hostname, nil
+}
+
+var secretWords = []string{"PASS", "SECRET", "TOKEN", "KEY", "CREDENTIAL"}
+
+// use keeps a variable for the last good copy, and notes whether its value must be hidden.
+func (d *decoder) use(name string, set assignment) {
+	if _, again := d.sources.Variables[name]; set.private && !again {
+		d.sources.Private = append(d.sources.Private, name)
+	}
+	d.sources.Variables[name] = set.value
+	v := &d.vars
+	soundsSecret := slices.ContainsFunc(secretWords, func(word string) bool { return strings.Contains(strings.ToUpper(name), word) })
+	credential := (v.inSecret || soundsSecret) && set.value[0] != '/' || v.secrets[set.value].credential
+	// A shorter value would be found in words that have nothing to do with it.
+	if len(set.value) >= 4 && (set.private || credential) {
+		v.secrets[set.value] = secret{name, credential}
+		v.inCheck[set.value] = v.secrets[set.value]
+	}
+}
+
+// A secret is a variable whose value other users may not learn. A credential's is shown to no one.
+type secret struct {
+	name       string
+	credential bool
+}
+
+// secrets are known by their values.
+type secrets map[string]secret
+
+// redact is for what a check says. The rest of that may be a command for root to run, so it is marked and not rewritten.
+func (s secrets) redact(text string) string {
+	if text = s.hide(text, false); s.hide(text, true) != text {
+		return gate.Secret(text)
 	}
 	return text
 }
 
-func escaped(value string) string {
-	quoted := strconv.Quote(value)
-	return quoted[1 : len(quoted)-1]
-}
-
-func (v *variables) host() (string, error) {
-	if v.hostname != "" {
-		return v.hostname, nil
+// hide puts ${NAME} in place of the credentials in text, or of all values, also as quoting and URLs rewrite them.
+func (s secrets) hide(text string, all bool) string {
+	var pairs []string
+	for _, value := range slices.SortedFunc(maps.Keys(s), func(a, b string) int { return cmp.Or(len(b)-len(a), cmp.Compare(a, b)) }) {
+		quoted := strconv.Quote(value)
+		for _, form := range []string{value, quoted[1 : len(quoted)-1], (&url.URL{Path: value}).EscapedPath(), url.QueryEscape(value), strings.ToLower(value)} {
+			if (all || s[value].credential) && strings.Contains(text, form) {
+				pairs = append(pairs, form, "${"+s[value].name+"}")
+			}
+		}
 	}
-	name, err := textfile.Hostname(v.root)
-	if name = cmp.Or(name, v.standIn); name == "" {
-		return "", fmt.Errorf("${%s} is not known: %w", hostnameVariable, err)
-	}
-	v.hostname = name
-	return name, nil
+	return strings.NewReplacer(pairs...).Replace(text)
 }

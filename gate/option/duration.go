@@ -3,6 +3,7 @@ package option
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -40,13 +41,10 @@ func (d Duration) String() string {
 		return rest.String()
 	}
 	var b strings.Builder
-	for _, unit := range []struct {
-		name string
-		size time.Duration
-	}{{"d", day}, {"h", time.Hour}, {"m", time.Minute}} {
-		if rest >= unit.size {
-			fmt.Fprintf(&b, "%d%s", rest/unit.size, unit.name)
-			rest %= unit.size
+	for i, size := range []time.Duration{day, time.Hour, time.Minute} {
+		if rest >= size {
+			fmt.Fprintf(&b, "%d%c", rest/size, "dhm"[i])
+			rest %= size
 		}
 	}
 	if rest > 0 {
@@ -55,63 +53,37 @@ func (d Duration) String() string {
 	return b.String()
 }
 
-var durationUnits = []struct {
-	size  time.Duration
-	words []string
-}{
-	{time.Second, []string{"seconds", "second", "secs", "sec", "s"}},
-	{time.Minute, []string{"minutes", "minute", "mins", "min", "m"}},
-	{time.Hour, []string{"hours", "hour", "hrs", "hr", "h"}},
-	{day, []string{"days", "day", "d"}},
-	{7 * day, []string{"weeks", "week", "w"}},
-	{year, []string{"years", "year", "y"}},
-	{time.Millisecond, []string{"milliseconds", "millisecond", "msec", "ms"}},
-	{time.Microsecond, []string{"usec", "us", "µs"}},
-	{time.Nanosecond, []string{"nsec", "ns"}},
+// durationUnits has the words of Go and of systemd.
+var durationUnits = map[time.Duration]string{
+	time.Nanosecond: "nsec ns", time.Microsecond: "usec us µs", time.Millisecond: "milliseconds millisecond msec ms",
+	time.Second: "seconds second secs sec s", time.Minute: "minutes minute mins min m", time.Hour: "hours hour hrs hr h",
+	day: "days day d", 7 * day: "weeks week w", year: "years year y",
 }
 
 // ParseDuration reads a duration as Go or systemd writes it. A bare number is seconds.
 func ParseDuration(s string) (time.Duration, error) {
-	s = strings.TrimSpace(s)
-	d, err := sumDuration(s)
-	if err != nil {
-		return 0, fmt.Errorf("%s is not a duration: %w", Quote(s), err)
-	}
-	return d, nil
-}
-
-func sumDuration(s string) (time.Duration, error) {
-	if strings.HasPrefix(s, "-") {
-		return 0, errors.New("it is negative")
-	}
 	var total time.Duration
+	s = strings.TrimSpace(s)
 	for rest := s; ; {
-		number, after := cutNumber(rest)
-		value, err := strconv.ParseFloat(number, 64)
-		if err != nil {
-			return 0, errors.New("want a number and a unit, such as 90s, 5min, 1h 30m or 30d")
-		}
-		after = strings.TrimSpace(after)
-		rest = strings.TrimLeftFunc(after, unicode.IsLetter)
-		word := after[:len(after)-len(rest)]
-		rest = strings.TrimSpace(rest)
-		switch {
-		case number == s:
+		number, after := cutWhile(rest, isDecimal)
+		word, after := cutWhile(after, unicode.IsLetter)
+		if number == s {
 			word = "s"
-		case word == "" && strings.HasPrefix(rest, ","):
-			return 0, errors.New("write a number without commas, such as 1.5s or 1500s")
-		case word == "":
-			return 0, fmt.Errorf("%s has no unit, such as s, m, h or d", Quote(number))
 		}
+		value, notNumber := strconv.ParseFloat(number, 64)
 		unit, err := durationUnit(word)
+		switch {
+		case strings.HasPrefix(s, "-"):
+			err = errors.New("it is negative")
+		case notNumber != nil || word == "":
+			err = errors.New("want a number and a unit, such as 90s, 1.5h, 1h 30m or 30d")
+		case value*float64(unit) > float64(maxDuration-total):
+			err = errors.New("it is longer than 100 years")
+		}
 		if err != nil {
-			return 0, err
+			return 0, fmt.Errorf("%s is not a duration: %w", Quote(s), err)
 		}
-		if value*float64(unit) > float64(maxDuration-total) {
-			return 0, errors.New("it is longer than 100 years")
-		}
-		total += time.Duration(math.Round(value * float64(unit)))
-		if rest == "" {
+		if total, rest = total+time.Duration(math.Round(value*float64(unit))), after; rest == "" {
 			return total, nil
 		}
 	}
@@ -123,14 +95,10 @@ func durationUnit(word string) (time.Duration, error) {
 	}
 	lower := strings.ToLower(word)
 	var known []string
-	for _, unit := range durationUnits {
-		if slices.Contains(unit.words, lower) {
-			return unit.size, nil
+	for _, size := range slices.Backward(slices.Sorted(maps.Keys(durationUnits))) {
+		if known = append(known, strings.Fields(durationUnits[size])...); slices.Contains(known, lower) {
+			return size, nil
 		}
-		known = append(known, unit.words...)
-	}
-	if strings.HasPrefix(lower, "mo") {
-		return 0, errors.New("months differ in length; write days, such as 30d")
 	}
 	if near, ok := Nearest(lower, known); ok {
 		return 0, fmt.Errorf("unknown unit %s; did you mean %q?", Quote(word), near)
@@ -141,18 +109,15 @@ func durationUnit(word string) (time.Duration, error) {
 // ParseTimeout reads a wait's timeout: a duration above zero, or "never" for gate.Never.
 func ParseTimeout(s string) (time.Duration, error) {
 	word := strings.ToLower(strings.TrimSpace(s))
-	if word == "never" {
-		return gate.Never, nil
-	}
+	_, meansNever := Nearest(word, []string{"never", "infinity", "infinite", "forever", "none", "off"})
 	d, err := ParseDuration(s)
-	if err != nil {
-		if _, ok := Nearest(word, []string{"never", "infinity", "infinite", "forever", "none", "off"}); ok || word == "-1" {
-			return 0, fmt.Errorf(`%s is not a duration; did you mean "never"?`, Quote(s))
-		}
-		return 0, err
+	switch {
+	case word == "never":
+		return gate.Never, nil
+	case err != nil && (meansNever || word == "-1"):
+		err = fmt.Errorf(`%s is not a duration; did you mean "never"?`, Quote(s))
+	case err == nil && d == 0:
+		err = errors.New(`0 means "for ever" to some tools and "once" to others; write "never" or a duration such as 10m`)
 	}
-	if d == 0 {
-		return 0, errors.New(`0 means "for ever" to some tools and "once" to others; write "never" or a duration such as 10m`)
-	}
-	return d, nil
+	return d, err
 }

@@ -23,7 +23,7 @@ func ParseName(s string) (gate.Name, error) {
 		return "", errors.New("the name is empty")
 	case len(s) > maxNameLength:
 		return "", fmt.Errorf("the name %s is longer than %d characters", Quote(s), maxNameLength)
-	case !isAlphanumeric(rune(s[0])) || !consistsOf(s, "-_."):
+	case !gate.ConsistsOf(s[:1], "") || !gate.ConsistsOf(s, "-_."):
 		return "", fmt.Errorf(`%s is not a valid name: want letters, digits, "-", "_" and ".", beginning with a letter or digit`, Quote(s))
 	}
 	return gate.Name(s), nil
@@ -53,34 +53,23 @@ var unitTypes = []string{"service", "socket", "target", "mount", "automount", "d
 
 // ParseUnit checks a unit's name and, as systemctl does, adds ".service" if it has no type.
 func ParseUnit(s string) (gate.Unit, error) {
-	unit, err := parseUnitOrTemplate(s)
-	if isTemplate(unit) {
-		return "", fmt.Errorf("%s is a template; name one of its instances", Quote(s))
+	return noTemplate(parseUnitOrTemplate(s))
+}
+
+func noTemplate(unit gate.Unit, err error) (gate.Unit, error) {
+	if _, instance, _ := strings.Cut(string(unit), "@"); strings.LastIndexByte(instance, '.') == 0 {
+		return "", fmt.Errorf("%s is a template; name one of its instances", Quote(string(unit)))
 	}
 	return unit, err
 }
 
-func isTemplate(unit gate.Unit) bool {
-	at := strings.IndexByte(string(unit), '@')
-	return at >= 0 && at+1 == strings.LastIndexByte(string(unit), '.')
-}
-
-// Held is one service, or one static pod as "pod/NAME".
-type Held gate.Unit
-
-// UnmarshalText implements encoding.TextUnmarshaler.
-func (h *Held) UnmarshalText(text []byte) error {
-	unit, err := ParseHeld(string(text))
-	if *h = Held(unit); isTemplate(unit) {
-		_, err = ParseUnit(string(text))
-	}
-	return err
-}
+// ParseOneHeld is ParseHeld, but refuses a template.
+func ParseOneHeld(s string) (gate.Unit, error) { return noTemplate(ParseHeld(s)) }
 
 // ParseHeld checks the name of something that a gate can hold: a service, a template or "pod/NAME".
 func ParseHeld(s string) (gate.Unit, error) {
 	if pod, ok := gate.Unit(strings.TrimSpace(s)).Pod(); ok {
-		if pod == "" || len(pod) > maxPodLength || pod != strings.ToLower(pod) || !isAlphanumeric(rune(pod[0])) || !consistsOf(pod, "-.") {
+		if pod == "" || len(pod) > maxPodLength || pod != strings.ToLower(pod) || !gate.ConsistsOf(pod[:1], "") || !gate.ConsistsOf(pod, "-.") {
 			return "", fmt.Errorf(`%s is not a pod's name: want the metadata.name of its manifest, such as pod/etcd`, Quote(s))
 		}
 		return gate.PodUnit(pod), nil
@@ -112,21 +101,10 @@ func parseUnitOrTemplate(s string) (gate.Unit, error) {
 	}
 	name := stem + "." + unitType
 	switch {
-	case stem == "" || stem[0] == '@' || stem[0] == '.' || strings.HasSuffix(stem, ".") || !consistsOf(stem, `-_.:@\`):
+	case stem == "" || stem[0] == '@' || stem[0] == '.' || strings.HasSuffix(stem, ".") || !gate.ConsistsOf(stem, `-_.:@\`):
 		return "", fmt.Errorf("%s is not a unit's name, such as etcd.service", Quote(s))
 	case len(name) > maxUnitLength:
 		return "", fmt.Errorf("the unit name %s is longer than %d characters", Quote(s), maxUnitLength)
 	}
 	return gate.Unit(name), nil
-}
-
-func isAlphanumeric(r rune) bool {
-	return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9'
-}
-
-// consistsOf reports whether s has only ASCII letters, digits and the given punctuation.
-func consistsOf(s, punctuation string) bool {
-	return !strings.ContainsFunc(s, func(r rune) bool {
-		return !isAlphanumeric(r) && !strings.ContainsRune(punctuation, r)
-	})
 }

@@ -6,11 +6,24 @@ import (
 	"math"
 	"strconv"
 	"strings"
+
+	"readygate/gate"
 )
 
 // A Path is absolute once decoded. A relative one is an error in a file, and
 // is joined to the working directory in a one-off flag.
 type Path string
+
+// Given returns the paths that are set, each once.
+func Given[P ~string](options ...P) (paths []string) {
+	for _, path := range options {
+		paths = gate.AppendNew(paths, string(path))
+	}
+	return paths
+}
+
+// A Socket is a Path, or @NAME for an abstract socket.
+type Socket string
 
 // A List is written as a list, as one value or as values with commas between them.
 type List []string
@@ -43,27 +56,19 @@ func (m *Mode) UnmarshalText(text []byte) error {
 // A Size is a number of bytes.
 type Size uint64
 
-const sizePrefixes = "KMGTP"
-
-func (s Size) String() string {
-	value, unit := float64(s), "B"
-	for _, prefix := range sizePrefixes {
-		if value < 1024 {
-			break
-		}
-		value, unit = value/1024, string(prefix)+"iB"
-	}
-	return strings.TrimSuffix(strconv.FormatFloat(value, 'f', 1, 64), ".0") + unit
-}
-
 // UnmarshalText reads G, Gi and GiB as powers of 1024, as df and systemd do,
 // and GB as a power of 1000.
 func (s *Size) UnmarshalText(text []byte) error {
+	scales := map[string]float64{"": 1, "B": 1}
+	for i, prefix := range []string{"K", "M", "G", "T", "P"} {
+		binary := math.Pow(1024, float64(i+1))
+		scales[prefix], scales[prefix+"I"], scales[prefix+"IB"], scales[prefix+"B"] = binary, binary, binary, math.Pow(1000, float64(i+1))
+	}
 	written := strings.TrimSpace(string(text))
-	number, unit := cutNumber(written)
+	number, unit := cutWhile(written, isDecimal)
 	value, err := strconv.ParseFloat(number, 64)
-	scale, ok := sizeScale(strings.ToUpper(strings.TrimSpace(unit)))
-	if err != nil || !ok || (scale == 1 && value != math.Trunc(value)) {
+	scale := scales[strings.ToUpper(unit)]
+	if err != nil || scale == 0 || (scale == 1 && value != math.Trunc(value)) {
 		return fmt.Errorf("%s is not a size: want a number and a unit, such as 500MiB or 10GB", Quote(written))
 	}
 	if value*scale >= math.MaxInt64 {
@@ -73,25 +78,13 @@ func (s *Size) UnmarshalText(text []byte) error {
 	return nil
 }
 
-func sizeScale(unit string) (float64, bool) {
-	if unit == "" || unit == "B" {
-		return 1, true
-	}
-	power := float64(strings.IndexByte(sizePrefixes, unit[0]) + 1)
-	switch unit[1:] {
-	case "", "I", "IB":
-		return math.Pow(1024, power), power > 0
-	case "B":
-		return math.Pow(1000, power), power > 0
-	}
-	return 0, false
+// cutWhile splits s after the leading characters that match, and drops the spaces after those.
+func cutWhile(s string, match func(rune) bool) (head, rest string) {
+	rest = strings.TrimLeftFunc(s, match)
+	return s[:len(s)-len(rest)], strings.TrimSpace(rest)
 }
 
-// cutNumber splits s after its leading digits and points.
-func cutNumber(s string) (number, rest string) {
-	rest = strings.TrimLeft(s, "0123456789.")
-	return s[:len(s)-len(rest)], rest
-}
+func isDecimal(r rune) bool { return r == '.' || '0' <= r && r <= '9' }
 
 // ParseBool reads the words that YAML and systemd have for true and false.
 func ParseBool(s string) (bool, error) {
@@ -101,9 +94,6 @@ func ParseBool(s string) (bool, error) {
 		return true, nil
 	case "false", "no", "n", "off", "0":
 		return false, nil
-	}
-	if near, ok := Nearest(word, []string{"true", "false"}); ok {
-		return false, fmt.Errorf("%s is neither true nor false; did you mean %q?", Quote(s), near)
 	}
 	return false, fmt.Errorf("%s is neither true nor false", Quote(s))
 }

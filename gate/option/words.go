@@ -1,6 +1,7 @@
 package option
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 )
@@ -18,31 +19,27 @@ func Quote(s string) string {
 
 // Nearest returns the valid word that word is most likely a slip for, and
 // whether any is close enough to suggest. The earlier word wins a tie.
-func Nearest(word string, valid []string) (string, bool) {
+func Nearest[T ~string](word string, valid []T) (best T, ok bool) {
 	if word == "" || len(word) > maxQuoted {
 		return "", false
 	}
 	word = strings.ToLower(word)
-	best, least := "", max(1, (len(word)+1)/3)+1
+	least := max(1, (len(word)+1)/3) + 1
+	var stem T // as "cert" is for "certificate", or "address" for "addr"
 	for _, candidate := range valid {
-		if max(len(candidate)-len(word), len(word)-len(candidate)) >= least {
-			continue
+		lower := strings.ToLower(string(candidate))
+		d := max(len(word)-len(lower), len(lower)-len(word))
+		if d < least { // or else the lengths alone rule it out, and a variable's name may be very long
+			d = editDistance(word, lower)
 		}
-		if d := editDistance(word, strings.ToLower(candidate)); d < least && d < max(len(word), len(candidate)) {
+		if d < least && d < max(len(word), len(lower)) {
 			best, least = candidate, d
+		} else if n := min(len(word), len(lower)); n >= 3 && word[:n] == lower[:n] {
+			stem = cmp.Or(stem, candidate)
 		}
 	}
-	if best != "" {
-		return best, true
-	}
-	// "certificate" for "cert", or "addr" for "address".
-	for _, candidate := range valid {
-		lower := strings.ToLower(candidate)
-		if min(len(word), len(lower)) >= 3 && (strings.HasPrefix(word, lower) || strings.HasPrefix(lower, word)) {
-			return candidate, true
-		}
-	}
-	return "", false
+	best = cmp.Or(best, stem)
+	return best, best != ""
 }
 
 // editDistance counts the insertions, deletions, changes and swaps of neighbours that turn a into b.

@@ -3,24 +3,29 @@ package watch
 import (
 	"errors"
 	"math"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
+
+// mountPause makes one event of the many mounts of a starting pod, since each event has all paths looked up again.
+const mountPause = 100 * time.Millisecond
 
 // A sourceKind is a descriptor through which the kernel tells of one kind of change.
 type sourceKind struct {
 	what   string
 	events int16
 	open   func() (fd int, err error)
-	rearm  func(fd int) // nil if poll does that itself
+	rearm  func(fd int)  // nil if poll does that itself
+	pause  time.Duration // after each event
 }
 
 var (
-	mounts    = sourceKind{"the mount table", unix.POLLPRI, openMountTable, nil}
-	hostname  = sourceKind{"the hostname", unix.POLLPRI, openHostname, nil}
-	addresses = sourceKind{"network addresses", unix.POLLIN, openAddresses, drain}
-	routes    = sourceKind{"network routes", unix.POLLIN, openRoutes, drain}
-	clock     = sourceKind{"the clock", unix.POLLIN, openClockTimer, drain}
+	mounts    = sourceKind{"the mount table", unix.POLLPRI, openMountTable, nil, mountPause}
+	hostname  = sourceKind{"the hostname", unix.POLLPRI, openHostname, nil, 0}
+	addresses = sourceKind{"network addresses", unix.POLLIN, openAddresses, drain, 0}
+	routes    = sourceKind{"network routes", unix.POLLIN, openRoutes, drain, 0}
+	clock     = sourceKind{"the clock", unix.POLLIN, openClockTimer, drain, 0}
 )
 
 // The files are not opened with os.Open, because Go's own poller would then
@@ -135,6 +140,7 @@ func (h *Hub) listen(kind *sourceKind, src *source, fd int) {
 			h.files.remounted()
 		}
 		h.mu.Unlock()
+		time.Sleep(kind.pause)
 	}
 }
 

@@ -13,8 +13,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"readygate/gate"
-	"readygate/probes/internal/probetest"
 	"readygate/test/fixture"
+	"readygate/test/probetest"
 )
 
 func TestOwnersAndMounts(t *testing.T) {

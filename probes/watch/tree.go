@@ -8,7 +8,7 @@ import (
 	"github.com/fsnotify/fsnotify"
 	"golang.org/x/sys/unix"
 
-	"readygate/probes/internal/glob"
+	"readygate/probes/files"
 )
 
 // A tree holds every watched directory and file, and routes fsnotify's events
@@ -51,22 +51,19 @@ type interest struct {
 	element
 }
 
-func (n *node) table(e element) *map[string]subscribers {
+func (n *node) table(e element) map[string]subscribers {
 	if e.glob {
-		return &n.globs
+		return n.globs
 	}
-	return &n.names
+	return n.names
 }
 
 func (n *node) subscribe(e element, s *subscription) {
 	table := n.table(e)
-	if *table == nil {
-		*table = map[string]subscribers{}
+	if table[e.name] == nil {
+		table[e.name] = subscribers{}
 	}
-	if (*table)[e.name] == nil {
-		(*table)[e.name] = subscribers{}
-	}
-	(*table)[e.name][s] = struct{}{}
+	table[e.name][s] = struct{}{}
 }
 
 // open starts fsnotify if it is not running, and reports whether it is now.
@@ -123,12 +120,10 @@ func (t *tree) node(parent *node, path string, id inode, isDir bool) *node {
 	}
 	if n == nil || n.dropped {
 		n = &node{path: path, inode: id, isDir: isDir, parent: parent}
-		switch {
-		case parent == nil:
+		n.children, n.names, n.globs = map[string]*node{}, map[string]subscribers{}, map[string]subscribers{}
+		if parent == nil {
 			t.root = n
-		case parent.children == nil:
-			parent.children = map[string]*node{name: n}
-		default:
+		} else {
 			parent.children[name] = n
 		}
 	}
@@ -195,7 +190,7 @@ func (t *tree) release(s *subscription, interests, keep map[interest]struct{}) (
 			continue
 		}
 		released++
-		table := *i.node.table(i.element)
+		table := i.node.table(i.element)
 		delete(table[i.name], s)
 		if len(table[i.name]) == 0 {
 			delete(table, i.name)
@@ -234,7 +229,7 @@ func (t *tree) route(event fsnotify.Event) {
 		lookAgain := replaced || event.Has(fsnotify.Chmod)
 		t.notify(dir.names[name], lookAgain)
 		for pattern, subs := range dir.globs {
-			if glob.Match(pattern, name) {
+			if files.MatchName(pattern, name) {
 				t.notify(subs, lookAgain)
 			}
 		}

@@ -1,14 +1,16 @@
 package watch
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 
-	"readygate/probes/internal/glob"
+	"readygate/probes/files"
 )
 
 // maxSymlinks is the kernel's own limit for one lookup.
@@ -28,7 +30,7 @@ type walk struct {
 // follow points s's watches at what its paths lead to now, and reports whether
 // that has changed. It may block, so the caller does not hold h.mu.
 func (h *Hub) follow(s *subscription) (moved bool) {
-	w := walk{hub: h, sub: s, interests: map[interest]struct{}{}, budget: glob.MaxMatches}
+	w := walk{hub: h, sub: s, interests: map[interest]struct{}{}, budget: files.MaxMatches}
 	if w.root, _ = w.enter(nil, "/"); w.root != nil {
 		for _, path := range s.paths {
 			w.descend(w.root, elements(path, true), 0)
@@ -55,7 +57,7 @@ func elements(path string, globs bool) []element {
 	var all []element
 	for name := range strings.SplitSeq(path, "/") {
 		if name != "" && name != "." {
-			all = append(all, element{name, globs && glob.Is(name)})
+			all = append(all, element{name, globs && files.IsGlob(name)})
 		}
 	}
 	return all
@@ -65,16 +67,12 @@ func (w *walk) descend(dir *node, rest []element, links int) {
 	if len(rest) == 0 {
 		return
 	}
-	next, rest := rest[0], rest[1:]
-	switch {
+	switch next, rest := rest[0], rest[1:]; {
 	case next.name == "..":
-		if dir.parent != nil {
-			dir = dir.parent
-		}
-		w.descend(dir, rest, links)
+		w.descend(cmp.Or(dir.parent, dir), rest, links)
 	case next.glob:
 		w.want(interest{dir, next})
-		names, _ := glob.Names(context.Background(), dir.path, next.name) // the check reports what is wrong
+		names, _ := files.GlobNames(context.Background(), dir.path, next.name) // the check reports what is wrong
 		for _, name := range names {
 			if w.budget--; w.budget < 0 {
 				return
@@ -89,10 +87,10 @@ func (w *walk) descend(dir *node, rest []element, links int) {
 
 func (w *walk) lookUp(dir *node, name string, rest []element, links int) {
 	path := filepath.Join(dir.path, name)
-	switch n, fileType := w.enter(dir, path); {
-	case n != nil && fileType == unix.S_IFDIR:
+	switch n, isLink := w.enter(dir, path); {
+	case n != nil && n.isDir:
 		w.descend(n, rest, links)
-	case fileType == unix.S_IFLNK && links < maxSymlinks:
+	case isLink && links < maxSymlinks:
 		target, err := os.Readlink(path)
 		if err != nil {
 			return
@@ -106,29 +104,26 @@ func (w *walk) lookUp(dir *node, name string, rest []element, links int) {
 
 // enter watches path if it is a local directory or regular file. A file needs a
 // watch of its own for changes made through a hard link or a bind mount.
-func (w *walk) enter(parent *node, path string) (n *node, fileType uint32) {
-	var st unix.Stat_t
-	if lstat(path, &st) != nil {
-		return nil, 0
+func (w *walk) enter(parent *node, path string) (n *node, isLink bool) {
+	info, err := os.Lstat(path)
+	if err != nil {
+		return nil, false
 	}
-	fileType = st.Mode & unix.S_IFMT
-	if fileType != unix.S_IFDIR && fileType != unix.S_IFREG {
-		return nil, fileType
-	}
-	if parent != nil && parent.inode.device != st.Dev && remote(path) {
-		return nil, fileType
+	st := info.Sys().(*syscall.Stat_t)
+	if !info.IsDir() && !info.Mode().IsRegular() || parent != nil && parent.inode.device != st.Dev && remote(path) {
+		return nil, info.Mode().Type() == os.ModeSymlink
 	}
 
 	w.hub.mu.Lock()
 	defer w.hub.mu.Unlock()
 	if w.hub.closed || parent != nil && parent.dropped {
-		return nil, fileType
+		return nil, false
 	}
-	n = w.hub.files.node(parent, path, inode{st.Dev, st.Ino}, fileType == unix.S_IFDIR)
+	n = w.hub.files.node(parent, path, inode{st.Dev, st.Ino}, info.IsDir())
 	if n != nil {
 		w.add(interest{node: n})
 	}
-	return n, fileType
+	return n, false
 }
 
 func (w *walk) want(i interest) {
@@ -140,14 +135,6 @@ func (w *walk) want(i interest) {
 func (w *walk) add(i interest) {
 	w.interests[i] = struct{}{}
 	i.node.subscribe(i.element, w.sub)
-}
-
-func lstat(path string, st *unix.Stat_t) error {
-	for {
-		if err := unix.Lstat(path, st); err != unix.EINTR {
-			return err
-		}
-	}
 }
 
 // remote reports whether path is on a file system that a server answers for.

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"readygate/gate"
-	"readygate/probes/internal/probetest"
 	"readygate/test/fixture"
+	"readygate/test/probetest"
 )
 
 // A listener counts the wakes of one subscription.

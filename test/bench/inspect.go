@@ -18,6 +18,17 @@ func inspectMaster(b *bench) {
 			Ours: score.Median("", series[command]), Targets: []score.Target{score.AtMost(500)},
 		})
 	}
+	for _, way := range []struct {
+		name  string
+		limit float64
+	}{{"through the daemon", 20}, {"with no daemon", 100}} {
+		for _, units := range []string{"", ", with 1000 unrelated units"} {
+			b.report(score.Row{
+				Work: "A running kubeadm master: what deriving adds to a wait after an edit, " + way.name + units, Unit: score.Milliseconds,
+				Ours: score.Median("", series[way.name+units]), Targets: []score.Target{score.AtMost(way.limit)},
+			})
+		}
+	}
 }
 
 // scaleInspect reads images in which each unit is held for the next. In a ring

@@ -48,9 +48,11 @@ func benchmarks() []benchmark {
 		{"inspect-master", []need{root, nodes, apiserver}, inspectMaster},
 		{"scale-waiters", []need{root}, scaleWaiters},
 		{"guard", []need{root, nodes}, guardedRestarts},
+		{"guard-gaps", []need{root, nodes, apiserver}, writeGaps},
 		{"whole-node", []need{root, nodes, apiserver}, wholeNode},
 		{"pods", []need{root, nodes, apiserver}, heldPods},
 		{"pods-kubeadm", []need{root, nodes, apiserver}, kubeadmStarts},
+		{"late-disk", []need{root, nodes, apiserver}, lateDisk},
 	}
 }
 

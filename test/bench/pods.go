@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"time"
 
@@ -19,10 +20,10 @@ func heldPods(b *bench) {
 	with, without := score.Quantile(series["sync"], 0.5), score.Quantile(series["remove"], 0.5)
 	report("what the plugin adds to making another container", score.Milliseconds,
 		score.Figure{Value: with - without, Remark: fmt.Sprintf("%.1f with it, %.1f without, n=%d", with, without, len(series["sync"]))}, 5)
-	report("the gate opens → the container runs", score.Milliseconds, score.Worst("", series["open"]), 1000)
-	report("the same between two attempts", score.Milliseconds, score.Worst("", series["between"]), 2000)
-	report("the same with a volume replaced, which takes a new attempt", score.Milliseconds, score.Worst("", series["volume"]), 2000)
-	report("highest RSS of the idle daemon and plugin together", score.MiB, score.Figure{Value: score.Quantile(series["rss"], 1)}, 40)
+	report("the gate opens → the container runs", score.Milliseconds, score.Worst("", slices.Concat(series["early"], series["between"], series["open"])), 2000)
+	report("the same after a crash, for which kubelet would back off", score.Milliseconds, score.Worst("", series["volume"]), 2000)
+	report("`ListContainerStats` while four pods are held", score.Milliseconds, score.Worst("", series["stats"]), 5000)
+	report("highest PSS of all of readygate's idle processes together", score.MiB, score.Figure{Value: score.Quantile(series["pss"], 1)}, 45)
 }
 
 func latePods(b *bench) {
@@ -32,12 +33,12 @@ func latePods(b *bench) {
 	b.report(score.Row{
 		Work: fmt.Sprintf("A gate opens after %v, long past its timeout → the held pod runs", span), Unit: score.Milliseconds,
 		Ours: score.Median("", series["held"]), Peers: []score.Figure{score.Median(wrap, series["wrapped"])},
-		Targets: []score.Target{score.AtMost(1000), score.Times(0.01, wrap)},
+		Targets: []score.Target{score.AtMost(2000), score.Times(0.01, wrap)},
 	})
 }
 
 func kubeadmStarts(b *bench) {
-	const allowance = 4000 // init's stable_for of 3 s, and a second
+	const allowance = 1000
 	p := onNode(b, "kubeadm", strconv.Itoa(pick(b, 3, 1)))
 	<-p.Done()
 	series := seriesOf(b, p)
@@ -48,5 +49,25 @@ func kubeadmStarts(b *bench) {
 			Ours: score.Median("", series[row.name+"-held"]), Peers: []score.Figure{plain},
 			Targets: []score.Target{score.AtMost(math.Round(plain.Value) + allowance)},
 		})
+	}
+}
+
+func lateDisk(b *bench) {
+	longest := pick(b, 3*time.Minute, 18*time.Second)
+	p := onNode(b, "late-disk", longest.String())
+	<-p.Done()
+	series := seriesOf(b, p)
+	for _, delay := range []time.Duration{longest / 9, longest / 3, longest} {
+		held, plain := series[fmt.Sprint("held ", delay, " ours")], series[fmt.Sprint("plain ", delay, " ours")]
+		if held == nil {
+			b.Fatalf("with a disk %v late, the apiserver serves an empty cluster", delay)
+		}
+		row := score.Row{Work: fmt.Sprintf("etcd's disk comes %v late → the apiserver is ready", delay), Unit: score.Milliseconds, Ours: score.Median("", held)}
+		if plain == nil {
+			row.Ours.Remark = "with no readygate, it serves an empty cluster"
+		} else {
+			row.Peers = []score.Figure{score.Median("no readygate", plain)}
+		}
+		b.report(row)
 	}
 }

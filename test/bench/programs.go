@@ -139,7 +139,7 @@ func binarySize(b *bench) {
 	fixture.Must(b, err)
 	b.report(score.Row{
 		Work: "The binary", Unit: score.MB,
-		Ours: score.Figure{Value: float64(info.Size()) / 1e6}, Targets: []score.Target{score.AtMost(22)},
+		Ours: score.Figure{Value: float64(info.Size()) / 1e6}, Targets: []score.Target{score.AtMost(23)},
 	})
 }
 

@@ -35,6 +35,7 @@ type track struct {
 	name   string
 	faults []fault
 	around func(round func()) // if set, it runs each round
+	rest   time.Duration      // before each fault, beyond the usual few seconds
 	rounds atomic.Int32
 }
 
@@ -62,14 +63,14 @@ func (r *run) tracks() []*track {
 			{"daemon: bad reload", exclusive(&m.configMu, exclusive(&m.daemonMu, m.reloadBadly))},
 			{"daemon: inotify used up", exclusive(&m.daemonMu, m.denyInotify)},
 			{"daemon: stalling clients", m.stallClients},
-		}}, &track{run: r, name: m.Name + "'s systemd", faults: []fault{
+		}}, &track{run: r, name: m.Name + "'s systemd", rest: 5 * time.Second, faults: []fault{
 			{"systemd: daemon-reexec", m.after("daemon-reexec")},
 			{"systemd: D-Bus restarted", m.after("restart", "dbus.service")},
 		}}, &track{run: r, name: m.Name + "'s disk", faults: []fault{
 			{"state: directory full", m.fillDisk},
 			{"state: directory read-only", m.freezeDisk},
 			{"state: history damaged", m.damageHistory},
-		}}, m.editor.track())
+		}}, m.editor.track(), m.podTrack())
 	}
 	return tracks
 }
@@ -87,7 +88,7 @@ func (t *track) play() {
 func (t *track) playRound(random dice) {
 	r := t.run
 	for _, i := range random.Perm(len(t.faults)) {
-		if within(random.seconds(2, 5), r.ctx.Done()) {
+		if within(t.rest+random.seconds(2, 5), r.ctx.Done()) {
 			return
 		}
 		f, from := t.faults[i], now()

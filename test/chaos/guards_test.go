@@ -5,6 +5,7 @@ package chaos
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -19,6 +20,9 @@ func (r *run) guardFaults() []fault {
 		{"guards: all at once", func(random dice) { r.wantSuccess(startGuards(random, r.masters)) }},
 		{"guards: a member is out", r.guardWithOneOut},
 		{"guards: one killed or cut off", r.loseGuard},
+		{"guards: one signalled, whose script has a child", r.signalGuard},
+		{"guards: a member flaps", r.guardWithOneFlapping},
+		{"guards: a bad change on every master", r.rollOutBadChange},
 	}
 }
 
@@ -37,9 +41,10 @@ type guard struct {
 	stamps string
 }
 
-func (m *master) startGuard(timeout, delay time.Duration) guard {
+func (m *master) startGuard(timeout, delay time.Duration, launcher ...string) guard {
 	stamps := fmt.Sprintf("%s/guard-%d", workDir, now())
-	job := m.Start("readygate", "guard", "etcd", "--timeout", timeout.String(), "--", "sh", "-c", slowRestart, stamps, fmt.Sprint(delay.Seconds()))
+	job := m.Start(slices.Concat([]string{"readygate", "guard", "etcd", "--timeout", timeout.String(), "--"}, launcher,
+		[]string{"sh", "-c", slowRestart, stamps, fmt.Sprint(delay.Seconds())})...)
 	return guard{m, job, stamps}
 }
 
@@ -106,21 +111,12 @@ func (r *run) guardWithOneOut(random dice) {
 // loseGuard kills a guard, cuts it off or both, while its command has yet to stop etcd and the others are waiting.
 func (r *run) loseGuard(random dice) {
 	m, others := r.pickMaster(random)
+	const timeout = 8 * time.Second // which must cover its first look, or it runs nothing
 	how, delay, apart := random.IntN(3), random.seconds(4, 6), random.seconds(1, 3)
 	if random.oneIn(3) { // long enough for its turn to be overdue
-		delay, apart = delay+12*time.Second, apart+12*time.Second
+		delay, apart = delay+timeout+11*time.Second, apart+timeout+11*time.Second
 	}
-	var first guard
-	fixture.Eventually(r.t, func() error {
-		first = m.startGuard(time.Second, delay)
-		for first.Running() && !m.Exists(first.stamps) {
-			time.Sleep(50 * time.Millisecond)
-		}
-		if !m.Exists(first.stamps) {
-			return fmt.Errorf("no guard begins: %v", first.finish())
-		}
-		return nil
-	})
+	first := m.beginGuard(timeout, delay)
 	if how != 0 {
 		first.Signal(syscall.SIGKILL)
 	}
@@ -130,4 +126,58 @@ func (r *run) loseGuard(random dice) {
 	}
 	first.finish()
 	r.wantSuccess(waiting)
+}
+
+// beginGuard returns a guard whose command has begun.
+func (m *master) beginGuard(timeout, delay time.Duration, launcher ...string) (g guard) {
+	fixture.Eventually(m.run.t, func() error {
+		if g = m.startGuard(timeout, delay, launcher...); !m.begins(g.Job, g.stamps) {
+			return fmt.Errorf("no guard begins: %v", g.finish())
+		}
+		return nil
+	})
+	return g
+}
+
+// begins reports whether a guard's command makes its mark before the guard ends.
+func (m *master) begins(guard *node.Job, mark string) bool {
+	for guard.Running() && !m.Exists(mark) {
+		time.Sleep(50 * time.Millisecond)
+	}
+	return m.Exists(mark)
+}
+
+// signalGuard ends a guard's script, whose child goes on to stop etcd while the others are waiting.
+func (r *run) signalGuard(random dice) {
+	m, others := r.pickMaster(random)
+	first := m.beginGuard(time.Minute, random.seconds(5, 8), "sh", "-c", `"$@" & wait`, "sh")
+	first.Signal([]syscall.Signal{syscall.SIGTERM, syscall.SIGHUP}[random.IntN(2)])
+	waiting := startGuards(random, others)
+	first.finish()
+	r.wantSuccess(waiting)
+}
+
+// guardWithOneFlapping gives guards that have seen a member down a few seconds in which it is up.
+func (r *run) guardWithOneFlapping(random dice) {
+	out, others := r.pickMaster(random)
+	start := func() { out.systemctl("restart", "--no-block", controlplane.Etcd) }
+	r.disturb(nil, 0, func() {
+		out.systemctl("stop", controlplane.Etcd)
+		from := now()
+		guards := []guard{others[0].startGuard(9*time.Second, 0), others[1].startGuard(9*time.Second, 0)}
+		for _, g := range guards {
+			for g.Running() && !strings.Contains(g.Stderr(), out.Name) {
+				time.Sleep(50 * time.Millisecond)
+			}
+		}
+		start()
+		time.Sleep(4 * time.Second)
+		out.systemctl("stop", controlplane.Etcd)
+		for _, g := range guards {
+			g.finish()
+		}
+		r.observe(func(o *observations) {
+			o.absences = append(o.absences, absence{node: out.Name, span: span{from, now()}})
+		})
+	}, start)
 }

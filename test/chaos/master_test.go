@@ -7,11 +7,14 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"readygate/gate"
 	"readygate/test/fixture"
@@ -57,6 +60,7 @@ func newMaster(r *run, n *node.Node, witness, upgrade string) *master {
 	m.lanes, m.editor = m.newLanes(), m.newEditor(upgrade)
 	m.writeConfig(0)
 	n.AwaitActive("kubelet.service")
+	m.addScheduler()
 	n.InstallReadygate()
 	n.Must("readygate", "units", "sync")
 	return m
@@ -65,6 +69,7 @@ func newMaster(r *run, n *node.Node, witness, upgrade string) *master {
 // writeConfig writes a config whose meaning is the same in every edition, but not its checks' options.
 func (m *master) writeConfig(edition int) {
 	config := fmt.Sprintf("cluster: {etcd: etcd}\ngates:\n  %s: {checks: [file: %s/never]}\n  edition-%d: {checks: [file: /]}\n", neverOpen, workDir, edition)
+	config += schedulerGate
 	for _, l := range m.lanes {
 		config += strings.ReplaceAll(l.config, "OPTIONS", fmt.Sprintf("timeout: %ds", 4+edition%2))
 	}
@@ -134,11 +139,19 @@ type condition struct {
 
 // set makes the precondition hold or not.
 func (c *condition) set(open bool) {
-	if open != c.holds {
-		c.blur()
-		c.apply(open)
-		c.become(open)
+	if open == c.holds {
+		return
 	}
+	// Ahead of the waits that this wakes, or they would end before the change is noted, and go unjudged.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	usual, _ := unix.Getpriority(unix.PRIO_PROCESS, 0)
+	if unix.Setpriority(unix.PRIO_PROCESS, 0, -20) == nil {
+		defer unix.Setpriority(unix.PRIO_PROCESS, 0, 20-usual) //nolint:errcheck // it has just worked
+	}
+	c.blur()
+	c.apply(open)
+	c.become(open)
 }
 
 // blur notes that the precondition is about to change.
@@ -152,10 +165,11 @@ func (c *condition) blur() {
 
 // become notes that it has changed.
 func (c *condition) become(open bool) {
+	changed := now()
 	c.run.mu.Lock()
 	defer c.run.mu.Unlock()
 	c.holds = open
-	*c.spans() = append(*c.spans(), span{now(), forever})
+	*c.spans() = append(*c.spans(), span{changed, forever})
 }
 
 func (c *condition) spans() *[]span {

@@ -185,6 +185,9 @@ func (o *observations) judgeOpening(w wait) (verdict, string) {
 	if w.exit == 0 {
 		return kept, ""
 	}
+	if strings.Contains(w.stderr, causeLine+saysHelpless) {
+		return excused, "it said that it could not check"
+	}
 	held := w.truth.longestSure(span{w.from, min(w.to, w.from+w.timeout)})
 	// A stable_for starts again in the wait's own process when the daemon fails.
 	return o.judgeDelay(held-2*w.stableFor, w.span), fmt.Sprintf("its precondition held for %v", held)
@@ -247,7 +250,7 @@ func (o *observations) judgeRelease(asked order, starts []start) (verdict, strin
 	case slices.ContainsFunc(o.starts, func(s start) bool {
 		return s.node == asked.node && s.unit == asked.unit && s.ran != 0 && span{s.began, s.ended}.has(asked.from)
 	}):
-		return ambiguous, "it was running already, as after a stop that no daemon saw"
+		return broken, "it was running already, so it was started after the last stop"
 	case lagFactor*o.lag(asked.span) > releasePatience:
 		return ambiguous, "it did not run, but the machine stood still"
 	}

@@ -9,8 +9,9 @@ import (
 type podStart struct {
 	node, gate string
 	span
-	hooked, opened, ran instant // its hook was seen; the harness began to open its gate; its own stamp
+	hooked, opened, ran instant // its waiter was seen; the harness began to open its gate; its own stamp
 	stopped             bool    // its program had ended before the harness removed it
+	waiterLost          bool    // the harness killed or froze it, so a second wait began
 	timeout             time.Duration
 	truth               *truth
 }
@@ -34,6 +35,9 @@ func (o *observations) judgePod(p podStart, note func(counter, string, verdict, 
 	}
 	note(stoppedUnits, about, v, "it ended before the harness removed it")
 
+	if p.waiterLost {
+		return
+	}
 	records := o.countRecords(wait{node: p.node, gate: p.gate, span: p.span})
 	switch v = kept; {
 	case records > 1:

@@ -98,7 +98,7 @@ func TestOracle(t *testing.T) {
 		"never released on a machine that stood still": {func(o *observations) {
 			o.starts, o.canaries = slices.Delete(o.starts, released, released+1), []span{{32 * sec, 39 * sec}}
 		}, want{unreleasedUnits: ambiguous}},
-		"running before it was wanted": {func(o *observations) { o.starts[released].began = 20 * sec }, want{unreleasedUnits: ambiguous}},
+		"running before it was wanted": {func(o *observations) { o.starts[released].began = 20 * sec }, want{unreleasedUnits: broken}},
 
 		"refused until the harness gave up": {func(o *observations) {
 			o.starts[released] = start{node: "a", unit: "held", began: 90 * sec, ended: 92 * sec, result: "exit-code", exit: 124}
@@ -129,7 +129,7 @@ func TestOracle(t *testing.T) {
 }
 
 func TestCountMeansNothingUnlessMostFindingsAreDecisive(t *testing.T) {
-	for s, want := range map[score]bool{{}: false, {kept: 5, ambiguous: 5}: false, {excused: 6}: false, {kept: 9, ambiguous: 1}: true} {
+	for s, want := range map[score]bool{{}: false, {kept: 5, ambiguous: 5}: false, {excused: 6}: false, {kept: 9, ambiguous: 1}: true, {kept: 990, ambiguous: 10}: true, {kept: 989, ambiguous: 11}: false} {
 		if s.decisive() != want {
 			t.Errorf("%v: want decisive to be %v", s, want)
 		}

@@ -12,8 +12,8 @@ type score [broken + 1]int
 
 func (s score) judged() int { return s[kept] + s[excused] + s[ambiguous] + s[broken] }
 
-// decisive reports whether at least three in four findings were clear, announced fallbacks apart.
-func (s score) decisive() bool { return s[kept]+s[broken] >= max(3*s[ambiguous], 1) }
+// decisive reports whether there are clear findings, and at most 1% of unclear ones, rounded up.
+func (s score) decisive() bool { return s[kept]+s[broken] > 0 && s[ambiguous] <= (s.judged()+99)/100 }
 
 func tally(findings []finding) map[counter]score {
 	scores := map[counter]score{}

@@ -33,13 +33,19 @@ const (
 	shown = 5
 )
 
-func TestFaultRun(t *testing.T) {
+func TestFaultRun(t *testing.T) { faultRun(t) }
+
+func faultRun(t *testing.T, more ...func(*run) *track) {
 	seed, rounds := setting(t, "READYGATE_CHAOS_SEED", rand.Uint64N(1e9)), setting(t, "READYGATE_CHAOS_ROUNDS", 1)
 	waits := setting(t, "READYGATE_CHAOS_WAITS", usualWaits)
 	t.Logf("READYGATE_CHAOS_SEED=%d READYGATE_CHAOS_ROUNDS=%d READYGATE_CHAOS_WAITS=%d", seed, rounds, waits)
 	r := newRun(t, seed, int(waits))
 	began := time.Now()
-	r.play(int(rounds))
+	tracks := r.tracks()
+	for _, track := range more {
+		tracks = append(tracks, track(r))
+	}
+	r.play(tracks, int(rounds))
 	for _, m := range r.masters {
 		m.collect()
 	}
@@ -128,6 +134,8 @@ func newRun(t *testing.T, seed uint64, leastWaits int) *run {
 		kubeadm.AddKubelet(t, n)
 	}
 	r.cluster.Boot()
+	// Three nodes on two cores leave a systemd an eighth of one. A few reloads in a row then keep it away for longer than a wait's grace.
+	r.cluster.Must("sh", "-c", "[ ! -e /proc/1/autogroup ] || echo -12 >/proc/1/autogroup")
 	for _, n := range r.cluster.Nodes {
 		m := newMaster(r, n, witness, upgrade)
 		m.Node = n.In(r.t)
@@ -138,7 +146,7 @@ func newRun(t *testing.T, seed uint64, leastWaits int) *run {
 }
 
 // play runs the workload under faults until there has been enough of both.
-func (r *run) play(rounds int) {
+func (r *run) play(tracks []*track, rounds int) {
 	var all, canary sync.WaitGroup
 	busy, idle := context.WithCancel(context.Background())
 	canary.Go(func() { r.watchLoad(busy) })
@@ -151,7 +159,6 @@ func (r *run) play(rounds int) {
 			})
 		}
 	}
-	tracks := r.tracks()
 	for _, track := range tracks {
 		all.Go(track.play)
 	}

@@ -207,6 +207,12 @@ func (m *master) order(units []string, meanwhile func(offsets []int)) {
 	m.systemctl("start", "--no-block", units[len(units)-1])
 	meanwhile(offsets)
 	wanted := span{from, now()}
+	for i, unit := range units {
+		if !strings.Contains(m.transcript(unit)[offsets[i]:], "@ ran ") { // now, before the faults damage what explains it
+			const account = `systemctl status "$1"; readygate status "$1"; readygate history "$1" | tail -n 30; journalctl -n 60 -o short-monotonic -u "$1" -u readygate`
+			m.run.t.Logf("%s did not run on %s:\n%s", unit, m.Name, m.Start("sh", "-c", account, "sh", unit).Wait().Stdout)
+		}
+	}
 	m.systemctl(append([]string{"stop"}, units...)...)
 	m.run.observe(func(o *observations) {
 		for _, unit := range units {

@@ -20,7 +20,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"readygate/gate"
-	"readygate/gate/api"
+	"readygate/gate/socket"
 	"readygate/test/fixture"
 )
 
@@ -254,7 +254,7 @@ func TestGuardsTakeTurns(t *testing.T) {
 	a.asUser().eventually(0, "", "guard", "etcd", "--once")
 	a.asUser().eventually(0, "3 of 3 voters", "status", "--cluster")
 	a.asUser().run("guard", "etcd", "--", "true").exits(125).endsSaying("only root")
-	refused(t, api.Forbidden, report(a, gate.Event{Type: gate.GuardEnded, Unit: "node"}))
+	refused(t, socket.Forbidden, report(a, gate.Event{Type: gate.GuardEnded, Unit: "node"}))
 
 	// A closed gate refuses before anything is run.
 	a.remove("key")
@@ -288,6 +288,8 @@ func TestGuardsTakeTurns(t *testing.T) {
 
 	b.run("guard", "app", "--timeout=5s", "--", "touch", "app-down").exits(3).endsSaying("DIR/app-down")
 	b.only("guard-expired")
+	b.remove("app-down")
+	b.run("guard", "app").exits(0) // which ends that turn, since b has no daemon
 
 	// A signal reaches the command.
 	stopped := a.start("guard", "etcd", "--", "sh", "-c", "trap 'echo trapped >&2; exit 1' TERM; echo running >&2; while sleep 0.1; do :; done").awaitSaying("running")
@@ -350,6 +352,13 @@ func TestGuardUsage(t *testing.T) {
 	h.run("guard", "pod/Etcd", "--once").exits(2).endsSaying("not a pod's name")
 	h.run("guard", "etcd", "--", "DIR/none").exits(127)
 	h.run("status", "--cluster", "keys").exits(2)
+	h.run("guard", "etcd", "--restart", "--", "true").exits(2).endsSaying("--restart")
+	h.run("guard", "etcd", "--manifest=DIR/config.yaml").exits(2).endsSaying("pod/NAME")
+	h.run("guard", "pod/etcd", "--manifest=DIR/none").exits(2).endsSaying("DIR/none")
+	h.run("guard", "pod/etcd", "--manifest=DIR/config.yaml").exits(2).endsSaying("DIR/config.yaml is no pod's manifest")
+	h.write("other.yaml", "{apiVersion: v1, kind: Pod, metadata: {name: other}, spec: {containers: [{name: main, image: pause}]}}")
+	h.run("guard", "pod/etcd", "--manifest=DIR/other.yaml").exits(2).endsSaying("is the manifest of pod/other, want one of pod/etcd")
+	h.run("guard", "etcd", "--clear", "--reason=x").exits(2).endsSaying("nothing else")
 }
 
 func TestTheDaemonPacesQuestionsAboutTheCluster(t *testing.T) {
@@ -357,7 +366,7 @@ func TestTheDaemonPacesQuestionsAboutTheCluster(t *testing.T) {
 	h := newHost(t, "cluster: {etcd: db}\ngates: {db: {checks: [etcd: 'http://127.0.0.1:1']}}").serve()
 	began := time.Now()
 	for range 5 {
-		_, err := h.client().Cluster(t.Context(), api.ClusterRequest{})
+		_, err := h.client().Cluster(t.Context(), socket.ClusterRequest{})
 		fixture.Must(t, err)
 	}
 	if took := time.Since(began); took < 990*time.Millisecond { // load can only add to it

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"readygate/gate"
-	"readygate/gate/history"
+	"readygate/gate/record"
 	"readygate/test/fixture"
 )
 
@@ -51,7 +51,7 @@ func TestHistory(t *testing.T) {
 		},
 		"boot by boot": func(t *testing.T) {
 			h := newHost(t, keyGate)
-			fixture.Must(t, history.NewStore(h.path("state"), h.path("run")).Append(gate.Event{
+			fixture.Must(t, record.NewStore(h.path("state"), h.path("run")).Append(gate.Event{
 				ID: "old", Type: gate.WaitTimedOut, Boot: "0123456789abcdef0123456789abcdef", Time: time.Now().Add(-time.Hour),
 				Uptime: time.Minute, Gates: []gate.Name{"keys"}, Message: "long ago", Wait: &gate.WaitRecord{Took: time.Second},
 			}))

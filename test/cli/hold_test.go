@@ -4,7 +4,7 @@ import "testing"
 
 const heldGates = `gates:
   keys: {checks: [file: DIR/key], holds: [a, pod/etcd]}
-  disk: {checks: [file: DIR/disk], holds: [a]}
+  spindle: {checks: [file: DIR/spindle], holds: [a]}
   b.service: {checks: [file: DIR/config.yaml]}
   other: {checks: [file: DIR/never], holds: [b]}
 `
@@ -16,9 +16,9 @@ func TestAUnitStandsForItsGates(t *testing.T) {
 			h.run("history", "pod/etcd").exits(0).prints(`gate "keys" timed out`)
 			h.run("status", "--unmet", "pod/etcd").exits(1)
 			h.touch("key")
-			h.run("status", "pod/etcd").exits(0).omits("disk")
-			h.run("status", "a.service").exits(1).prints("keys: open", "disk: closed").omits("other")
-			h.touch("disk")
+			h.run("status", "pod/etcd").exits(0).omits("spindle")
+			h.run("status", "a.service").exits(1).prints("keys: open", "spindle: closed").omits("other")
+			h.touch("spindle")
 			h.run("wait", "a.service").exits(0)
 		}},
 		"a gate of that very name wins": {heldGates, func(h *host) {

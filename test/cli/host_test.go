@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"testing"
 
-	"readygate/gate/api"
+	"readygate/gate/socket"
 	"readygate/test/fixture"
 )
 
@@ -136,7 +136,7 @@ func (h *host) run(args ...string) result {
 	return h.start(args...).end()
 }
 
-func (h *host) client() api.Client { return api.Client{RuntimeDir: h.path("run")} }
+func (h *host) client() socket.Client { return socket.Client{RuntimeDir: h.path("run")} }
 
 // serve starts the daemon, and returns when it answers.
 func (h *host) serve(flags ...string) *host {

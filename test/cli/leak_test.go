@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"readygate/gate"
-	"readygate/gate/api"
+	"readygate/gate/socket"
 	"readygate/test/fixture"
 )
 
@@ -45,10 +45,10 @@ func TestNothingLeaksAfterManyWaits(t *testing.T) {
 }
 
 // waitSomehow makes 97 waits in 100 pass. The others time out, look once or hang up.
-func waitSomehow(client api.Client, i int) error {
+func waitSomehow(client socket.Client, i int) error {
 	ctx, hangUp := context.WithTimeout(context.Background(), fixture.Patience)
 	defer hangUp()
-	request, want := api.WaitRequest{Gates: []gate.Name{"keys"}}, gate.Cancelled
+	request, want := socket.WaitRequest{Gates: []gate.Name{"keys"}}, gate.Cancelled
 	switch i % 100 {
 	case 0:
 	case 1:
@@ -59,7 +59,7 @@ func waitSomehow(client api.Client, i int) error {
 		request.Gates, want = []gate.Name{"open"}, gate.Passed
 	}
 	var got gate.Outcome
-	err := client.Wait(ctx, request, func(message api.WaitMessage) {
+	err := client.Wait(ctx, request, func(message socket.WaitMessage) {
 		if message.Result != nil {
 			got = message.Result.Outcome
 		} else if want == gate.Cancelled {

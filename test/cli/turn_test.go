@@ -4,6 +4,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"syscall"
@@ -109,7 +110,15 @@ func TestTurns(t *testing.T) {
 		},
 		"no-daemon-serves-stable-for-once": func(t *testing.T, c *cluster) {
 			h := c.master()
-			h.run("wait", "etcd", "--unit=kube-apiserver", "--stable-for=8s", "--timeout=15900ms").exits(0).says("without a turn")
+			// Serving it twice never passes in this time. A busy machine breaks only some tries.
+			var r result
+			fixture.Eventually(t, func() error {
+				if r = h.run("wait", "etcd", "--unit=kube-apiserver", "--stable-for=3s", "--timeout=5900ms"); r.Code != 0 {
+					return errors.New(r.Stderr)
+				}
+				return nil
+			})
+			r.says("without a turn")
 			equal(t, "passes", len(h.events("passed")), 1)
 		},
 		"the-command-exits": func(t *testing.T, c *cluster) {

@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	"readygate/gate"
-	"readygate/gate/api"
+	"readygate/gate/socket"
 	"readygate/test/fixture"
 )
 
@@ -45,17 +45,17 @@ func goAsUser(call func() error) <-chan error {
 	return done
 }
 
-func refused(t *testing.T, code api.Code, call func() error) {
+func refused(t *testing.T, code socket.Code, call func() error) {
 	t.Helper()
 	err := <-goAsUser(call)
-	if refusal, ok := errors.AsType[*api.Error](err); !ok || refusal.Code != code {
+	if refusal, ok := errors.AsType[*socket.Error](err); !ok || refusal.Code != code {
 		t.Fatalf("got %v, want the refusal %s", err, code)
 	}
 }
 
-func waitFor(ctx context.Context, h *host, request api.WaitRequest) func() error {
+func waitFor(ctx context.Context, h *host, request socket.WaitRequest) func() error {
 	request.Gates = []gate.Name{"keys"}
-	return func() error { return h.client().Wait(ctx, request, func(api.WaitMessage) {}) }
+	return func() error { return h.client().Wait(ctx, request, func(socket.WaitMessage) {}) }
 }
 
 func report(h *host, event gate.Event) func() error {
@@ -98,10 +98,10 @@ func TestAnOrdinaryUser(t *testing.T) {
 			user.bypass("keys", "1h").exits(125).endsSaying("only root may bypass")
 			user.run("bypass", "keys", "--clear").exits(125)
 			user.run("exec", "keys", "--turn", "--", "true").exits(125).endsSaying("only root may take a turn")
-			refused(t, api.Forbidden, func() error { return h.client().Reload(ctx) })
-			refused(t, api.Forbidden, func() error { return h.client().ReloadBypasses(ctx) })
-			refused(t, api.Forbidden, report(h, gate.Event{Type: gate.BypassSet, Gates: []gate.Name{"keys"}}))
-			refused(t, api.BadRequest, report(h, gate.Event{Type: gate.TimeoutMet, Gates: []gate.Name{"keys"}}))
+			refused(t, socket.Forbidden, func() error { return h.client().Reload(ctx) })
+			refused(t, socket.Forbidden, func() error { return h.client().ReloadBypasses(ctx) })
+			refused(t, socket.Forbidden, report(h, gate.Event{Type: gate.BypassSet, Gates: []gate.Name{"keys"}}))
+			refused(t, socket.BadRequest, report(h, gate.Event{Type: gate.TimeoutMet, Gates: []gate.Name{"keys"}}))
 			h.run("wait", "keys", "--once").exits(1)
 			h.recorded(0, "reloaded")
 			h.stop()
@@ -143,24 +143,24 @@ func TestAnOrdinaryUser(t *testing.T) {
 func TestAnOrdinaryUsersLimits(t *testing.T) {
 	t.Run("connections and size", func(t *testing.T) {
 		h := newHost(t, keyGate).serve()
-		refused(t, api.TooLarge, waitFor(t.Context(), h, api.WaitRequest{Config: strings.Repeat("x", 1<<20)}))
+		refused(t, socket.TooLarge, waitFor(t.Context(), h, socket.WaitRequest{Config: strings.Repeat("x", 1<<20)}))
 		var waits []<-chan error
-		for range api.MaxPerUser {
+		for range socket.MaxPerUser {
 			waits = append(waits, goAsUser(func() error {
 				for {
 					// The connection of the refused request may not be counted out yet.
-					err := waitFor(t.Context(), h, api.WaitRequest{})()
-					if refusal, ok := errors.AsType[*api.Error](err); !ok || refusal.Code != api.TooMany {
+					err := waitFor(t.Context(), h, socket.WaitRequest{})()
+					if refusal, ok := errors.AsType[*socket.Error](err); !ok || refusal.Code != socket.TooMany {
 						return err
 					}
 				}
 			}))
 		}
-		h.exposes(fmt.Sprint(`waiters{gate="keys"} `, api.MaxPerUser))
-		refused(t, api.TooMany, waitFor(t.Context(), h, api.WaitRequest{}))
+		h.exposes(fmt.Sprint(`waiters{gate="keys"} `, socket.MaxPerUser))
+		refused(t, socket.TooMany, waitFor(t.Context(), h, socket.WaitRequest{}))
 		h.asUser().run("wait", "keys", "--once").exits(1).says("too many connections").because(keyMissing)
 		roots := h.start("wait", "keys")
-		h.exposes(fmt.Sprint(`waiters{gate="keys"} `, api.MaxPerUser+1))
+		h.exposes(fmt.Sprint(`waiters{gate="keys"} `, socket.MaxPerUser+1))
 		h.touch("key")
 		roots.end().exits(0)
 		for _, done := range waits {

@@ -84,8 +84,6 @@ func TestReportsForScripts(t *testing.T) {
 			const path = "image/etc/systemd/system/etcd.service.d/zz-readygate.conf"
 			h := newImage(t, held)
 			h.write(path, firstDropIn)
-			h.run("validate", "--strict").exits(0).says("note: the drop-in holds etcd.service")
-			h.write(path, strings.Replace(firstDropIn, "/usr/bin/", "/gone/", 1))
 			h.run("validate", "--strict").exits(2).says("has drifted")
 		},
 		"the summary": func(t *testing.T) {

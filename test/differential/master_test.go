@@ -13,8 +13,6 @@ import (
 	"syscall"
 	"testing"
 
-	"readygate/gate"
-	"readygate/gate/host"
 	"readygate/test/fixture"
 )
 
@@ -152,34 +150,32 @@ func (m *master) start(p program) *fixture.Process {
 	return fixture.Start(m, cmd)
 }
 
-// propose returns the config that init writes for the master as it is now.
-func (m *master) propose() string {
-	made := fixture.Run(m, "init", "--root", m.root)
+// explicit returns the gates that init prints in full for the master as it is now.
+func (m *master) explicit() string {
+	made := fixture.Run(m, "init", "--explicit", "--root", m.root)
 	if made.Code != 0 {
 		m.Fatalf("init: %v", made)
 	}
-	return made.Stdout
+	return regexp.MustCompile(`(?m)^ +stable_for: .*$`).ReplaceAllString(made.Stdout, "")
 }
 
-// judge returns why config holds p back, or "".
-func (m *master) judge(config string, p program) string {
-	// Nothing changes while it looks, so a stable_for would only cost time.
-	config = regexp.MustCompile(`(?m)^ +stable_for: .*$`).ReplaceAllString(config, "")
-	file := fixture.WriteFile(m, fixture.Dir(m)+"/config.yaml", config, 0o644)
-	loaded, err := host.Loader("").Load(file)
-	fixture.Must(m, err)
-	var holding []string
-	for _, g := range loaded.Gates {
-		if slices.Contains(g.Holds, gate.Unit(p.name+".service")) {
-			holding = append(holding, string(g.Name))
-		}
-	}
-	if len(holding) == 0 {
-		return ""
+// derived has the gates worked out at the start. Nothing changes while they look, so a stable_for would only cost time.
+const derived = "control_plane: all\ngates: {etcd: {stable_for: 0s}}\n"
+
+// judge returns why the config in text holds p back, or "". In its mount namespace, the master's units are the host's.
+func (m *master) judge(text string, p program) string {
+	dir := fixture.Dir(m)
+	fixture.WriteFile(m, dir+"/config.yaml", text, 0o644)
+	look := func() fixture.Result {
+		wait := fixture.Readygate(m, dir, "wait", "--once", p.name+".service")
+		const script = `mount --bind "$0"/etc/systemd/system /etc/systemd/system && exec "$@"`
+		cmd := exec.Command("unshare", append([]string{"--mount", "sh", "-c", script, m.root}, wait.Args...)...)
+		cmd.Env = wait.Env
+		return fixture.Start(m, cmd).Wait(m)
 	}
 	var got fixture.Result
 	fixture.Eventually(m, func() error {
-		got = fixture.Run(m, append([]string{"wait", "--once", "--config", file}, holding...)...)
+		got = look()
 		if overloaded.MatchString(got.LastLine()) {
 			return errors.New(got.LastLine())
 		}

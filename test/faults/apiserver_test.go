@@ -53,7 +53,7 @@ func TestAPIServer(t *testing.T) {
 		"plain HTTP":   {newCheck("apiserver", "http://%s", server.Address), []string{"it speaks TLS, so use https://"}},
 		"exec": {newCheck("apiserver", "{kubeconfig: %s}", fixture.WriteFile(t, dir+"/exec.conf", fmt.Sprintf(
 			"{contexts: [{name: c, context: {cluster: k, user: u}}], clusters: [{name: k, cluster: {server: %q}}], users: [{name: u, user: {exec: {}}}]}",
-			server.URL), 0o600)), []string{`user "u" exec credentials`}},
+			server.URL), 0o600)), []string{`user ‹"u"› exec credentials`}},
 	} {
 		subtests[name] = func(t *testing.T) { c.check.fails(t, c.causes...) }
 	}

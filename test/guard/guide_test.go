@@ -5,10 +5,7 @@ package guard
 import (
 	"bufio"
 	"fmt"
-	"os"
 	"os/exec"
-	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -19,42 +16,26 @@ import (
 	"readygate/test/node/controlplane"
 )
 
-// scripts returns the shell blocks of a page of the docs, which must have that many.
-func scripts(t *testing.T, page string, want int) (blocks []string) {
-	t.Helper()
-	text, err := os.ReadFile(filepath.Join(fixture.Root(t), "docs", page))
-	fixture.Must(t, err)
-	for _, match := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(string(text), -1) {
-		blocks = append(blocks, match[1])
-	}
-	if len(blocks) != want {
-		t.Fatalf("%s has %d shell blocks, want %d", page, len(blocks), want)
-	}
-	return blocks
-}
-
 // The guide needs no apiserver, which is what makes a master heavy, so a unit that sleeps has its name.
 func TestTheGuide(t *testing.T) {
 	t.Parallel()
 	c := node.NewCluster(t, 3)
-	p := controlplane.WithEtcd(t, c)
 	for _, n := range c.Nodes {
 		n.WriteUnit(controlplane.APIServer, "[Service]\nExecStart=sleep infinity\n")
-		n.Enable(controlplane.Etcd)
 	}
-	c.Boot()
+	p := bootEtcd(t, c)
 	for _, n := range c.Nodes {
 		install(n)
-		n.AwaitActive(controlplane.Etcd)
 	}
 	first, last := c.Nodes[0], c.Nodes[2]
 
-	t.Log("\n" + first.Sh(scripts(t, "restart.md", 2)[0]))
+	t.Log("\n" + first.Sh(scenario.Scripts(t, "restart.md", 2)[0]))
 
 	// Debian's unit has an alias, which must be guarded as etcd is.
 	first.Sh("mv /pki/etcd.key /pki/away")
 	scenario.WantRefusal(t, first, "etcd2", "it would not start again", "/pki/etcd.key")
 	first.Sh("mv /pki/away /pki/etcd.key")
+	makeMistakes(t, first, last)
 
 	serials := func() string {
 		return first.Must("sh", "-c", "cksum /pki/etcd-peer.crt; systemctl show -p InvocationID etcd")
@@ -65,15 +46,14 @@ func TestTheGuide(t *testing.T) {
 		n.WriteFile("/root/new/etcd-peer.crt", string(cert.CertPEM), 0o600)
 		n.WriteFile("/root/new/etcd-peer.key", string(cert.KeyPEM), 0o600)
 	}
-	c.Must("sh", "-ec", scripts(t, "rotating-certificates.md", 1)[0])
+	c.Must("sh", "-ec", scenario.Scripts(t, "rotating-certificates.md", 2)[1])
 	if after := strings.Split(serials(), "\n"); after[0] == before[0] || after[1] == before[1] {
 		t.Errorf("before the rotation %q, and after it %q", before, after)
 	}
 
-	scenario.Rebooting(t, c.Nodes, func() { overSSH(t, c.Nodes, scripts(t, "rolling-reboot.md", 1)[0]) })
+	scenario.Rebooting(t, c.Nodes, func() { overSSH(t, c.Nodes, scenario.Scripts(t, "rolling-reboot.md", 4)[0]) })
 
-	const etcdctl = "export ETCDCTL_ENDPOINTS=https://127.0.0.1:2379 ETCDCTL_CACERT=/pki/ca.crt ETCDCTL_CERT=/pki/client.crt ETCDCTL_KEY=/pki/client.key\n"
-	steps := scripts(t, "replacing-a-member.md", 3)
+	steps := scenario.Scripts(t, "replacing-a-member.md", 3)
 	last.Sh(steps[0])
 	first.Sh(etcdctl + steps[1])
 	scenario.WantRefusal(t, first, "etcd", "master-2 is down (it has been added, but has not started)")
@@ -99,4 +79,10 @@ func overSSH(t *testing.T, nodes []*node.Node, script string) {
 		fmt.Fprintln(answers, r.Code)
 	}
 	fixture.Must(t, shell.Wait())
+}
+
+func install(n *node.Node) {
+	n.InstallReadygate()
+	n.WriteFile("/etc/readygate/config.yaml", n.Must("readygate", "init")+"\n", 0o644)
+	n.Must("readygate", "units", "sync")
 }

@@ -1,4 +1,4 @@
-//go:build node
+//go:build node && slow
 
 package guard
 
@@ -12,12 +12,6 @@ import (
 )
 
 // install gives a running node the config that init proposes.
-func install(n *node.Node) {
-	n.InstallReadygate()
-	n.WriteFile("/etc/readygate/config.yaml", n.Must("readygate", "init")+"\n", 0o644)
-	n.Must("readygate", "units", "sync")
-}
-
 // test/kubeadm plays the same with pods.
 func TestThreeMastersWithUnits(t *testing.T) {
 	t.Parallel()
@@ -35,7 +29,6 @@ func TestThreeMastersWithUnits(t *testing.T) {
 	admin := p.CA.Issue(t, fixture.CertSpec{CommonName: "admin", Groups: []string{"system:masters"}})
 	scenario.Masters{
 		Nodes: c.Nodes, Etcd: "etcd", APIServer: "kube-apiserver", Starter: "etcd", Cert: "/pki/etcd-peer.crt",
-		Restart:     func(target string) []string { return []string{"systemctl", "restart", target} },
 		RestartBoth: []string{"systemctl", "restart", "etcd", "kube-apiserver"},
 		AdminCert:   string(admin.CertPEM), AdminKey: string(admin.KeyPEM),
 	}.Play(t)

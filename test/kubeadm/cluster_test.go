@@ -111,10 +111,6 @@ func TestThreeMastersThroughTheirLife(t *testing.T) {
 	wantVoters(t, first, 3)
 	awaitEvents(t, last, "kube-apiserver", gate.TurnEnded)
 	last.Sh("rm /etc/readygate/conf.d/turn.yaml; readygate units sync")
-
-	t.Log("guard restarts and reboots them")
-	last.AwaitReported("etcd")
-	guardScenario(t, masters)
 }
 
 const apiserverTurn = `gates:

@@ -60,6 +60,15 @@ func TestALoneMasterLosesItsDiskAndThenReadygate(t *testing.T) {
 		t.Fatalf("the root disk has %q", written)
 	}
 
+	t.Log("also if a plugin dies with etcd, and no daemon replaces it")
+	plugin, _, _ := strings.Cut(m.Await(kubeadm.Plugins()...), " ")
+	m.Sh("systemctl stop readygate.socket readygate.service; systemctl restart kubelet; umount /var/lib/etcd") // kubelet forgets its back-off
+	m.Must("kill", "-KILL", plugin, m.Await(kubeadm.Running("etcd")...))
+	m.Await(kubeadm.Waiter("etcd")...)
+	awaitHeld(t, m, "etcd", "etcd")
+	m.Sh("systemctl start readygate.service; mount /var/lib/etcd")
+	wantSameCluster()
+
 	t.Log("and for its data, when the disk is wiped")
 	m.Must("mv", "/var/lib/etcd/member", "/mnt/member")
 	m.Crash("etcd")

@@ -73,21 +73,22 @@ func wantFailure(t *testing.T, r node.Result, parts ...string) {
 
 func metrics() []string { return []string{"curl", "-fsS", "http://127.0.0.1:10290/metrics"} }
 
-// hooks returns a command line that prints the ids of a pod's hooks, and exits 1 if there is none.
-func hooks(pod string) []string { return kubeadm.Running("/usr/bin/readygate pod hook pod/" + pod) }
+// plugins returns a command line that prints the ids of the plugins, whoever started them, and exits 1 if there is none.
+func plugins() []string { return kubeadm.Running("/opt/nri/plugins/1[01]-readygate") }
 
-// plugins does the same for the plugin, whoever started it.
-func plugins() []string {
-	return kubeadm.Running("/opt/nri/plugins/10-readygate")
-}
-
-// awaitHeld returns once a pod is in its hook, and checks that its program does not run.
+// awaitHeld returns once a pod waits and no hook is deciding on it, and checks that its program does not run.
 func awaitHeld(t *testing.T, m *kubeadm.Master, pod, program string) {
 	t.Helper()
-	m.Await(hooks(pod)...)
-	if r := m.Run(kubeadm.Running(program)...); r.Code != 1 {
-		t.Fatalf("%s runs: %v", program, r)
-	}
+	fixture.Eventually(t, func() error {
+		waits := m.Run(kubeadm.Waiter(pod)...).Code == 0 && m.Run(kubeadm.Running("/usr/bin/readygate pod hook pod/"+pod)...).Code == 1
+		if r := m.Run(kubeadm.Running(program)...); r.Code != 1 {
+			t.Fatalf("%s runs: %v\n%s", program, r, m.Run("readygate", "history"))
+		}
+		if !waits {
+			return fmt.Errorf("pod/%s does not wait", pod)
+		}
+		return nil
+	})
 }
 
 // events returns this boot's events of one type about a pod.

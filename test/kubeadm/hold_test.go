@@ -17,6 +17,7 @@ const extraGates = `gates:
   short: {timeout: 5s, checks: [{file: /run/short}], holds: [pod/short]}
   marked: {checks: [{file: {path: /run/marked, fail_if_exists: /run/failed}}], holds: [pod/marked]}
   bypassed: {checks: [{file: /run/never}], holds: [pod/bypassed, pod/not-bypassed]}
+  dropped: {checks: [{file: /run/never}], holds: [pod/dropped]}
   observed: {checks: [{file: /run/never}], holds: [pod/observed], enforce: false}
   provider: {checks: [{file: /run/provider}], holds: [pod/provider]}
   provided: {checks: [{file: /run/provided}], provided_by: pod/provider}
@@ -46,7 +47,7 @@ func TestAHoldOfFiveMinutes(t *testing.T) {
 	for _, c := range []struct {
 		name string
 		test func(*testing.T, *kubeadm.Master)
-	}{{"bypass", testBypass}, {"enforce false", testObserve}, {"provided_by", testProvider}, {"turns", testTurns}, {"a failure marker", testMarker}} {
+	}{{"bypass", testBypass}, {"enforce false", testObserve}, {"provided_by", testProvider}, {"turns", testTurns}, {"a failure marker", testMarker}, {"a dropped pod", testDropped}} {
 		t.Run(c.name, func(t *testing.T) { c.test(t, m.In(t)) })
 	}
 	awaitText(t, m, m.PodStatus("kube-scheduler"), "pod/kube-scheduler is held", kubeconfig+" is empty")
@@ -59,9 +60,12 @@ func TestAHoldOfFiveMinutes(t *testing.T) {
 	time.Sleep(time.Until(began.Add(5*time.Minute + 10*time.Second)))
 	for pod, program := range map[string]string{"kube-scheduler": "kube-scheduler", "short": "pause short"} {
 		awaitHeld(t, m, pod, program)
-		if ids := m.Await(hooks(pod)...); strings.Contains(ids, "\n") {
-			t.Fatalf("hooks have piled up for %s: %s", pod, ids)
+		if ids := m.Await(kubeadm.Waiter(pod)...); strings.Contains(ids, "\n") {
+			t.Fatalf("waiters have piled up for %s: %s", pod, ids)
 		}
+	}
+	if logs := m.Sh("ls /var/log/pods/*_short-*/main | wc -l"); logs != "0" && logs != "1" {
+		t.Fatalf("the refused attempts have left %s logs", logs)
 	}
 	if timeouts := events(t, m, "short", gate.WaitTimedOut); len(timeouts) != 1 {
 		t.Fatalf("want one timeout for all the attempts, got %+v", timeouts)
@@ -106,6 +110,24 @@ func testMarker(t *testing.T, m *kubeadm.Master) {
 	m.Await(kubeadm.Running("pause marked")...)
 	if timeouts := events(t, m, "marked", gate.WaitTimedOut); len(timeouts) != 1 {
 		t.Fatalf("want one timeout, got %+v", timeouts)
+	}
+}
+
+// testDropped leaves the waiter's container to kubelet, which deletes whatever it takes for a container's logs.
+func testDropped(t *testing.T, m *kubeadm.Master) {
+	const marker = `ctr -n k8s.io containers ls --quiet 'labels."io.kubernetes.container.name"==readygate-held,labels."io.kubernetes.pod.name"~=^dropped-' | grep .`
+	m.Sh("echo >/a-file")
+	before := m.Must("ls", "-A", "/")
+	m.AddPod("dropped")
+	m.Eventually("sh", "-c", marker)
+	awaitHeld(t, m, "dropped", "pause dropped")
+	waiter := m.Await(kubeadm.Waiter("dropped")...)
+	m.Must("kill", "-STOP", waiter)
+	m.Must("rm", kubeadm.Manifest("dropped"))
+	m.Await("sh", "-c", "! "+marker) // kubelet collects its garbage once a minute
+	m.Must("kill", "-KILL", waiter)
+	if after := m.Must("ls", "-A", "/"); after != before {
+		t.Fatalf("/ had:\n%s\nand has:\n%s", before, after)
 	}
 }
 

@@ -16,7 +16,7 @@ func TestARuntimeWithNoNRI(t *testing.T) {
 		config, advice string
 	}{
 		"containerd 1.6": {kubeadm.Containerd1, "", "install containerd 2"},
-		"turned off":     {kubeadm.Containerd2, "disable = true\n", "set disable = false"},
+		"turned off":     {kubeadm.Containerd2, "[plugins.'io.containerd.nri.v1.nri']\ndisable = true\n", "set disable = false"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := kubeadm.New(t, 1, c.runtime)[0]

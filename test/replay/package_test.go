@@ -68,7 +68,7 @@ func TestRPMScriptsOnARunningNode(t *testing.T) {
 		},
 		remove: func(n *node.Node) {
 			script(n, "preun", "0")
-			n.Sh("rm /usr/bin/readygate /usr/lib/systemd/system/readygate.*")
+			n.Sh("rm /usr/bin/readygate /usr/lib/systemd/system/readygate*")
 			script(n, "postun", "0")
 		},
 	})

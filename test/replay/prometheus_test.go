@@ -5,6 +5,7 @@ package replay
 import (
 	"encoding/json"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -77,7 +78,7 @@ gates:
 	server.Await(`count(readygate_gate_timed_out == 1) == 3 and on () count(ALERTS{severity="critical"}) == 1 and on ()
 		ALERTS{alertname="ReadygateWaitTimedOut", alertstate="firing", gate="etcd-certs", check="etcd-key", unit="etcd.service"}`)
 	server.Await(`count(ALERTS{alertname="ReadygateGateClosed"}) == 1`)
-	server.Await(`ALERTS{alertname="ReadygateServiceFailing", unit="crashing.service"}`)
+	server.Await(`readygate_unit_failures{unit="crashing.service"} >= 3`)
 	server.Await(`count(ALERTS{alertname="ReadygateHoldNotInForce"}) == 1 and on () ALERTS{unit="pod/absent"}`)
 
 	t.Log("every metric in the rules is real, and every panel of the dashboard has something to show")
@@ -90,17 +91,36 @@ gates:
 	if len(dashboard.Panels) == 0 {
 		t.Fatal("the dashboard has no panel")
 	}
-	for _, panel := range dashboard.Panels {
-		server.Await(strings.NewReplacer("$job", "readygate", "$instance", ".*").Replace(panel.Targets[0].Expr))
+	panels := func(ofCluster bool) { // which has no id until etcd has run
+		for _, panel := range dashboard.Panels {
+			if query := panel.Targets[0].Expr; strings.Contains(query, "cluster_id") == ofCluster {
+				server.Await(strings.NewReplacer("$job", "readygate", "$instance", ".*").Replace(query))
+			}
+		}
 	}
+	panels(false)
 	p.ChownEtcdKeys(n)
 	n.AwaitActive("scheduler")
 	server.Await(`readygate_cluster_has_quorum == 1 and on () absent(ALERTS{severity="critical"})`)
 
+	panels(true)
+
 	t.Log("a lost quorum pages within fixture.Patience, which is 2 minutes")
 	n.Must("systemctl", "stop", controlplane.Etcd)
-	server.Await(`ALERTS{alertname="ReadygateQuorumLost", alertstate="firing"}`)
+	server.Await(`ALERTS{alertname="ReadygateQuorumLost", alertstate="firing", cluster_id!=""}`)
+
+	t.Log("a full database is one page")
+	n.WriteUnit(controlplane.Etcd+".d/quota.conf", "[Service]\nEnvironment=ETCD_QUOTA_BACKEND_BYTES=1\n")
+	n.Must("systemctl", "start", controlplane.Etcd)
+	server.Await(`ALERTS{alertname="ReadygateEtcdAlarm", alertstate="firing", alarm="NOSPACE"} and on () count(ALERTS{severity="critical"}) == 1
+		unless on () ALERTS{alertname="ReadygateOwnMemberDown"} unless on () ALERTS{alertname="ReadygateGateClosed", gate="etcd"}`)
+
+	server.Await(`ALERTS{alertname="ReadygateServiceFailing", unit="crashing.service"}`)
+	// These have series only with a control plane or after a guard; the tests of the metrics' package have them.
+	elsewhere := []string{"readygate_notes", "readygate_restart_needed", "readygate_last_guard_expiry_timestamp_seconds"}
 	for _, name := range regexp.MustCompile(`readygate_\w+`).FindAllString(n.ReadFile(prometheus.Alerts), -1) {
-		server.Await(name)
+		if !slices.Contains(elsewhere, name) {
+			server.Await(name)
+		}
 	}
 }

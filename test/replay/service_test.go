@@ -33,6 +33,7 @@ gates:
   unused: {checks: [command: '! ls -l /proc/*/fd | grep -q /srv/db']}
   su: {checks: [command: [su, -s, /bin/sh, -c, "true", etcd]]}
   home: {checks: [command: 'test "$HOME $PWD $FROM_DEFAULTS $CALLERS" = "/root / yes "']}
+  free: {checks: [command: 'unshare --mount true && grep -q "^NoNewPrivs:.0" /proc/self/status']}
   hangs:
     checks:
       - {command: {run: [sleep, "12345"], user: etcd}, timeout: 1s, interval: 1h}
@@ -56,14 +57,27 @@ gates:
 			wantExit(t, alone, want)
 		}
 	})
-	n.Sh(fixture.Recipe(t, "examples/sandbox.conf"))
+	t.Run("commands run outside the sandbox, in a service that only root can ask", func(t *testing.T) {
+		n := n.In(t)
+		wantText(t, n.ReadFile("/proc/"+n.Property(service, "MainPID")+"/status"), "Seccomp:\t2", "NoNewPrivs:\t1")
+		wantText(t, n.Must("stat", "--format=%a %U", "/run/readygate-commands.sock"), "600 root")
+		n.Must("readygate", "wait", "free", "--timeout", "1m")
+		for _, fault := range []string{"systemctl kill --signal=KILL readygate-commands", "systemctl restart readygate"} {
+			before := n.Property("readygate-commands.service", "MainPID")
+			n.Sh(fault)
+			n.Must("readygate", "wait", "free", "--timeout", "1m")
+			if n.Property("readygate-commands.service", "MainPID") == before {
+				t.Errorf("after %q, the old process still runs the commands", fault)
+			}
+		}
+	})
 
 	t.Run("the units are valid, and exposed as much as the docs say", func(t *testing.T) {
 		n := n.In(t)
-		if r := n.Run("systemd-analyze", "verify", "--man=no", service, "readygate.socket"); r.Code != 0 || r.Stderr != "" {
+		if r := n.Run("systemd-analyze", "verify", "--man=no", service, "readygate.socket", "readygate-commands.service", "readygate-commands.socket"); r.Code != 0 || r.Stderr != "" {
 			t.Error(r)
 		}
-		const score = "4.5"
+		const score = "4.6"
 		wantText(t, lastLine(n.Must("systemd-analyze", "security", service)), service+": "+score+" ")
 		wantText(t, string(docs), "**"+score+"**")
 	})
@@ -78,6 +92,7 @@ gates:
 		n := n.In(t)
 		n.Must("readygate", "wait", "privileges", "--timeout", "1m")
 		awaitSamples(t, n, `readygate_gate_open{gate="privileges"} 1`)
+		wantText(t, n.Property(service, "SystemCallFilter"), "adjtimex") // which a node's container forbids to all
 		// The host's clock may or may not be synchronized, but the daemon must be able to tell.
 		outside := n.Run("readygate", "wait", "--once", "--clock", "{synchronized: true}")
 		inside := n.Run("readygate", "wait", "--once", "clock")
@@ -87,7 +102,7 @@ gates:
 	})
 	t.Run("another user's command is killed at its timeout", func(t *testing.T) {
 		n := n.In(t)
-		wantExit(t, n.Run("readygate", "wait", "--once", "hangs"), 1)
+		wantText(t, wantExit(t, n.Run("readygate", "wait", "--once", "hangs"), 1).Stderr, "did not finish in time and was killed")
 		n.Eventually("sh", "-c", "! pgrep --uid etcd --exact sleep")
 	})
 }

@@ -10,6 +10,7 @@ import (
 	"os"
 	"reflect"
 	"strings"
+	"time"
 
 	"readygate/gate/config"
 	"readygate/gate/option"
@@ -73,6 +74,7 @@ func generate() ([]byte, error) {
 		"mode":     anyOf(is("integer"), matching(`^(0[oO])?[0-7]+$`), ref("variable")),
 		"checks":   oneOrMany(ref("check"), "checks"),
 		"gate":     object("/definitions/gate", fieldsOf[config.GateKeys]()),
+		"plane":    object("/definitions/plane", fieldsOf[config.ControlPlaneKeys]()),
 		"cluster":  object("/definitions/cluster", fieldsOf[config.ClusterKeys]()),
 		"turn":     object("/definitions/turn", fieldsOf[config.TurnKeys]()),
 	}
@@ -81,7 +83,7 @@ func generate() ([]byte, error) {
 	check := object("/definitions/check", checkKeys)
 	var names []string
 	for _, kind := range probes.Kinds() {
-		name, fields := string(kind.Name), kind.Fields()
+		name, fields := string(kind.Name), option.Fields(kind.New())
 		names = append(names, name)
 		options := object("/definitions/"+name+"-options", fields)
 		for _, key := range checkKeys {
@@ -104,13 +106,13 @@ func generate() ([]byte, error) {
 	return append(text, '\n'), err
 }
 
-func fieldsOf[T any]() []option.Field { return option.Fields(reflect.TypeFor[T]()) }
+func fieldsOf[T any]() []option.Field { return option.Fields(new(T)) }
 
 // object describes a mapping with just these keys. Pointer is where it will be in the document.
 func object(pointer string, fields []option.Field) *schema {
 	s := &schema{Type: "object", Properties: map[string]*schema{}, PatternProperties: map[string]*schema{}, AdditionalProperties: false}
 	for _, field := range fields {
-		s.add(pointer, field.Key, field.Doc, value(field))
+		s.add(pointer, field.Key, field.Tag.Get("doc"), value(field))
 	}
 	return s
 }
@@ -142,13 +144,13 @@ func anyCase(words ...string) string {
 }
 
 func value(field option.Field) *schema {
-	if field.Enum != nil {
+	if len(field.Enum) > 0 {
 		return anyOf(&schema{Enum: field.Enum}, matching(anyCase(field.Enum...)), ref("variable"))
 	}
-	if field.Key == "needs" || field.Key == "holds" || field.Key == "env_files" {
+	if field.Key == "env_files" {
 		return anyOf(ref("list"), is("null"))
 	}
-	t := field.Type
+	t := field.Value.Type()
 	if t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
@@ -158,11 +160,13 @@ func value(field option.Field) *schema {
 		return anyOf(&schema{Type: "object", PropertyNames: name, AdditionalProperties: ref("gate")}, is("null"))
 	case config.CheckList:
 		return anyOf(ref("checks"), is("null"))
+	case config.ControlPlaneKeys:
+		return anyOf(ref("plane"), ref("list"))
 	case config.ClusterKeys:
 		return anyOf(ref("cluster"), is("null"))
-	case config.TurnKeys:
+	case config.Turn:
 		return anyOf(ref("turn"), ref("text"))
-	case config.WaitTimeout:
+	case time.Duration:
 		return ref("timeout")
 	case config.Period:
 		return ref("period")

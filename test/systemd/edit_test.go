@@ -70,6 +70,7 @@ func TestHoldsFollowTheConfig(t *testing.T) {
 	})
 	step("a drop-in of format 1 gets the same protection", func(h host) {
 		h.WriteUnit("old.service.d/zz-readygate.conf", "# readygate drop-in, format 1\n[Service]\nNotifyAccess=exec\nExecStartPre=+/usr/bin/readygate wait old --unit %n\n")
+		h.Must("readygate", "units", "reload") // as the upgrade does
 		h.rename("old", "old-2")
 		h.reload()
 		h.awaitMetric(`hold_enforced{gate="old-2",unit="old.service"} 1`)
@@ -132,6 +133,9 @@ func TestWhatCanBeHeld(t *testing.T) {
 	h.service("server", "[Unit]\nStartLimitIntervalSec=1h\n[Service]\nExecStart=false\nRestart=always\nRestartSec=10ms")
 	h.gate("server", "1s", "holds: [server]")
 	h.gate("served", "1s", "provided_by: server")
+	h.service("mistyped", "[Service]\nExecStart=etcd --no-such-flag")
+	h.gate("mistyped", "1s", "holds: [mistyped]")
+	h.gate("behind", "1s", "provided_by: mistyped")
 	h.boot()
 
 	h.run("every instance of a template", func(h host) {
@@ -171,6 +175,16 @@ func TestWhatCanBeHeld(t *testing.T) {
 		h.Must("readygate", "bypass", "chosen.service", "--clear")
 		if r := h.Run("systemctl", "restart", "chosen"); r.Code == 0 {
 			h.t.Errorf("want a failure: %v", r)
+		}
+	})
+	h.run("a provider's own error is the cause, for root alone", func(h host) {
+		const own = "flag provided but not defined: -no-such-flag" // which its usage follows
+		h.open("mistyped")
+		h.Must("systemctl", "start", "mistyped")
+		h.awaitOutput("has failed once, last with: "+gate.Secret(own), "readygate", "status", "behind")
+		h.wantText(h.Run("readygate", "wait", "behind").Stderr, own)
+		if r := h.Run("setpriv", "--reuid=nobody", "readygate", "status", "behind"); strings.Contains(r.Stdout, own) || !strings.Contains(r.Stdout, "has failed once") {
+			h.t.Error(r)
 		}
 	})
 	h.run("a cause goes on to the provider", func(h host) {

@@ -29,6 +29,8 @@ func TestAStartThatFailsBeforeItsWait(t *testing.T) {
 	h.hold("user", "5m", "[Service]\nUser=later")
 	h.dependent("after-user", "user")
 	h.hold("open", "5m", "[Service]\nUser=nobody-at-all")
+	h.hold("swift", "5m", "[Service]\nExecStartPre=test -e /run/open/swift\nExecStopPost=touch /run/open/swift")
+	h.hold("broken", "5m", "[Service]\nExecStartPre=false\nExecStopPost=touch /run/open/broken")
 	h.hold("stopped", "5m", "[Service]\nUser=nobody-at-all")
 	h.hold("marker", "5m", "[Service]\nUser=nobody-at-all")
 	h.hold("mount", "5m", "[Unit]\nRequiresMountsFor=/data")
@@ -46,6 +48,7 @@ func TestAStartThatFailsBeforeItsWait(t *testing.T) {
 	t.Run("while the gate is open, or in the service itself, or once it is stopped, it is not readygate's", func(t *testing.T) {
 		h := h.in(t)
 		h.open("open")
+		h.awaitMetric(`gate_open{gate="open"} 1`)
 		h.refuse("open")
 		h.open("crashes")
 		h.refuse("crashes")
@@ -62,6 +65,22 @@ func TestAStartThatFailsBeforeItsWait(t *testing.T) {
 		}
 		h.Must("systemctl", "reset-failed", "stopped")
 		h.wantWithdrawn("stopped", "no longer failed")
+	})
+	t.Run("a gate that opens before the daemon hears of the failure", func(t *testing.T) {
+		h := h.in(t)
+		h.refuse("swift")
+		h.AwaitActive("swift")
+		h.awaitEvent(gate.UnitReleased, "swift", "")
+
+		h.refuse("broken") // which fails again with its gate open, and is then left alone
+		h.awaitEvent(gate.UnitReleased, "broken", "")
+		h.AwaitProperty("broken", "ActiveState", "failed")
+		h.Must("systemctl", "restart", daemon)
+		h.refuse("marker")
+		h.AwaitJournal("marker", append(eventFilter(gate.WaitTimedOut, "marker"), "_PID="+h.Property(daemon, "MainPID"))...)
+		if log := h.Journal("-u", "broken"); strings.Count(log, "Starting") != 2 {
+			t.Errorf("want two starts:\n%s", log)
+		}
 	})
 	t.Run("a user who is made later", func(t *testing.T) {
 		h := h.in(t)
@@ -104,8 +123,15 @@ func TestReloadsDoNotEndAWaitOlderThanItsStartTimeout(t *testing.T) {
 		h.want("long", "InvocationID", invocation)
 		h.Sh("systemctl stop long; rm /run/open/long")
 	}
-	h.Must("systemctl", "daemon-reload")
-	h.want("long", "TimeoutStartUSec", "3s")
+	h.AwaitProperty("long", "TimeoutStartUSec", "3s")
+
+	t.Log("the timeout is taken back after a kill -9 of the wait and the daemon too")
+	const raised = "/run/systemd/system/long.service.d"
+	h.startWaiting("long")
+	h.Eventually("test", "-e", raised)
+	h.Sh("systemctl daemon-reload; systemctl kill --signal=KILL readygate; systemctl kill --signal=KILL long")
+	h.AwaitProperty("long", "TimeoutStartUSec", "3s")
+	h.Must("test", "!", "-e", raised)
 }
 
 func TestAReloadDoesNotEndAWaitWhoseDaemonHasNotAnswered(t *testing.T) {
@@ -208,4 +234,14 @@ func TestASoftRebootIsANewBoot(t *testing.T) {
 	if before := h.Must("readygate", "history", "--boot", "-1"); !strings.Contains(before, "until the reboot") {
 		t.Error(before)
 	}
+
+	t.Log("so it is on systemd 254 and 255, which do not count soft reboots")
+	h.WriteUnit("readygate.socket.d/no-count.conf", "[Socket]\nExecStartPre=\n")
+	h.Must("systemctl", "daemon-reload")
+	h.Must("readygate", "bypass", "refused", "--for", "1h", "--reason", "until the next one")
+	h.Run("systemctl", "soft-reboot")
+	h.awaitOutput("SoftRebootsCount=2", "systemctl", "show", "--property=SoftRebootsCount")
+	h.AwaitActive(daemon)
+	h.wantText(h.ReadFile("/run/readygate-soft-reboots"), "2")
+	h.wantText(h.Must("readygate", "history", "--boot", "-1"), "until the next one")
 }

@@ -9,12 +9,12 @@ import (
 
 	"readygate/test/fixture"
 	"readygate/test/node"
-	"readygate/units/dropin"
+	"readygate/units/install"
 	"readygate/units/unitfile"
 )
 
 func dropInOf(service string) string {
-	return unitfile.AdminDir + "/" + service + ".service.d/" + dropin.FileName
+	return unitfile.AdminDir + "/" + service + ".service.d/" + install.FileName
 }
 
 func TestSyncAndRemove(t *testing.T) {

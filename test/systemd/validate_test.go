@@ -18,7 +18,7 @@ func TestValidateSaysWhatWillNotWork(t *testing.T) {
 	const tightLimit = "[Unit]\nStartLimitBurst=2\nStartLimitIntervalSec=10min"
 	units := map[string]struct{ timeout, text, warning string }{
 		"manual":    {"1s", "[Unit]\nRefuseManualStart=yes", "RefuseManualStart="},
-		"collected": {"1s", "[Unit]\nCollectMode=inactive-or-failed", "CollectMode="},
+		"collected": {"1s", "[Unit]\nCollectMode=inactive-or-failed", ""},
 		"short-job": {"3s", "[Unit]\nJobTimeoutSec=1", "JobTimeoutSec="},
 		"long-job":  {"1s", "[Unit]\nJobTimeoutSec=10min", ""},
 		"hasty":     {"1s", tightLimit, "close the socket"},
@@ -67,17 +67,18 @@ func TestValidateSaysWhatWillNotWork(t *testing.T) {
 }
 
 func testSettings(h host) {
-	for name, reason := range map[string]string{"manual": "systemd refused", "collected": "no longer failed"} {
-		h.run(name, func(h host) {
-			h.refuse(name + "-user")
-			if name == "manual" { // which is found out only by trying
-				h.awaitFollowed(name)
-				h.open(name)
-			}
-			h.awaitEvent(gate.UnitWithdrawn, name, reason)
-			h.wantNotStarted(name)
-		})
-	}
+	h.run("manual", func(h host) {
+		h.refuse("manual-user")
+		h.awaitFollowed("manual")
+		h.open("manual") // it is found out only by trying
+		h.awaitEvent(gate.UnitWithdrawn, "manual", "systemd refused")
+		h.wantNotStarted("manual")
+	})
+	h.run("collected", func(h host) { // its wanted target keeps it loaded
+		h.refuse("collected-user")
+		h.awaitFollowed("collected")
+		h.wantReleased("collected", "collected-user")
+	})
 	h.run("short-job", func(h host) {
 		h.refuse("short-job-user")
 		h.awaitFollowed("short-job")

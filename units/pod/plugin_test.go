@@ -3,105 +3,111 @@ package pod
 import (
 	"errors"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
-	"github.com/containerd/nri/pkg/api"
-	"golang.org/x/sys/unix"
+	nri "github.com/containerd/nri/pkg/api"
 
 	"readygate/gate"
 	"readygate/test/fixture"
 )
 
+func hooksFor(t *testing.T, h Holds, sandbox, source string, earlier *nri.Hooks) *nri.Hooks {
+	t.Helper()
+	var p plugin
+	p.holds.Store(&h)
+	adjustment, _, err := p.CreateContainer(t.Context(),
+		&nri.PodSandbox{Name: sandbox, Annotations: map[string]string{"kubernetes.io/config.source": source}}, &nri.Container{Id: "id", Hooks: earlier})
+	fixture.Must(t, err)
+	return adjustment.GetHooks()
+}
+
 func TestOnlyHeldStaticPodsGetOneHook(t *testing.T) {
-	manifests := t.TempDir()
-	fixture.WriteFile(t, filepath.Join(manifests, "a.yaml"), "metadata: {name: etcd}", 0o600)
-	fixture.WriteFile(t, filepath.Join(manifests, "b.json"), `{"metadata": {"name": "etcd-backup"}}`, 0o600)
-	holds := Holds{Pods: []gate.Unit{etcd, "pod/etcd-events"}, Command: []string{os.Args[0], "--config", "/c"}, Manifests: manifests}
-	gone := holds
-	gone.Command = []string{filepath.Join(manifests, "gone")}
-	unusable := holds
-	unusable.Command = []string{filepath.Join(manifests, "a.yaml")}
-
-	for name, c := range map[string]struct {
-		sandbox, source string
-		holds           Holds
-		broken, twice   bool
-		want            string
-	}{
-		"a held pod":              {sandbox: "etcd-ip-10-0-0-1.ec2.internal", source: "file", holds: holds, want: "pod/etcd"},
-		"the longer held name":    {sandbox: "etcd-events-a", source: "file", holds: holds, want: "pod/etcd-events"},
-		"a longer unheld name":    {sandbox: "etcd-backup-a", source: "file", holds: holds},
-		"another static pod":      {sandbox: "etcdctl-a", source: "file", holds: holds},
-		"a pod of the apiserver":  {sandbox: "etcd-0", source: "api", holds: holds},
-		"the binary is gone":      {sandbox: "etcd-a", source: "file", holds: gone},
-		"the binary cannot run":   {sandbox: "etcd-a", source: "file", holds: unusable},
-		"the holds are damaged":   {sandbox: "etcd-a", source: "file", broken: true},
-		"another plugin was here": {sandbox: "etcd-a", source: "file", holds: holds, twice: true},
+	h := Holds{Pods: []gate.Unit{etcd, "pod/etcd-events"}, Command: []string{"/bin/echo", "--config", "/a $b"}, Dir: t.TempDir()}
+	for _, c := range []struct{ sandbox, source, want string }{
+		{"etcd-ip-10-0-0-1.ec2.internal", "file", "pod hook pod/etcd --config /a $b\n"},
+		{"etcd-events-a", "file", "pod hook pod/etcd-events --config /a $b\n"},
+		{"etcdctl-a", "file", ""},
+		{"etcd-0", "api", ""},
 	} {
-		t.Run(name, func(t *testing.T) {
-			p := &plugin{say: func(string) {}, holds: func() (Holds, error) {
-				if c.broken {
-					return Holds{}, errors.New("damaged")
-				}
-				return c.holds, nil
-			}}
-			sandbox := &api.PodSandbox{Name: c.sandbox, Annotations: map[string]string{"kubernetes.io/config.source": c.source}}
-			container := &api.Container{Id: "id", Mounts: []*api.Mount{{Source: "proc"}, {Source: manifests}}}
-			adjustment, _, err := p.CreateContainer(t.Context(), sandbox, container)
-			if c.twice {
-				container.Hooks = adjustment.GetHooks()
-				adjustment, _, err = p.CreateContainer(t.Context(), sandbox, container)
-			}
+		hooks, got := hooksFor(t, h, c.sandbox, c.source, nil), ""
+		for _, hook := range slices.Concat(hooks.GetCreateRuntime(), hooksFor(t, h, c.sandbox, c.source, hooks).GetCreateRuntime()) {
+			out, err := (&exec.Cmd{Path: hook.GetPath(), Args: hook.GetArgs(), Env: hook.GetEnv()}).Output()
 			fixture.Must(t, err)
-			var got, want []string
-			for _, hook := range adjustment.GetHooks().GetCreateRuntime() {
-				got = append(got, hook.GetArgs()...)
-			}
-			if c.want != "" {
-				want = []string{os.Args[0], "pod", "hook", c.want, "id", fingerprint([]string{manifests}), manifests, "--config", "/c"}
-			}
-			if !slices.Equal(got, want) {
-				t.Errorf("got the hook %q, want %q", got, want)
-			}
-		})
+			got += string(out)
+		}
+		if got != c.want {
+			t.Errorf("%s: two plugins' hooks ran %q, want %q", c.sandbox, got, c.want)
+		}
 	}
 }
 
-func TestVolumesChangeWhenAFileIsReplacedAndNotWhenItIsWritten(t *testing.T) {
-	path := fixture.WriteFile(t, filepath.Join(t.TempDir(), "a.conf"), "", 0o600)
-	v := Volumes{Paths: []string{path}, Fingerprint: fingerprint([]string{path})}
-	if fixture.WriteFile(t, path, "new", 0o600); v.changed() {
-		t.Error("a write counts as a change")
-	}
-	if fixture.Must(t, os.Rename(fixture.WriteFile(t, path+".new", "new", 0o600), path)); !v.changed() {
-		t.Error("a new file does not count as a change")
+func TestAHookThatCannotRunLetsItsContainerGoAndLeavesAMark(t *testing.T) {
+	h := Holds{Pods: []gate.Unit{etcd}, Command: []string{fixture.WriteFile(t, filepath.Join(t.TempDir(), "readygate"), "", 0o644)}, Dir: t.TempDir()}
+	hook := hooksFor(t, h, "etcd-a", "file", nil).GetCreateRuntime()[0]
+	fixture.Must(t, (&exec.Cmd{Path: hook.GetPath(), Args: hook.GetArgs(), Env: hook.GetEnv()}).Run())
+	if why := h.whyUnheld(waiting("id", "main")); why != h.Command[0]+" could not be run" {
+		t.Errorf("got %q", why)
 	}
 }
 
-func TestThePluginShowsItselfAgain(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		run := fixture.WriteFile(t, filepath.Join(t.TempDir(), "run"), "in the way", 0o600)
-		h, said := Holds{Pods: []gate.Unit{etcd}, Dir: Dir(run)}, make(chan string, 10)
-		p := &plugin{holds: func() (Holds, error) { return h, nil }, say: func(text string) { said <- text }}
-		go p.stayPresent(t.Context())
-		time.Sleep(5 * watchInterval / 2)
-		for _, after := range []string{"it could not be made", "it was wiped"} {
-			fixture.Must(t, os.RemoveAll(run))
-			time.Sleep(3 * watchInterval)
-			file, err := os.Open(filepath.Join(h.Dir, presenceFile))
-			fixture.Must(t, err)
-			lock := unix.Flock_t{Type: unix.F_WRLCK} // only this kind of question sees a lock of the same process
-			fixture.Must(t, errors.Join(unix.FcntlFlock(file.Fd(), unix.F_OFD_GETLK, &lock), file.Close()))
-			if int(lock.Pid) != os.Getpid() {
-				t.Errorf("no lock after %s", after)
-			}
+func TestASandboxIsNotThePodsIfALongerNameHasAManifest(t *testing.T) {
+	h := Holds{Pods: []gate.Unit{etcd}, Manifests: t.TempDir()}
+	fixture.WriteFile(t, filepath.Join(h.Manifests, "b.bak"), `{"metadata": {"name": "etcd-backup"}}`, 0o600)
+	if !h.owns(etcd, "etcd-a") || h.owns(etcd, "etcd-backup-a") {
+		t.Error("want etcd-a to be etcd's, and etcd-backup-a not")
+	}
+}
+
+func TestAPluginIsFoundAsItIs(t *testing.T) {
+	h := Holds{Pods: []gate.Unit{etcd}, Dir: Dir(t.TempDir())}
+	want := func(state health, patience time.Duration) {
+		t.Helper()
+		if found := h.findPlugins(patience); len(found) != 1 || !slices.Equal(found[state], []int{os.Getpid()}) {
+			t.Fatalf("found %v, want this process as %c", found, state)
 		}
-		if len(said) != 1 {
-			t.Errorf("it told of its trouble %d times", len(said))
-		}
-	})
+	}
+	listener, err := h.listen("plugin-7.sock")
+	fixture.Must(t, err)
+	if want(silent, time.Millisecond); h.Asked() {
+		t.Error("a frozen plugin counts")
+	}
+
+	var outdated atomic.Bool
+	p := &plugin{outdated: outdated.Load, readHolds: func() (Holds, error) { return Holds{}, errors.New("damaged") }}
+	p.holds.Store(&h)
+	go p.greet(listener)
+	want(current, time.Minute)
+	outdated.Store(true)
+	if want(replaced, time.Minute); len(p.holds.Load().Pods) != 1 {
+		t.Error("a damaged file has lifted the holds")
+	}
+
+	listener.SetUnlinkOnClose(false)
+	fixture.Must(t, listener.Close())
+	found := h.findPlugins(time.Minute)
+	if left, _ := os.ReadDir(h.Dir); len(found)+len(left) > 0 {
+		t.Errorf("of a dead plugin, found %v and the files %v", found, left)
+	}
+}
+
+func TestAPluginIsNotSilentBecauseItsCallerWasFrozen(t *testing.T) {
+	h := Holds{Dir: Dir(t.TempDir())}
+	listener, err := h.listen("plugin-7.sock")
+	fixture.Must(t, err)
+	defer listener.Close()
+	caller := h.dialPlugins()[0]
+	defer caller.Close()
+	plugin, err := listener.Accept()
+	fixture.Must(t, err)
+	defer plugin.Close()
+	_, err = plugin.Write([]byte{byte(current)})
+	fixture.Must(t, err)
+	if got, alive := readHealth(caller, -time.Second); got != current || !alive {
+		t.Errorf("read after the deadline, it is %c, and alive: %v", got, alive)
+	}
 }

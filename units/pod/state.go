@@ -1,19 +1,20 @@
 package pod
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
-	"net"
 	"os"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	api "k8s.io/cri-api/pkg/apis/runtime/v1"
+
 	"readygate/gate"
-	"readygate/gate/boot"
 	"readygate/units/cri"
 )
 
@@ -21,6 +22,10 @@ const (
 	statePoll = 250 * time.Millisecond
 	// defaultManifests is kubeadm's, for a node that names a pod but holds none.
 	defaultManifests = "/etc/kubernetes/manifests"
+
+	created = api.ContainerState_CONTAINER_CREATED // also while its hook runs
+	running = api.ContainerState_CONTAINER_RUNNING
+	exited  = api.ContainerState_CONTAINER_EXITED
 )
 
 // A Runtime says how static pods are doing. It is a units.Runtime for the holds that come to the gates of Config.
@@ -28,140 +33,156 @@ type Runtime struct {
 	Config        string
 	DefaultConfig string // that of holds that name none
 
-	// kubelet keeps only a pod's last dead container, and counts refused ones as restarts.
-	mu       sync.Mutex
-	known    map[gate.Unit]map[string]container
-	failures map[gate.Unit]int
+	mu     sync.Mutex // guards memory
+	memory map[gate.Unit]sight
 }
-
-// A container has its status once it has left Created.
-type container struct {
-	cri.Container
-
-	status cri.Status
-}
-
-func (c container) ran() bool { return !c.status.Started.IsZero() }
 
 // A sight is what the runtime has of one pod.
 type sight struct {
 	ready      bool        // it has a sandbox that runs
 	containers []container // the oldest first
-	failures   int
+	// These outlast their containers, of which kubelet keeps only the last dead one.
+	failures  int // since a run last stayed up
+	lastError string
 }
 
 // look asks about pods. Of each container it asks once for each state.
 func (r *Runtime) look(ctx context.Context, h Holds, pods ...gate.Unit) (map[gate.Unit]sight, error) {
-	sandboxes, err := h.Runtime.Sandboxes(ctx)
+	runtime := h.Runtime.Client()
+	// A sandbox that has stopped is of an earlier boot or manifest, and its containers did not fail by themselves.
+	ready := &api.PodSandboxFilter{State: &api.PodSandboxStateValue{State: api.PodSandboxState_SANDBOX_READY}}
+	sandboxes, err := runtime.ListPodSandbox(ctx, &api.ListPodSandboxRequest{Filter: ready})
 	if err != nil {
 		return nil, err
 	}
-	all, err := h.Runtime.Containers(ctx)
+	all, err := runtime.ListContainers(ctx, &api.ListContainersRequest{})
 	if err != nil {
 		return nil, err
 	}
-	slices.SortFunc(all, func(a, b cri.Container) int { return a.Created.Compare(b.Created) })
-	booted, sights := time.Now().Add(-boot.Uptime()), map[gate.Unit]sight{}
+	slices.SortFunc(all.GetContainers(), func(a, b *api.Container) int { return cmp.Compare(a.GetCreatedAt(), b.GetCreatedAt()) })
+	sights := map[gate.Unit]sight{}
 	for _, pod := range pods {
-		var s sight
 		own := map[string]bool{}
-		for _, sandbox := range sandboxes {
-			if sandbox.Static && h.owns(pod, sandbox.Name) {
-				own[sandbox.ID], s.ready = true, s.ready || sandbox.Ready
+		for _, sandbox := range sandboxes.GetItems() {
+			if isStatic(sandbox.GetAnnotations()) && h.owns(pod, sandbox.GetMetadata().GetName()) {
+				own[sandbox.GetId()] = true
 			}
 		}
-		for _, listed := range all {
-			if !own[listed.Sandbox] || listed.State == cri.Exited && listed.Created.Before(booted) {
+		s, before := sight{ready: len(own) > 0}, r.recall(pod)
+		for _, listed := range all.GetContainers() {
+			if !own[listed.GetPodSandboxId()] || listed.GetMetadata().GetName() == markerName {
 				continue
 			}
-			c, err := r.withStatus(ctx, h, pod, listed)
-			if err == nil {
-				s.containers = append(s.containers, c)
-			} else if !errors.Is(err, cri.ErrNotFound) {
-				return nil, err
+			c, known := before.find(listed.GetId())
+			if !known || c.GetState() != listed.GetState() {
+				if c, err = describe(ctx, runtime, listed.GetId()); errors.Is(err, cri.ErrNotFound) {
+					continue
+				} else if err != nil {
+					return nil, err
+				}
 			}
+			s.containers = append(s.containers, c)
 		}
-		s.failures = r.remember(pod, s.containers)
-		sights[pod] = s
+		sights[pod] = r.remember(pod, s)
 	}
 	return sights, nil
 }
 
-func (r *Runtime) withStatus(ctx context.Context, h Holds, pod gate.Unit, listed cri.Container) (c container, err error) {
-	r.mu.Lock()
-	c, known := r.known[pod][listed.ID]
-	r.mu.Unlock()
-	if c.Container = listed; listed.State != cri.Created && (!known || c.status.State != listed.State) {
-		c.status, err = h.Runtime.Status(ctx, listed.ID)
-		c.State = c.status.State
+func (s sight) find(id string) (container, bool) {
+	if i := slices.IndexFunc(s.containers, func(c container) bool { return c.GetId() == id }); i >= 0 {
+		return s.containers[i], true
 	}
-	return c, err
+	return container{}, false
 }
 
-// remember returns the number of runs that have failed since one last stayed up.
-func (r *Runtime) remember(pod gate.Unit, containers []container) int {
+func (r *Runtime) recall(pod gate.Unit) sight {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.known == nil {
-		r.known, r.failures = map[gate.Unit]map[string]container{}, map[gate.Unit]int{}
-	}
-	now := map[string]container{}
-	for _, c := range containers {
-		if before := r.known[pod][c.ID]; before.State == cri.Exited { // a look that overtook this one has counted it
-			c = before
-		} else if c.State == cri.Exited && c.ran() {
-			if c.status.Finished.Sub(c.status.Started) >= gate.StayedUp {
-				r.failures[pod] = 0
-			}
-			if c.status.ExitCode != 0 {
-				r.failures[pod]++
-			}
+	return r.memory[pod]
+}
+
+// remember returns s with the failures so far, and those that are new in it.
+func (r *Runtime) remember(pod gate.Unit, s sight) sight {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	before := r.memory[pod]
+	s.failures, s.lastError = before.failures, before.lastError
+	for i, c := range s.containers {
+		if counted, _ := before.find(c.GetId()); counted.GetState() == exited { // perhaps by a look that overtook this one
+			s.containers[i] = counted
+			continue
 		}
-		now[c.ID] = c
+		newest := i == len(s.containers)-1
+		lasted := time.Duration(cmp.Or(c.GetFinishedAt(), time.Now().UnixNano()) - c.GetStartedAt())
+		if c.ran() && (c.GetState() == exited || newest) && lasted >= gate.StayedUp {
+			s.failures, s.lastError = 0, ""
+		}
+		if c.failed() {
+			s.failures, s.lastError = s.failures+1, c.lastError
+		}
 	}
-	r.known[pod] = now
-	if last := len(containers) - 1; last >= 0 && containers[last].State == cri.Running && time.Since(containers[last].status.Started) >= gate.StayedUp {
-		r.failures[pod] = 0
+	if r.memory == nil {
+		r.memory = map[gate.Unit]sight{}
 	}
-	return r.failures[pod]
+	r.memory[pod] = s
+	return s
+}
+
+// lookAt asks about one pod, which need not be held.
+func (r *Runtime) lookAt(ctx context.Context, pod gate.Unit) (Holds, sight, error) {
+	h, _ := holdsOrUsual() // without them, the usual places will do
+	sights, err := r.look(ctx, h, pod)
+	if err != nil {
+		err = fmt.Errorf("cannot ask %s about %s: %w", h.Kind, pod, err)
+	}
+	return h, sights[pod], err
+}
+
+// holdsOrUsual gives a node that holds no pod containerd's places, unless only CRI-O runs.
+func holdsOrUsual() (Holds, error) {
+	h, err := ReadHolds("")
+	if len(h.Pods) == 0 {
+		h = Holds{Runtime: cri.DefaultSocket, Manifests: defaultManifests}
+		if statUnder("", cri.DefaultSocket) == nil && statUnder("", cri.CRIOSocket) != nil {
+			h.Kind, h.Runtime = CRIO, cri.CRIOSocket
+		}
+	}
+	return h, err
 }
 
 // State implements units.Runtime.
 func (r *Runtime) State(ctx context.Context, pod gate.Unit) (gate.RunState, error) {
-	h, _ := ReadHolds("") // a provider need not be held
-	if len(h.Pods) == 0 {
-		h = Holds{Runtime: cri.DefaultSocket, Manifests: defaultManifests}
-	}
-	sights, err := r.look(ctx, h, pod)
+	h, s, err := r.lookAt(ctx, pod)
 	if err != nil {
-		return gate.RunState{}, fmt.Errorf("cannot ask containerd about %s: %w", pod, err)
+		return gate.RunState{}, err
 	}
-	return sights[pod].state(func() bool { return slices.Contains(manifestNames(h.Manifests), nameOf(pod)) }), nil
+	return s.state(func() bool { return slices.Contains(manifestNames(h.Manifests), nameOf(pod)) }), nil
 }
 
 func (s sight) state(hasManifest func() bool) gate.RunState {
 	newest := map[string]container{}
 	for _, c := range s.containers {
-		if c.State != cri.Exited || c.ran() { // one that a hook refused is no run
-			newest[c.Name] = c
+		if c.GetState() != exited || c.ran() { // one that a hook refused is no run
+			newest[c.GetMetadata().GetName()] = c
 		}
 	}
 	var starting, failed bool
-	var running []string
+	var runs []string
+	var starts []int64
 	for _, c := range newest {
-		if starting = starting || c.State == cri.Created; c.State == cri.Running {
-			running = append(running, c.ID)
+		starting, failed = starting || c.GetState() == created, failed || c.failed()
+		if c.GetState() == running {
+			runs, starts = append(runs, c.GetId()), append(starts, c.GetStartedAt())
 		}
-		failed = failed || c.State == cri.Exited && c.status.ExitCode != 0 // an init container ends with 0
 	}
-	state := gate.RunState{Phase: gate.Stopped, Failures: s.failures}
+	state := gate.RunState{Phase: gate.Stopped, Failures: s.failures, LastError: s.lastError}
 	switch {
 	case starting:
 		state.Phase = gate.Starting
-	case len(running) > 0 && !failed:
-		slices.Sort(running)
-		state.Phase, state.Run = gate.Running, strings.Join(running, ",")
-	case len(running) == 0 && !hasManifest():
+	case len(runs) > 0 && !failed:
+		slices.Sort(runs)
+		state.Phase, state.Run, state.Started = gate.Running, strings.Join(runs, ","), time.Unix(0, slices.Min(starts))
+	case len(runs) == 0 && !hasManifest():
 		state = gate.RunState{Phase: gate.NotInstalled}
 	case failed:
 		state.Phase = gate.Failed
@@ -173,27 +194,21 @@ func (s sight) state(hasManifest func() bool) gate.RunState {
 
 // InForce implements units.Runtime.
 func (r *Runtime) InForce(ctx context.Context, pod gate.Unit) error {
-	h, err := ReadHolds("")
+	h, err := holdsOrUsual()
 	if err != nil {
 		return err
 	}
-	config := r.DefaultConfig
-	if i := slices.Index(h.Command, "--config"); i >= 0 && i+1 < len(h.Command) {
-		config = h.Command[i+1]
-	}
+	config := flag(h.Command, r.DefaultConfig, "config", "c")
 	if _, err := os.Stat(h.Link); !slices.Contains(h.Pods, pod) || errors.Is(err, fs.ErrNotExist) {
-		return errors.New("containerd has no plugin for it; run: readygate units sync")
+		return fmt.Errorf("%s has no plugin for it; run: readygate units sync", h.Kind)
 	} else if config != r.Config {
 		return fmt.Errorf("its plugin is for the config %s; run: readygate units sync", config)
 	}
-	if h.plugin() != 0 {
+	// A containerd that is down starts the plugins when it comes up. A user without root can see neither.
+	if h.Asked() || isDown(h.Runtime.Ready(ctx)) && ctx.Err() == nil {
 		return nil
 	}
-	// A containerd that is down starts the plugin when it comes up. A user without root can see neither.
-	if _, down := errors.AsType[*net.OpError](h.Runtime.Ready(ctx)); down || h.plugin() != 0 {
-		return nil
-	}
-	return errors.New("containerd's plugin is not running; run: readygate units sync")
+	return fmt.Errorf("no plugin answers %s; run: readygate units sync", h.Kind)
 }
 
 // AwaitStarted implements units.Runtime. kubelet never gives a start up.

@@ -2,34 +2,37 @@ package pod
 
 import (
 	"context"
-	"errors"
+	"encoding/json"
 	"fmt"
 	"net"
 	"os"
+	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"readygate/gate"
-	"readygate/units/cri"
+	"readygate/gate/sys"
 )
 
 const (
-	// passLife is how long a pass waits for kubelet's next attempt.
-	passLife = 3 * time.Second
-	// abandonedAfter ends the wait of a pod that kubelet no longer tries to start.
-	abandonedAfter = 2 * time.Minute
-	removalPoll    = 20 * time.Millisecond
+	// passLife is how old the evidence for a pass may be. Until kubelet comes, it is renewed by a look.
+	passLife     = 3 * time.Second
+	lookInterval = 500 * time.Millisecond
+	// lingerFor is the time in which a healthy master's gates open. During it hooks stay at a closed
+	// gate, since kubelet takes a second to come back. Later they are refused at once.
+	lingerFor = 8 * time.Second
+	// lingerRest lets containerd gather its statistics between two rounds of lingering hooks.
+	lingerRest = 200 * time.Millisecond
+	// abandonedAfter ends the wait of a pod that kubelet no longer tries to start. It backs off for 5 minutes at most.
+	abandonedAfter = 10 * time.Minute
 )
 
-// A Wait returns true once the pod may start, and false if ctx ends first. It
-// calls tell with each new cause.
-type Wait func(ctx context.Context, tell func(cause string)) bool
-
-// RunWaiter makes one wait for all of kubelet's attempts to start a container.
+// RunWaiter makes one wait for all of kubelet's attempts to start a pod's container.
 // Their hooks connect to the socket that is its stdin.
-func RunWaiter(ctx context.Context, wait Wait, say func(string)) error {
+func RunWaiter(ctx context.Context, pod gate.Unit, gates Gates, say func(string)) error {
 	listener, err := net.FileListener(os.Stdin)
 	if err != nil {
 		return fmt.Errorf("only a pod's hook can start this: %w", err)
@@ -41,61 +44,65 @@ func RunWaiter(ctx context.Context, wait Wait, say func(string)) error {
 	if err != nil {
 		return err
 	}
-	serve(ctx, listener, wait, func(container string) {
-		if err := removeRefused(ctx, h.Runtime, container); err != nil {
-			say(fmt.Sprintf("cannot remove the refused container %.13s, so kubelet will back off: %v", container, err))
-		}
-	})
+	w := &waiter{gates: gates, kubelet: &kubelet{runtime: h.Runtime.Client(), kind: h.Kind, say: say}, isReplaced: watchFile(listener.Addr().String())}
+	w.restOfRound = h.restOfRound
+	w.isHeld = func() bool {
+		h, err := ReadHolds("")
+		return err != nil || slices.Contains(h.Pods, pod)
+	}
+	w.serve(ctx, listener)
 	return nil
 }
 
-// A waiter tells hooks how its wait stands.
-type waiter struct {
-	mu       sync.Mutex
-	cause    string
-	passedAt time.Time
-	passSent bool          // to a hook that then refused its container
-	changed  chan struct{} // closed and replaced at each change of the above
-	hooks    int
-	end      *time.Timer
+// restOfRound returns how long a hook may linger. The hooks of all pods leave together,
+// because containerd asks one pod after another for its statistics, and would wait for each in turn.
+func (h Holds) restOfRound() time.Duration {
+	path := filepath.Join(h.Dir, "round-ends")
+	ends, _ := sys.ReadJSON[time.Duration](path) // with no file, no round is under way
+	if sys.Uptime() > ends+lingerRest {
+		ends = sys.Uptime() + attemptLength
+		_ = sys.WriteJSON(path, ends, 0o600) // without it, each pod has its own round
+	}
+	return ends - sys.Uptime()
 }
 
-// serve returns when a container has started, the pass has gone stale, or no hook comes any more.
-func serve(ctx context.Context, listener net.Listener, wait Wait, refused func(container string)) {
+// A waiter tells hooks how its wait stands, and wakes kubelet when it has passed.
+type waiter struct {
+	gates       Gates
+	kubelet     *kubelet
+	isReplaced  func() bool // a hook has taken it for frozen
+	isHeld      func() bool // false after "units remove"
+	restOfRound func() time.Duration
+
+	stop    func()
+	abandon *time.Timer
+	work    sync.WaitGroup
+
+	mu       sync.Mutex // guards the rest
+	first    attempt
+	began    time.Time // with the first
+	refused  []string  // the names of the containers
+	hooks    int       // that are connected, or whose containers are being removed
+	cause    string
+	passedAt time.Time // zero while the gates are closed
+	passSent bool      // to a hook that then refused its container
+	changed  chan struct{}
+}
+
+// serve returns when a container has started, the pod is gone, or no hook comes any more.
+func (w *waiter) serve(ctx context.Context, listener net.Listener) {
 	ctx, stop := context.WithCancel(ctx)
+	defer w.work.Wait()
 	defer stop()
 	context.AfterFunc(ctx, func() { listener.Close() })
-	w := &waiter{changed: make(chan struct{}), end: time.AfterFunc(abandonedAfter, stop)}
-	var work sync.WaitGroup
-	defer work.Wait()
-	work.Go(func() {
-		if wait(ctx, func(cause string) { w.change(func() { w.cause = cause }) }) {
-			w.change(func() { w.passedAt = time.Now() })
-			if gate.Sleep(ctx, passLife) && w.count(0) > 0 { // a hook may be about to refuse its container
-				gate.Sleep(ctx, leastAttempt+hookPoll)
-			}
-		}
-		stop()
-	})
+	w.stop, w.abandon, w.changed = stop, time.AfterFunc(abandonedAfter, stop), make(chan struct{})
 	for {
 		conn, err := listener.Accept()
 		if err != nil {
-			stop()
 			return
 		}
-		work.Go(func() {
-			w.count(+1)
-			container, outcome := w.answer(ctx, conn)
-			conn.Close()
-			w.count(-1)
-			switch outcome {
-			case hookLetStart:
-				stop()
-			case hookRefused:
-				refused(container)
-			case hookLeftWaiting:
-			}
-		})
+		context.AfterFunc(ctx, func() { conn.Close() })
+		w.work.Go(func() { w.answer(ctx, conn) })
 	}
 }
 
@@ -107,93 +114,126 @@ func (w *waiter) change(edit func()) {
 	w.changed = make(chan struct{})
 }
 
-// count adds to the number of connected hooks, and returns it.
-func (w *waiter) count(hooks int) int {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.hooks += hooks; w.hooks == 0 {
-		w.end.Reset(abandonedAfter)
-	} else {
-		w.end.Stop()
+// answer sees one attempt through.
+func (w *waiter) answer(ctx context.Context, conn net.Conn) {
+	defer conn.Close()
+	var a attempt
+	fromHook := json.NewDecoder(conn)
+	if fromHook.Decode(&a) != nil || !w.admit(ctx, a) {
+		return
 	}
-	return w.hooks
-}
-
-// news returns the line that a hook should have now, if any.
-func (w *waiter) news() (line string, changed <-chan struct{}) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	switch fresh := !w.passedAt.IsZero() && time.Since(w.passedAt) < passLife; {
-	case fresh && w.passSent:
-		line = lineAgain
-	case fresh:
-		line = linePass
-	case w.cause != "":
-		line = lineCause + gate.OneLine(w.cause)
-	}
-	return line, w.changed
-}
-
-type hookOutcome int
-
-const (
-	hookLeftWaiting hookOutcome = iota // it starts another waiter
-	hookLetStart
-	hookRefused
-)
-
-func (w *waiter) answer(ctx context.Context, conn net.Conn) (container string, _ hookOutcome) {
-	lines := readLines(ctx, conn)
+	started := make(chan bool, 1)
+	go func() { started <- fromHook.Decode(new(bool)) == nil }()
+	lingers := w.lingers()
+	roundEnds := time.After(max(lingers, 0))
 	for {
-		line, changed := w.news()
-		if line != "" && container != "" {
-			fmt.Fprintln(conn, line) // a hook that has gone shows below
+		news, changed := w.news(lingers > 0)
+		_ = json.NewEncoder(conn).Encode(news) // a hook that has gone shows below
+		if news.Verdict != undecided {
+			changed, roundEnds = nil, nil
+		}
+		select {
+		case <-roundEnds:
+			lingers = 0
+		case <-changed:
+		case yes := <-started:
+			if yes || ctx.Err() != nil { // if this waiter ends first, the hook starts another
+				w.stop()
+				return
+			}
+			w.change(func() { w.passSent = w.passSent || news.Verdict == pass })
+			w.kubelet.removeRefused(ctx, a.Container)
+			w.change(func() { w.hooks-- })
+			return
+		}
+	}
+}
+
+// admit begins the wait at the first attempt. An attempt in another sandbox
+// is of another manifest, which needs a wait of its own.
+func (w *waiter) admit(ctx context.Context, a attempt) (admitted bool) {
+	w.abandon.Reset(abandonedAfter)
+	w.change(func() {
+		if w.first.Container == "" {
+			w.first, w.began = a, time.Now()
+			w.work.Go(func() { w.judge(ctx, a.Launch) })
+			w.work.Go(func() { w.tendKubelet(ctx, a) })
+		}
+		if admitted = a.Sandbox == w.first.Sandbox; !admitted {
+			w.stop()
+			return
+		}
+		if w.hooks++; !slices.Contains(w.refused, a.Name) {
+			w.refused = append(w.refused, a.Name)
+		}
+	})
+	return admitted
+}
+
+// lingers returns how long a hook that comes now stays at a closed gate.
+func (w *waiter) lingers() time.Duration {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if time.Since(w.began) > lingerFor {
+		return 0
+	}
+	return w.restOfRound()
+}
+
+// news returns what a hook should know now.
+func (w *waiter) news(lingers bool) (news answer, changed <-chan struct{}) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	news.Cause = gate.OneLine(w.cause)
+	switch {
+	case w.isFresh() && w.passSent:
+		news.Verdict = passAgain
+	case w.isFresh():
+		news.Verdict = pass
+	case w.cause == "":
+		news.Cause = noCauseYet
+	case !lingers:
+		news.Verdict = refuse
+	}
+	return news, w.changed
+}
+
+func (w *waiter) isFresh() bool { return !w.passedAt.IsZero() && time.Since(w.passedAt) < passLife }
+
+// judge waits for the gates, and again if they close before kubelet has come.
+func (w *waiter) judge(ctx context.Context, launch gate.Launch) {
+	tell := func(cause string) { w.change(func() { w.cause = cause }) }
+	for ctx.Err() == nil && w.gates.Wait(ctx, launch, tell) {
+		for open := true; open; open = gate.Sleep(ctx, lookInterval) && w.gates.Look(ctx, launch, tell) {
+			w.change(func() { w.passedAt, w.cause = time.Now(), "" })
+		}
+		w.change(func() { w.passedAt, w.passSent = time.Time{}, false })
+	}
+}
+
+// tendKubelet has kubelet try again whenever an attempt would pass, and ends the waiter once none is wanted.
+func (w *waiter) tendKubelet(ctx context.Context, first attempt) {
+	defer w.stop()
+	if !gate.Sleep(ctx, relistPeriod/4) { // most starts pass at once
+		return
+	}
+	defer w.kubelet.removeMarker(ctx)
+	for ctx.Err() == nil && !w.isReplaced() {
+		held := w.isHeld()
+		w.mu.Lock()
+		wake, refused, changed := w.hooks == 0 && (w.isFresh() || !held), slices.Clone(w.refused), w.changed
+		w.mu.Unlock()
+		if !w.kubelet.tend(ctx, first, refused, wake) {
+			return
+		}
+		pause := relistPeriod
+		if wake {
+			pause /= 10
 		}
 		select {
 		case <-changed:
+		case <-time.After(pause):
 		case <-ctx.Done():
-			return container, hookLeftWaiting
-		case heard, open := <-lines:
-			switch {
-			case !open && (container == "" || ctx.Err() != nil):
-				return container, hookLeftWaiting
-			case !open:
-				w.mu.Lock()
-				defer w.mu.Unlock()
-				w.passSent = w.passSent || line == linePass
-				return container, hookRefused
-			case container != "":
-				return container, hookLetStart
-			}
-			container = heard
-		}
-	}
-}
-
-// A remover is what removeRefused needs of a cri.Runtime.
-type remover interface {
-	Status(ctx context.Context, container string) (cri.Status, error)
-	Remove(ctx context.Context, container string) error
-}
-
-// removeRefused removes a container whose hook has failed, so that kubelet tries
-// again at once and does not back off. It never removes one that ran.
-func removeRefused(ctx context.Context, runtime remover, container string) error {
-	ctx, cancel := context.WithTimeout(ctx, attempt) // containerd may be restarting
-	defer cancel()
-	for pause := removalPoll; ; pause = min(pause+removalPoll, 25*removalPoll) {
-		status, err := runtime.Status(ctx, container)
-		switch {
-		case errors.Is(err, cri.ErrNotFound), err == nil && (!status.Started.IsZero() || status.State == cri.Running):
-			return nil
-		case err == nil && status.State == cri.Exited:
-			if err = runtime.Remove(ctx, container); err == nil {
-				return nil
-			}
-		}
-		// One that stays Created is no crash to kubelet, which replaces it.
-		if !gate.Sleep(ctx, pause) {
-			return err
 		}
 	}
 }

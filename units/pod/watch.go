@@ -2,7 +2,6 @@ package pod
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -19,10 +18,7 @@ const (
 	watchTimeout = 30 * time.Second
 )
 
-// Dir returns the Holds.Dir that goes with a runtime directory.
-func Dir(runtimeDir string) string { return filepath.Join(runtimeDir, "pods") }
-
-// A Watcher is the daemon's part: it replaces a dead plugin, and finds the pods that started without one.
+// A Watcher is the daemon's part: it replaces a plugin that is dead, frozen or outdated, and finds the pods that started without one.
 type Watcher struct {
 	Runtime    *Runtime
 	RuntimeDir string
@@ -40,15 +36,20 @@ type Watcher struct {
 func (w *Watcher) Run(ctx context.Context) {
 	for {
 		w.awaitPods(ctx)
-		err := w.look(ctx)
+		h, err := ReadHolds("")
+		if err == nil && h.Dir == Dir(w.RuntimeDir) { // or there are none, or they are another daemon's
+			err = w.look(ctx, h)
+		}
 		switch {
 		case err == nil:
 			w.trouble = ""
-		case err.Error() != w.trouble && !errors.Is(err, ErrNoRuntime) && ctx.Err() == nil:
+		case err.Error() != w.trouble && !isDown(err) && ctx.Err() == nil:
 			w.trouble = err.Error()
 			w.Warn("pod holds: " + w.trouble)
 		}
-		if !gate.Sleep(ctx, watchInterval) {
+		pause, cancel := context.WithTimeout(ctx, watchInterval)
+		h.awaitLostPlugin(pause)
+		if cancel(); !gate.Sleep(ctx, pluginPoll) {
 			return
 		}
 	}
@@ -66,22 +67,17 @@ func (w *Watcher) awaitPods(ctx context.Context) {
 	}
 }
 
-func (w *Watcher) look(ctx context.Context) error {
-	h, err := ReadHolds("")
-	if err != nil || h.Dir != Dir(w.RuntimeDir) { // there are none, or they are another daemon's
-		return err
-	}
+func (w *Watcher) look(ctx context.Context, h Holds) error {
 	ctx, cancel := context.WithTimeout(ctx, watchTimeout)
 	defer cancel()
-	unseen := w.findUnheld(ctx, h)
-	started, err := h.StartPlugin(ctx)
+	started, err := h.KeepPlugins(ctx)
 	if started {
-		w.Warn("containerd had no plugin to hold pods, so one was started")
+		w.Warn(h.Kind.String() + " lacked one of the two plugins that hold pods, so another was started")
 	}
-	if err != nil {
-		return err
+	if errors.Is(err, ErrNoRuntime) {
+		return nil
 	}
-	return unseen
+	return errors.Join(err, w.findUnheld(ctx, h))
 }
 
 func (w *Watcher) findUnheld(ctx context.Context, h Holds) error {
@@ -103,29 +99,29 @@ func (w *Watcher) judge(h Holds, synced time.Time, sights map[gate.Unit]sight) {
 	first, seen := !synced.Equal(w.synced), map[string]bool{}
 	for pod, s := range sights {
 		for _, c := range s.containers {
-			settled := w.seen[c.ID] || first && c.Created.Before(synced)
-			if seen[c.ID] = settled || c.ran(); !settled && c.ran() && lacksHook(c.status.Info) && h.firstToTell(c.ID) {
+			settled := w.seen[c.GetId()] || first && c.GetCreatedAt() < synced.UnixNano()
+			if seen[c.GetId()] = settled || c.ran(); settled || !c.ran() {
+				continue
+			}
+			if why := h.whyUnheld(c); why != "" && h.firstToTell(c.GetId()) {
 				w.Record(gate.Event{Type: gate.StartedUnheld, Unit: pod, Message: fmt.Sprintf(
-					"its container %s started at %s without waiting for its gates: containerd had no working plugin",
-					c.Name, c.status.Started.Format(time.TimeOnly))})
+					"its container %s started at %s without waiting for its gates: %s",
+					c.GetMetadata().GetName(), time.Unix(0, c.GetStartedAt()).Format(time.TimeOnly), why)})
 			}
 		}
 	}
 	w.synced, w.seen = synced, seen
 }
 
-// lacksHook reads the spec in containerd's account of a container.
-func lacksHook(info string) bool {
-	type hook struct{ Args []string }
-	var container struct {
-		RuntimeSpec *struct {
-			Hooks struct{ CreateRuntime []hook }
-		}
+// whyUnheld returns "" of a container that has been through its hook.
+func (h Holds) whyUnheld(c container) string {
+	if c.lacksHook {
+		return h.Kind.String() + " had no working plugin"
 	}
-	if json.Unmarshal([]byte(info), &container) != nil || container.RuntimeSpec == nil {
-		return false
+	if _, err := os.Stat(h.missedMark(c.GetId())); err == nil {
+		return h.Command[0] + " could not be run"
 	}
-	return !slices.ContainsFunc(container.RuntimeSpec.Hooks.CreateRuntime, func(h hook) bool { return isHook(h.Args) })
+	return ""
 }
 
 // firstToTell leaves a mark, so that the next daemon does not tell of the container again.

@@ -12,8 +12,8 @@ import (
 func TestEachUnheldStartSinceTheSyncIsToldOnce(t *testing.T) {
 	h, synced := Holds{Dir: t.TempDir()}, time.Now()
 	made := func(name string, sinceSync time.Duration, args string) container {
-		c := running(name, name, 0)
-		c.Created, c.status.Info = synced.Add(sinceSync), `{"runtimeSpec": {"hooks": {"createRuntime": [{"args": [`+args+`]}]}}}`
+		c := upFor(name, name, 0)
+		c.CreatedAt, c.lacksHook = synced.Add(sinceSync).UnixNano(), lacksHook(`{"runtimeSpec": {"hooks": {"createRuntime": [{"args": [`+args+`]}]}}}`)
 		return c
 	}
 	var told []string

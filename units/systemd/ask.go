@@ -10,10 +10,9 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/godbus/dbus/v5"
-
 	"readygate/gate"
-	"readygate/gate/boot"
+	"readygate/gate/sys"
+	"readygate/units/unitfile"
 )
 
 // oldestVersion is the first systemd that lets a wait extend its start timeout.
@@ -21,21 +20,13 @@ const oldestVersion = 236
 
 // CanHold fails for a systemd that would ignore a drop-in's wait, or kill it.
 func (m *Manager) CanHold(ctx context.Context) error {
-	if version, _ := m.version(ctx); 0 < version && version < oldestVersion { // one that does not say is judged by what it loads
+	text, _ := managerProperty[string](ctx, m, "Version") // such as "252.39-1~deb12u1", "v243" or "systemd 208"
+	var version int
+	_, _ = fmt.Sscanf(strings.TrimLeftFunc(text, func(r rune) bool { return !unicode.IsDigit(r) }), "%d", &version)
+	if 0 < version && version < oldestVersion { // one that does not say is judged by what it loads
 		return fmt.Errorf("this is systemd %d, and a hold needs %d or later", version, oldestVersion)
 	}
 	return nil
-}
-
-// version returns systemd's major version, or 0 if it does not begin with one.
-func (m *Manager) version(ctx context.Context) (major int, err error) {
-	var version dbus.Variant
-	if err := m.call(ctx, managerPath, propsInterface+".Get", managerInterface, "Version").Store(&version); err != nil {
-		return 0, err
-	}
-	text, _ := version.Value().(string) // such as "252.39-1~deb12u1", "v243" or "systemd 208"
-	_, _ = fmt.Sscanf(strings.TrimLeftFunc(text, func(r rune) bool { return !unicode.IsDigit(r) }), "%d", &major)
-	return major, nil
 }
 
 // A Start is what a wait needs to know of the service that runs it.
@@ -50,13 +41,16 @@ type Start struct {
 // Start describes a service's running start.
 func (m *Manager) Start(ctx context.Context, unit gate.Unit) (Start, error) {
 	s, err := m.state(ctx, unit)
-	return Start{Timeout: s.startTimeout, Age: boot.Uptime() - s.began, KillSignal: s.killSignal, DropIns: s.dropIns, TimedOut: s.result == "timeout"}, err
+	return Start{
+		Timeout: s.time("TimeoutStartUSec"), Age: sys.Uptime() - s.began, TimedOut: s.result == "timeout",
+		KillSignal: syscall.Signal(property[int32](s.properties, "KillSignal")), DropIns: property[[]string](s.properties, "DropInPaths"),
+	}, err
 }
 
 // StartCommands returns the real name of a service or template, and the ExecStartPre= lines that systemd has loaded for it.
 func (m *Manager) StartCommands(ctx context.Context, unit gate.Unit) (name gate.Unit, commands [][]string, loaded bool, err error) {
 	s, err := m.state(ctx, anInstance(unit))
-	return s.name, s.startPre, s.load == "loaded", err
+	return s.name, s.commands("ExecStartPre"), s.load == "loaded", err
 }
 
 // anInstance gives a template an instance, since systemd answers for no template.
@@ -68,58 +62,57 @@ func anInstance(unit gate.Unit) gate.Unit {
 func (m *Manager) State(ctx context.Context, unit gate.Unit) (gate.RunState, error) {
 	s, err := m.state(ctx, anInstance(unit))
 	run := gate.RunState{Phase: gate.Stopped, Stopping: s.active == deactivating || s.active.up() && s.hasJob}
+	restarts := int(property[uint32](s.properties, "NRestarts"))
 	// Starts that a wait refused count as restarts too, so only a run of the service itself makes it a failure.
-	ran := s.mainBegan >= s.began && s.mainBegan > 0 || s.mainEnded > 0 && boot.Uptime()-s.mainEnded < gate.StayedUp
+	failing := s.mainBegan >= s.began && s.mainBegan > 0 || s.mainEnded > 0 && sys.Uptime()-s.mainEnded < gate.StayedUp
 	switch {
 	case err != nil:
 		return run, err
 	case s.active.up():
-		if run.Phase, run.Run = gate.Running, s.invocation; boot.Uptime()-s.mainBegan < gate.StayedUp {
-			run.Failures = s.restarts
-		}
-		return run, nil
+		run.Phase, run.Run, run.Started = gate.Running, s.invocation, time.Now().Add(max(s.mainBegan, s.began)-sys.Uptime())
+		failing = sys.Uptime()-s.mainBegan < gate.StayedUp
 	case s.load != "loaded":
-		run.Phase = gate.NotInstalled
-		return run, nil
-	case s.active == failed || strings.Contains(s.sub, "auto-restart"):
-		run.Phase, run.Failures = gate.Failed, max(s.restarts, 1)
+		run.Phase, failing = gate.NotInstalled, false
+	case s.active == failed || s.retrying():
+		run.Phase, restarts = gate.Failed, max(restarts, 1)
 	case s.active == activating || s.hasJob:
-		run.Phase, run.Failures = gate.Starting, s.restarts
+		run.Phase = gate.Starting
+	default:
+		failing = false
 	}
-	if !ran {
-		run.Failures = 0
+	if failing && restarts > 0 {
+		run.Failures, run.LastError = restarts, m.lastError(ctx, s)
 	}
 	return run, nil
+}
+
+// Loaded returns what a service's next start will run, if that may differ from what its files say, and otherwise nil.
+func (m *Manager) Loaded(ctx context.Context, unit gate.Unit) (*gate.Launch, error) {
+	s, err := m.state(ctx, unit)
+	p, commands := s.properties, s.commands("ExecStart")
+	if err != nil || !property[bool](p, "NeedDaemonReload") || len(commands) == 0 {
+		return nil, err
+	}
+	launch := &gate.Launch{
+		Args: commands[0], Env: property[[]string](p, "Environment"), Dir: strings.TrimLeft(property[string](p, "WorkingDirectory"), "!-"),
+		User: strings.TrimSuffix(property[string](p, "User")+":"+property[string](p, "Group"), ":"),
+	}
+	for _, file := range property[[][]any](p, "EnvironmentFiles") { // the pattern, and whether it may be missing
+		pattern, _ := file[0].(string)
+		assignments, _ := unitfile.ReadEnvironment("", pattern) // systemd itself fails a start that lacks one
+		for name, value := range assignments {
+			launch.Env = slices.DeleteFunc(launch.Env, func(old string) bool { return strings.HasPrefix(old, name+"=") })
+			launch.Env = append(launch.Env, name+"="+value)
+		}
+	}
+	slices.Sort(launch.Env)
+	return launch, nil
 }
 
 // ShuttingDown reports whether a shutdown or a reboot has begun.
 func (m *Manager) ShuttingDown(ctx context.Context) (bool, error) {
 	s, err := m.state(ctx, "shutdown.target")
 	return s.hasJob || s.active.up(), err
-}
-
-// Waiting returns the services that are in an ExecStartPre= line now, and have one for which isWait holds.
-func (m *Manager) Waiting(ctx context.Context, isWait func(argv []string) bool) (map[gate.Unit]Start, error) {
-	defer m.use()()
-	starting, err := m.list(ctx, []string{"start-pre"}, []string{"*.service"})
-	waiting := map[gate.Unit]Start{}
-	for _, unit := range starting {
-		if s, err := m.state(ctx, unit); err == nil && slices.ContainsFunc(s.startPre, isWait) {
-			waiting[unit] = Start{Timeout: s.startTimeout}
-		}
-	}
-	return waiting, err
-}
-
-// list returns the loaded units that are in one of states and match one of patterns.
-func (m *Manager) list(ctx context.Context, states, patterns []string) (units []gate.Unit, err error) {
-	var rows [][]any
-	err = m.call(ctx, managerPath, managerInterface+".ListUnitsByPatterns", states, patterns).Store(&rows)
-	for _, row := range rows {
-		name, _ := row[0].(string)
-		units = append(units, gate.Unit(name))
-	}
-	return units, err
 }
 
 // Active returns nil if the unit is active, and otherwise what it is instead.
@@ -146,7 +139,7 @@ func (m *Manager) Active(ctx context.Context, unit gate.Unit) error {
 	if s.result != "" && (s.active == failed || s.sub == "auto-restart") {
 		details = append(details, "result: "+s.result)
 	}
-	if s.skipped {
+	if s.time("ConditionTimestampMonotonic") != 0 && !property[bool](s.properties, "ConditionResult") {
 		details = append(details, "a Condition of it is not met")
 	}
 	if len(details) == 0 {

@@ -13,41 +13,35 @@ import (
 )
 
 const (
-	pingMethod    = "org.freedesktop.DBus.Peer.Ping"
 	privateSocket = "/run/systemd/private"
 	busSocket     = "/run/dbus/system_bus_socket"
 )
 
-// dialBest connects and subscribes to systemd's signals. Root uses systemd's own
+// dial connects and subscribes to systemd's signals. Root uses systemd's own
 // socket, which is there before D-Bus starts and while it restarts.
 //
-// go-systemd's Conn would not do: it drops JobNew, and it reads signals and
-// replies on two connections, so that a reply could overtake the news of a stop.
-func dialBest(ctx context.Context, signals dbus.SignalHandler) (*dbus.Conn, error) {
+// go-systemd's Conn would not do: it neither notices a lost connection nor makes a new one.
+func dial(ctx context.Context, options ...dbus.ConnOption) (*dbus.Conn, error) {
+	if _, err := os.Stat("/run/systemd/system"); err != nil { // the test of sd_booted(3)
+		return nil, ErrNoSystemd
+	}
 	if os.Geteuid() == 0 {
-		conn, err := dialSocket(ctx, privateSocket, signals, greetSystemd)
+		conn, err := dialSocket(ctx, privateSocket, options, greetSystemd)
 		if !errors.Is(err, os.ErrNotExist) && !errors.Is(err, syscall.EACCES) {
 			return conn, err
 		}
 	}
-	return dialBus(ctx, signals)
+	return dialSocket(ctx, busSocket, options, greetBus)
 }
 
-func dialBus(ctx context.Context, signals dbus.SignalHandler) (*dbus.Conn, error) {
-	return dialSocket(ctx, busSocket, signals, greetBus)
-}
-
-func dialSocket(ctx context.Context, path string, signals dbus.SignalHandler, greet func(context.Context, *dbus.Conn) error) (*dbus.Conn, error) {
-	if _, err := os.Stat("/run/systemd/system"); err != nil { // the test of sd_booted(3)
-		return nil, ErrNoSystemd
-	}
+func dialSocket(ctx context.Context, path string, options []dbus.ConnOption, greet func(context.Context, *dbus.Conn) error) (*dbus.Conn, error) {
 	socket, err := new(net.Dialer).DialContext(ctx, "unix", path)
 	if err != nil {
 		return nil, err
 	}
 	// The handshake takes no context.
 	defer context.AfterFunc(ctx, func() { socket.Close() })()
-	conn, err := dbus.NewConn(socket, dbus.WithSignalHandler(signals))
+	conn, err := dbus.NewConn(socket, options...)
 	if err != nil {
 		socket.Close()
 		return nil, err
@@ -67,7 +61,7 @@ func dialSocket(ctx context.Context, path string, signals dbus.SignalHandler, gr
 func greetSystemd(ctx context.Context, conn *dbus.Conn) error {
 	for limit := 5 * time.Millisecond; ; limit *= 2 {
 		attempt, cancel := context.WithTimeout(ctx, limit)
-		err := conn.Object(busName, managerPath).CallWithContext(attempt, pingMethod, 0).Err
+		err := conn.Object(busName, managerPath).CallWithContext(attempt, "org.freedesktop.DBus.Peer.Ping", 0).Err
 		cancel()
 		if !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
 			return err

@@ -8,8 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/godbus/dbus/v5"
-
 	"readygate/gate"
 	"readygate/units/unitfile"
 )
@@ -21,44 +19,40 @@ const gatherPause = 50 * time.Millisecond
 type FailedStart struct {
 	Unit       gate.Unit
 	Invocation string        // empty if something that it needs failed first
-	Began      time.Duration // that invocation, on the monotonic clock
+	Began      time.Duration // that invocation or that failure, on the monotonic clock; 0 if unknown
 	Reason     string
 	Inferred   bool        // from what is left of it, so it may be long past
+	Retrying   bool        // systemd will start it again by itself
 	Dependents []gate.Unit // their starts failed with it
-	// Stopped reports whether someone has stopped the unit since. Only FailedStarts sets it, for the length of its call.
-	Stopped func() bool
 }
 
 // FailedStarts calls found for each such start of the services or templates,
 // first for those that have failed already, until ctx ends or systemd fails.
-func (m *Manager) FailedStarts(ctx context.Context, held []gate.Unit, found func(FailedStart)) error {
+func (m *Manager) FailedStarts(ctx context.Context, held []gate.Unit, found func(FailedStart)) (err error) {
 	w := m.watch()
 	defer w.close()
-	w.collectFailures()
-	names, units, err := m.loadedAs(ctx, held)
-	w.catchUp()
-	lostJob := map[gate.Unit]bool{}
-	for sweep := true; err == nil; sweep = false {
-		for _, unit := range units {
-			if !names[unit] && !names[unitfile.Template(unit)] {
-				continue
+	w.takeFailures()
+	var names map[gate.Unit]bool
+	for f, first := (&failures{missed: true}), true; ; f, first = w.takeFailures(), false {
+		if f.missed {
+			var loaded []gate.Unit
+			if names, loaded, err = m.loadedAs(ctx, held); err != nil {
+				return err
 			}
-			if start, failed := m.failedStart(ctx, unit, lostJob, sweep); failed {
-				start.Stopped = func() bool { return w.sawStop(unit) }
-				found(start)
+			f.units = append(f.units, loaded...)
+		}
+		for i, unit := range f.units {
+			if (names[unit] || names[unitfile.Template(unit)]) && !slices.Contains(f.units[:i], unit) {
+				if start, failed := m.failedStart(ctx, unit, f.lostJob, first); failed {
+					found(start)
+				}
 			}
 		}
-		if err = w.next(ctx); err == nil {
-			gate.Sleep(ctx, gatherPause)
-			var missed bool
-			if units, lostJob, missed = w.takeFailures(); missed {
-				var loaded []gate.Unit
-				names, loaded, err = m.loadedAs(ctx, held)
-				units = append(units, slices.DeleteFunc(loaded, func(u gate.Unit) bool { return slices.Contains(units, u) })...)
-			}
+		w.changed.Await(ctx, gate.Never)
+		if !gate.Sleep(ctx, gatherPause) {
+			return ctx.Err()
 		}
 	}
-	return err
 }
 
 // loadedAs returns the real names of services and templates, and those units and instances.
@@ -75,7 +69,12 @@ func (m *Manager) loadedAs(ctx context.Context, held []gate.Unit) (names map[gat
 		}
 		names[s.name], patterns = true, append(patterns, strings.Replace(string(s.name), "@.", "@*.", 1))
 	}
-	units, err = m.list(ctx, []string{}, patterns)
+	var rows [][]any
+	err = m.call(ctx, managerPath, managerInterface+".ListUnitsByPatterns", []string{}, patterns).Store(&rows)
+	for _, row := range rows {
+		name, _ := row[0].(string)
+		units = append(units, gate.Unit(name))
+	}
 	return names, units, err
 }
 
@@ -87,25 +86,28 @@ func (m *Manager) FailedStart(ctx context.Context, unit gate.Unit) (start Failed
 
 // failedEarly leaves out a start that a signal ended: that was an operator's doing.
 func (s state) failedEarly() bool {
-	down := s.active == failed && !s.hasJob || strings.Contains(s.sub, "auto-restart")
+	down := s.active == failed && !s.hasJob || s.retrying()
 	return down && s.invocation != "" && s.mainBegan < s.began && s.result != "signal" && s.result != "core-dump"
 }
 
 func (s state) failedStart() FailedStart {
-	return FailedStart{Unit: s.name, Invocation: s.invocation, Began: s.began, Reason: fmt.Sprintf("systemd's result is %q; see: journalctl -u %s", s.result, s.name)}
+	return FailedStart{
+		Unit: s.name, Invocation: s.invocation, Began: s.began, Retrying: s.retrying(),
+		Reason: fmt.Sprintf("systemd's result is %q; see: journalctl -u %s", s.result, s.name),
+	}
 }
 
 // failedStart looks at one unit. lostJob holds those whose jobs have just failed
-// with a dependency. A sweep has seen no jobs, and goes by what is left.
-func (m *Manager) failedStart(ctx context.Context, unit gate.Unit, lostJob map[gate.Unit]bool, sweep bool) (FailedStart, bool) {
+// with a dependency. The first look has seen no jobs, and goes by what is left.
+func (m *Manager) failedStart(ctx context.Context, unit gate.Unit, lostJob map[gate.Unit]time.Duration, first bool) (FailedStart, bool) {
 	s, err := m.state(ctx, unit)
 	start := s.failedStart()
-	switch {
+	switch lost := lostJob[unit]; {
 	case err != nil:
 		return start, false
-	case s.active.atRest() && !s.hasJob && (lostJob[unit] || sweep && s.began == 0 && m.missedItsStart(ctx, s)):
-		start.Inferred = !lostJob[unit]
-		start.Invocation, start.Reason = "", "a unit that it requires failed to start; see: journalctl -u "+string(unit)
+	case s.active.atRest() && !s.hasJob && (lost > 0 || first && s.began == 0 && m.missedItsStart(ctx, s)):
+		start.Invocation, start.Began, start.Inferred = "", lost, lost == 0
+		start.Reason = "a unit that it requires failed to start; see: journalctl -u " + string(unit)
 	case !s.failedEarly() || s.began < m.bootedAt(ctx):
 		return start, false
 	}
@@ -115,10 +117,10 @@ func (m *Manager) failedStart(ctx context.Context, unit gate.Unit, lostJob map[g
 
 // failedWith returns those of the units that lost their jobs that need unit, nearest
 // first. It asks them, since systemd has by now unloaded those that nothing else names.
-func (m *Manager) failedWith(ctx context.Context, unit gate.Unit, lostJob map[gate.Unit]bool) []gate.Unit {
+func (m *Manager) failedWith(ctx context.Context, unit gate.Unit, lostJob map[gate.Unit]time.Duration) []gate.Unit {
 	needs := map[gate.Unit][]gate.Unit{}
-	for other, lost := range lostJob {
-		if lost && other != unit {
+	for other := range lostJob {
+		if other != unit {
 			s, _ := m.state(ctx, other) // without its dependents the unit is still started
 			needs[other] = s.needs
 		}
@@ -137,61 +139,15 @@ func (m *Manager) failedWith(ctx context.Context, unit gate.Unit, lostJob map[ga
 
 // bootedAt returns when systemd began this boot. A unit stays failed through a soft reboot.
 func (m *Manager) bootedAt(ctx context.Context) time.Duration {
-	var microseconds uint64
-	_ = m.call(ctx, managerPath, propsInterface+".Get", managerInterface, "UserspaceTimestampMonotonic").Store(&microseconds) // if unsure, long ago
-	return time.Duration(microseconds) * time.Microsecond                                                                     //nolint:gosec // an uptime
+	microseconds, _ := managerProperty[uint64](ctx, m, "UserspaceTimestampMonotonic") // if unsure, long ago
+	return time.Duration(microseconds) * time.Microsecond                             //nolint:gosec // an uptime
 }
 
-// missedItsStart reports whether a unit that has never run was wanted by one that has, and needs one that failed.
+// missedItsStart reports whether a unit that has never run was asked to, and needs one that failed and was not stopped.
 func (m *Manager) missedItsStart(ctx context.Context, s state) bool {
-	some := func(units []gate.Unit, is func(state) bool) bool {
-		return slices.ContainsFunc(units, func(unit gate.Unit) bool {
-			other, err := m.state(ctx, unit)
-			return err == nil && is(other)
-		})
-	}
-	return some(s.needs, func(o state) bool { return o.active == failed }) &&
-		some(s.wantedBy, func(o state) bool { return o.active.up() || o.hasJob })
-}
-
-// failures is what a watch has heard of all units' jobs.
-type failures struct {
-	units   []gate.Unit // in the order that they failed
-	lostJob map[gate.Unit]bool
-	missed  bool // there may have been more
-}
-
-func (w *watch) collectFailures() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.failures = &failures{lostJob: map[gate.Unit]bool{}}
-}
-
-func (w *watch) takeFailures() (units []gate.Unit, lostJob map[gate.Unit]bool, missed bool) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	f := w.failures
-	w.failures = &failures{lostJob: map[gate.Unit]bool{}}
-	traces := w.units
-	w.units = map[dbus.ObjectPath]*jobTrace{}
-	for _, unit := range f.units {
-		w.units[unitPath(unit)] = traces[unitPath(unit)]
-	}
-	return f.units, f.lostJob, f.missed
-}
-
-func (d dispatcher) jobFailed(unit gate.Unit, withDependency bool) {
-	d.m.mu.Lock()
-	defer d.m.mu.Unlock()
-	for w := range d.m.watches {
-		w.mu.Lock()
-		if f := w.failures; f != nil {
-			if _, known := f.lostJob[unit]; !known {
-				f.units = append(f.units, unit)
-			}
-			f.lostJob[unit], w.units[unitPath(unit)] = withDependency, &jobTrace{}
-			w.wake()
-		}
-		w.mu.Unlock()
-	}
+	target, _ := m.state(ctx, wantedTarget(s.name)) // if unsure, it was not
+	return target.active.up() && slices.ContainsFunc(s.needs, func(unit gate.Unit) bool {
+		other, _ := m.state(ctx, unit)
+		return other.active == failed && !m.StoppedSinceStart(ctx, unit)
+	})
 }

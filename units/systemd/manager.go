@@ -1,15 +1,20 @@
 // Package systemd is readygate's one client of systemd. It asks about units,
-// follows their starts, and starts those that a gate refused.
+// follows their starts, and starts those that a gate refused. It is also
+// readygate's side of being run by systemd: notifications and the journal.
 package systemd
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/godbus/dbus/v5"
+
+	"readygate/gate"
 )
 
 const (
@@ -31,44 +36,29 @@ var (
 	errUnreachable = errors.New("systemd does not answer")
 )
 
-// A Manager talks to the system's systemd. It is connected only while a call is
-// in progress, since systemd tells a connection about every unit of the host.
+// A Manager talks to the system's systemd. It is connected only while it has a watch, as
+// each call in progress does, since systemd tells a connection about every unit of the host.
 type Manager struct {
-	dial    func(context.Context, dbus.SignalHandler) (*dbus.Conn, error)
-	witness *Manager      // always on D-Bus, and has none itself; see watchStops
+	life    context.Context // ends at Close, and the connection with it
+	end     context.CancelFunc
+	dial    func(context.Context, ...dbus.ConnOption) (*dbus.Conn, error)
 	dialing chan struct{} // held by the one goroutine that connects
+	conn    atomic.Pointer[dbus.Conn]
 
-	mu      sync.Mutex // guards the rest
-	conn    *dbus.Conn
-	users   int
-	watches map[*watch]struct{}
-	closed  bool
+	mu         sync.Mutex // guards the rest, and the insides of the watches
+	watches    map[*watch]struct{}
+	lastErrors map[gate.Unit]*journalRead
 }
 
 // NewManager returns a Manager that has not connected yet.
 func NewManager() *Manager {
-	m := newManager(dialBest)
-	m.witness = newManager(dialBus)
+	m := &Manager{dial: dial, dialing: make(chan struct{}, 1), watches: map[*watch]struct{}{}, lastErrors: map[gate.Unit]*journalRead{}}
+	m.life, m.end = context.WithCancel(context.Background())
 	return m
 }
 
-func newManager(dial func(context.Context, dbus.SignalHandler) (*dbus.Conn, error)) *Manager {
-	return &Manager{dial: dial, dialing: make(chan struct{}, 1), watches: map[*watch]struct{}{}}
-}
-
 // Close ends the calls in progress and fails later ones.
-func (m *Manager) Close() {
-	if m.witness != nil {
-		m.witness.Close()
-	}
-	m.mu.Lock()
-	m.closed = true
-	conn := m.conn
-	m.mu.Unlock()
-	if conn != nil {
-		conn.Close()
-	}
-}
+func (m *Manager) Close() { m.end() }
 
 // Reload is "systemctl daemon-reload".
 func (m *Manager) Reload(ctx context.Context) error {
@@ -78,24 +68,12 @@ func (m *Manager) Reload(ctx context.Context) error {
 	return nil
 }
 
-// use keeps the connection, once made, until done is called.
-func (m *Manager) use() (done func()) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.users++
-	return func() {
-		var idle *dbus.Conn
-		m.mu.Lock()
-		if m.users--; m.users == 0 {
-			idle, m.conn = m.conn, nil
-		}
-		m.mu.Unlock()
-		if idle != nil {
-			idle.Close()
-		}
-	}
+// startUnit queues a start that replaces no queued job, be it a stop or the shutdown.
+func (m *Manager) startUnit(ctx context.Context, unit gate.Unit) error {
+	return m.call(ctx, managerPath, managerInterface+".StartUnit", string(unit), "fail").Err
 }
 
+// connection is for a caller that has a watch.
 func (m *Manager) connection(ctx context.Context) (*dbus.Conn, error) {
 	select {
 	case m.dialing <- struct{}{}:
@@ -103,30 +81,28 @@ func (m *Manager) connection(ctx context.Context) (*dbus.Conn, error) {
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	m.mu.Lock()
-	conn, closed := m.conn, m.closed
-	m.mu.Unlock()
-	switch {
-	case closed:
+	if m.life.Err() != nil {
 		return nil, errClosed
-	case conn != nil && conn.Connected():
+	}
+	if conn := m.conn.Load(); conn != nil && conn.Connected() {
 		return conn, nil
 	}
-	conn, err := m.dial(ctx, dispatcher{m})
+	conn, err := m.dial(ctx, dbus.WithContext(m.life), dbus.WithSignalHandler(dispatcher{m}))
 	if err != nil {
 		return nil, err
 	}
-	m.mu.Lock()
-	m.conn, closed = conn, m.closed
-	m.mu.Unlock()
-	if closed {
-		conn.Close()
-		return nil, errClosed
-	}
+	m.conn.Store(conn)
 	// Watches may have missed a change, and must hear when this connection ends too.
 	m.wakeAll()
 	context.AfterFunc(conn.Context(), m.wakeAll)
 	return conn, nil
+}
+
+func managerProperty[T any](ctx context.Context, m *Manager, name string) (T, error) {
+	var variant dbus.Variant
+	err := m.call(ctx, managerPath, propsInterface+".Get", managerInterface, name).Store(&variant)
+	value, _ := variant.Value().(T)
+	return value, err
 }
 
 func (m *Manager) call(ctx context.Context, path dbus.ObjectPath, method string, args ...any) *dbus.Call {
@@ -136,7 +112,7 @@ func (m *Manager) call(ctx context.Context, path dbus.ObjectPath, method string,
 // callWithin repeats a call while systemd is away, as during daemon-reexec, so
 // the method must be harmless to repeat.
 func (m *Manager) callWithin(ctx context.Context, limit time.Duration, path dbus.ObjectPath, method string, args ...any) *dbus.Call {
-	defer m.use()()
+	defer m.watch().close()
 	bounded, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	for began := time.Now(); ; {
@@ -150,14 +126,8 @@ func (m *Manager) callWithin(ctx context.Context, limit time.Duration, path dbus
 		if !mayPass(err) {
 			return &dbus.Call{Err: err}
 		}
-		// Come back fast at first: signals are missed until then.
-		select {
-		case <-time.After(time.Millisecond + time.Since(began)/50):
-		case <-bounded.Done():
-			if ctx.Err() != nil {
-				return &dbus.Call{Err: ctx.Err()}
-			}
-			return &dbus.Call{Err: fmt.Errorf("%w within %s: %w", errUnreachable, limit, err)}
+		if !gate.Sleep(bounded, time.Millisecond+time.Since(began)/50) {
+			return &dbus.Call{Err: cmp.Or(ctx.Err(), fmt.Errorf("%w within %s: %w", errUnreachable, limit, err))}
 		}
 	}
 }

@@ -6,31 +6,29 @@ import (
 	"encoding/binary"
 	"net"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	"github.com/godbus/dbus/v5"
 )
 
-// An oldSystemd stands in for the releases that no test node can run. Its one unit has failed.
+// An oldSystemd stands in for the releases that no test node can run.
 type oldSystemd struct {
 	version string
 	out     chan *dbus.Message
-	started atomic.Bool
 }
 
 func (o *oldSystemd) manager(t *testing.T) *Manager {
 	o.out = make(chan *dbus.Message)
-	m := newManager(func(_ context.Context, signals dbus.SignalHandler) (*dbus.Conn, error) {
+	m := NewManager()
+	m.dial = func(_ context.Context, options ...dbus.ConnOption) (*dbus.Conn, error) {
 		ours, theirs := net.Pipe()
 		go o.serve(theirs)
-		conn, err := dbus.NewConn(ours, dbus.WithSignalHandler(signals))
+		conn, err := dbus.NewConn(ours, options...)
 		if err != nil {
 			return nil, err
 		}
 		return conn, conn.Auth([]dbus.Auth{dbus.AuthExternal("0")})
-	})
-	m.witness = newManager(func(context.Context, dbus.SignalHandler) (*dbus.Conn, error) { return nil, ErrNoSystemd })
+	}
 	t.Cleanup(m.Close)
 	return m
 }
@@ -58,54 +56,13 @@ func (o *oldSystemd) serve(conn net.Conn) {
 		}
 	}()
 	for call, err := dbus.DecodeMessage(in); err == nil; call, err = dbus.DecodeMessage(in) {
-		o.send(dbus.TypeMethodReply, map[dbus.HeaderField]dbus.Variant{dbus.FieldReplySerial: dbus.MakeVariant(call.Serial())}, o.answer(call))
-	}
-}
-
-func (o *oldSystemd) answer(call *dbus.Message) any {
-	switch call.Headers[dbus.FieldMember].Value() {
-	case "Get":
-		return dbus.MakeVariant(map[any]string{"Version": o.version, "SystemState": "running"}[call.Body[1]])
-	case "GetAll":
-		return failedUnit()
-	case "StartUnit":
-		o.started.Store(true)
-	}
-	return ""
-}
-
-func failedUnit() properties {
-	return properties{
-		"Id": dbus.MakeVariant("a.service"), "LoadState": dbus.MakeVariant("loaded"), "ActiveState": dbus.MakeVariant("failed"),
-		"Result": dbus.MakeVariant("exit-code"), "InvocationID": dbus.MakeVariant([]byte{1}),
+		o.send(dbus.TypeMethodReply, map[dbus.HeaderField]dbus.Variant{dbus.FieldReplySerial: dbus.MakeVariant(call.Serial())}, dbus.MakeVariant(o.version))
 	}
 }
 
 func (o *oldSystemd) send(kind dbus.Type, headers map[dbus.HeaderField]dbus.Variant, body ...any) {
 	headers[dbus.FieldSignature] = dbus.MakeVariant(dbus.SignatureOf(body...))
 	o.out <- &dbus.Message{Type: kind, Headers: headers, Body: body}
-}
-
-func (o *oldSystemd) signal(path dbus.ObjectPath, iface, member string, body ...any) {
-	o.send(dbus.TypeSignal, map[dbus.HeaderField]dbus.Variant{
-		dbus.FieldPath: dbus.MakeVariant(path), dbus.FieldInterface: dbus.MakeVariant(iface), dbus.FieldMember: dbus.MakeVariant(member),
-	}, body...)
-}
-
-// The same signals are a stop from systemd 239, and from a later one a try-restart that had nothing to do.
-func TestAJobThatNoChangeAnnounces(t *testing.T) {
-	for version, wantStarted := range map[string]bool{"239 (239-82.el8)": false, "252": true} {
-		old, outcome := &oldSystemd{version: version}, Outcome{}
-		err := old.manager(t).ReleaseLate(t.Context(), Refusal{Unit: "a.service", Invocation: "01"}, func(context.Context) error {
-			old.signal(unitPath("a.service"), propsInterface, "PropertiesChanged", busName+".Unit", failedUnit(), []string{})
-			old.signal(managerPath, managerInterface, "JobNew", uint32(7), managerPath, "a.service")
-			old.signal(managerPath, managerInterface, "JobRemoved", uint32(7), managerPath, "a.service", "done")
-			return nil
-		}, func(o Outcome) { outcome = o })
-		if err != nil || outcome.Started != wantStarted || old.started.Load() != wantStarted {
-			t.Errorf("systemd %s: %+v, %v", version, outcome, err)
-		}
-	}
 }
 
 func TestASystemdTooOldToHold(t *testing.T) {

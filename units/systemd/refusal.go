@@ -14,8 +14,8 @@ type Refusal struct {
 	Signalled  bool          // a signal ended the wait, not its own timeout
 	NeverRan   bool          // the start failed before the wait; with no Invocation, before it began
 	Dependents []gate.Unit   // their queued starts failed with it
-	// Watching, if set, is called once a stop can no longer go unseen.
-	Watching func()
+	// Warn, if set, hears why a stop would go unseen.
+	Warn func(error)
 	// Marker, if set, is a file that exists from the reset of the unit's failure
 	// to its start. It tells the successor of a daemon that was killed between
 	// the two that the reset was not an operator's.
@@ -38,6 +38,7 @@ const (
 	reasonOpen       = "its gates have opened"
 	reasonStopped    = "it was stopped"
 	reasonMasked     = "it was masked"
+	reasonDisabled   = "it was disabled"
 	reasonShutdown   = "the system is shutting down"
 	reasonCarriedOn  = "it ran in spite of the wait's failure"
 	reasonNotFailed  = "it is no longer failed: it was reset, stopped or skipped"
@@ -46,46 +47,35 @@ const (
 	reasonFailedAnew = "it has been started since, and failed"
 )
 
-// A verdict is what a unit's state means for its refusal.
-type verdict int
-
-const (
-	undecided  verdict = iota // systemd is still at work on it
-	releasable                // start it once its gates are open
-	overtaken                 // a later start got through: only its dependents are left
-	abandoned                 // neither it nor its dependents will be started
-)
-
-// judge applies the rules of late release to the refused unit. stopped says
-// that a stop was seen, and now is the monotonic clock.
-func (r Refusal) judge(s state, stopped bool, now time.Duration) (verdict, string) {
+// judge applies the rules of late release to the refused unit. It returns reasonOpen if the unit is
+// to be started once its gates are open, "" while systemd is still at work on it, and otherwise
+// why it will not be started. stopped says that a stop was seen, and now is the monotonic clock.
+func (r Refusal) judge(s state, stopped bool, now time.Duration) (reason string) {
 	later, neverBegan := s.invocation != r.Invocation, r.NeverRan && r.Invocation == ""
 	if neverBegan {
 		later = s.began > r.At || s.active.up()
 	}
 	switch {
 	case s.load != "loaded":
-		return abandoned, unloadedReason(s)
-	case later && s.oneshot && s.active == inactive && s.result == "success" && s.mainBegan > r.At:
-		return overtaken, reasonStarted // the end of its job looks like a stop
+		return unloadedReason(s)
 	case stopped:
-		return abandoned, reasonStopped
-	case later && s.active.up():
-		return overtaken, reasonStarted
+		return reasonStopped
+	case later && (s.active.up() || s.oneshot && s.active == inactive && s.result == "success" && s.mainBegan > r.At):
+		return reasonStarted
 	case !later && r.carriedOn(s, now):
-		return abandoned, reasonCarriedOn
+		return reasonCarriedOn
 	case s.hasJob || !s.active.atRest():
-		return undecided, ""
+		return ""
 	case s.active == inactive && (later || !neverBegan):
-		return abandoned, reasonNotFailed
+		return reasonNotFailed
 	case later && len(r.Dependents) > 0:
-		return undecided, "" // they follow whichever start gets through
+		return "" // they follow whichever start gets through
 	case later:
-		return abandoned, reasonFailedAnew
+		return reasonFailedAnew
 	case r.Signalled && s.result != "timeout":
-		return abandoned, reasonInterrupt
+		return reasonInterrupt
 	}
-	return releasable, ""
+	return reasonOpen
 }
 
 // carriedOn reports whether the refused invocation swallowed the failure.

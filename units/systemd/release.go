@@ -12,211 +12,188 @@ import (
 	"github.com/godbus/dbus/v5"
 
 	"readygate/gate"
-	"readygate/gate/boot"
+	"readygate/gate/sys"
 )
 
 // ReleaseLate follows a refusal until the unit and its dependents have each
 // been started or given up. It reports each once and the unit last, so that
 // the unit's outcome settles the refusal. awaitOpen blocks until the unit's
-// gates are open; it is called while the unit is failed from the refused
-// invocation, perhaps more than once, and an error from it ends ReleaseLate.
+// gates are open; it may be called more than once, and an error from it ends ReleaseLate.
 func (m *Manager) ReleaseLate(ctx context.Context, r Refusal, awaitOpen func(context.Context) error, report func(Outcome)) error {
-	f := &follower{m: m, refusal: r, report: report, gates: opening{await: awaitOpen}}
-	f.refusal.Dependents = nil
-	if _, err := os.Lstat(r.Marker); err == nil {
-		f.cleared = true
-	}
-	for _, unit := range r.Dependents {
-		if unit != r.Unit && !slices.Contains(f.refusal.Dependents, unit) {
-			f.refusal.Dependents = append(f.refusal.Dependents, unit)
-		}
-	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	f.watch = m.watchStops(ctx, append([]gate.Unit{r.Unit}, r.Dependents...)...)
+	f := &follower{m: m, Refusal: r, report: report, watch: m.watch(r.Unit, wantedTarget(r.Unit))}
 	defer f.watch.close()
-	defer f.gates.forget()
-	for {
-		err := f.step(ctx)
-		if f.outcome != nil && len(f.refusal.Dependents) == 0 {
-			f.unmark()
+	f.Dependents = slices.DeleteFunc(slices.Clone(r.Dependents), func(d gate.Unit) bool { return d == r.Unit })
+	for _, unit := range f.Dependents {
+		f.watch.add(unit, wantedTarget(unit))
+	}
+	if err := f.traceStops(ctx); err != nil && ctx.Err() == nil && r.Warn != nil {
+		r.Warn(err)
+	}
+	var opened chan error // nil unless awaitOpen is running
+	for open := false; ; {
+		wantsOpen, err := f.step(ctx, open)
+		switch open = false; {
+		case f.outcome != nil && len(f.Dependents) == 0:
+			_ = os.Remove(r.Marker) // there may be none
 			report(*f.outcome)
 			return nil
-		}
-		if err == nil {
-			err = f.pause(ctx)
-		}
-		if ctx.Err() != nil {
+		case ctx.Err() != nil:
 			return ctx.Err()
-		}
-		if err != nil && !errors.Is(err, errUnreachable) {
+		case errors.Is(err, errUnreachable):
+			continue
+		case err != nil:
 			return err
+		case wantsOpen && opened == nil:
+			opened = make(chan error, 1)
+			go func(result chan<- error) { result <- awaitOpen(ctx) }(opened)
+		}
+		var lingered <-chan time.Time
+		if left := r.At + lingerLimit - sys.Uptime(); left >= 0 {
+			lingered = time.After(left + time.Millisecond)
+		}
+		select {
+		case <-f.watch.changed:
+		case <-lingered:
+		case <-ctx.Done():
+		case err := <-opened:
+			if open, opened = true, nil; err != nil {
+				return err
+			}
 		}
 	}
 }
 
 // A follower is one call of ReleaseLate.
 type follower struct {
+	Refusal // its Dependents are those not yet reported
 	m       *Manager
-	refusal Refusal // its Dependents are those not yet reported
 	report  func(Outcome)
 	watch   *watch
-	gates   opening
-
-	cleared bool     // the unit's failure was reset here, not by an operator
 	outcome *Outcome // the unit's, once it is decided
 }
 
-// step reads the present state and does all that it allows.
-func (f *follower) step(ctx context.Context) error {
-	var system dbus.Variant
-	if err := f.m.call(ctx, managerPath, propsInterface+".Get", managerInterface, "SystemState").Store(&system); err != nil {
-		return err
+// traceStops makes up for a wait that could not see TraceStops through, as when it was killed or systemd was away.
+func (f *follower) traceStops(ctx context.Context) error {
+	s, err := f.m.state(ctx, f.Unit)
+	if err == nil && readMark(f.Unit).at <= s.began {
+		err = f.m.TraceStops(ctx, f.Unit, nil)
 	}
-	f.watch.catchUp()
-	if version, err := f.m.version(ctx); err == nil {
-		f.watch.expectVersion(version)
-	}
-	if watching := f.refusal.Watching; watching != nil {
-		f.refusal.Watching = nil
-		watching()
-	}
-	if system.Value() == "stopping" {
-		f.abandon(reasonShutdown, reasonShutdown)
-		return nil
-	}
-	if err := f.pruneDependents(ctx); err != nil {
-		return err
-	}
-	if f.outcome == nil {
-		if err := f.stepUnit(ctx); err != nil || f.outcome == nil {
-			return err
+	for _, dependent := range f.Dependents {
+		if err == nil && readMark(dependent).at == 0 {
+			err = f.m.want(ctx, dependent, true)
 		}
+	}
+	return err
+}
+
+// step reads the present state and does all that it allows. It reports whether only the gates are in the way.
+func (f *follower) step(ctx context.Context, open bool) (wantsOpen bool, err error) {
+	system, err := managerProperty[string](ctx, f.m, "SystemState")
+	if system == "stopping" {
+		f.abandon(reasonShutdown, reasonShutdown)
+	}
+	if err == nil {
+		err = f.stepDependents(ctx, false)
+	}
+	if err == nil && f.outcome == nil {
+		wantsOpen, err = f.stepUnit(ctx, open)
+	}
+	if err != nil || f.outcome == nil {
+		return wantsOpen, err
 	}
 	// Their jobs queue behind the unit's, as they did the first time. The
 	// unit's outcome waits for theirs, so this is seen through.
-	ctx = context.WithoutCancel(ctx)
-	for len(f.refusal.Dependents) > 0 {
-		if err := f.startDependent(ctx, f.refusal.Dependents[0]); err != nil {
-			return err
-		}
-	}
-	return nil
+	return false, f.stepDependents(context.WithoutCancel(ctx), true)
 }
 
-func (f *follower) stepUnit(ctx context.Context) error {
-	unit := f.refusal.Unit
-	s, err := f.m.watchedState(ctx, f.watch, unit)
-	if err != nil {
-		return err
+func (f *follower) stepUnit(ctx context.Context, open bool) (wantsOpen bool, err error) {
+	s, err := f.m.watchedState(ctx, f.watch, f.Unit)
+	stopped, unsure := f.m.wasStopped(ctx, f.Unit)
+	if err = errors.Join(err, unsure); err != nil {
+		return false, err
 	}
-	verdict, reason := f.refusal.judge(s, f.watch.sawStop(s.name), boot.Uptime())
-	if f.cleared && reason == reasonNotFailed && s.began <= f.refusal.At { // or the start was made too, and stopped
-		verdict = releasable
+	reason := f.judge(s, stopped, sys.Uptime())
+	if _, err := os.Lstat(f.Marker); err == nil && reason == reasonNotFailed && s.began <= f.At { // or the start was made too, and stopped
+		reason = reasonOpen
 	}
 	switch {
-	case verdict == undecided:
-		f.gates.forget()
-		return nil
-	case verdict == overtaken:
-		f.finish(Outcome{Unit: unit, Reason: reason})
-		return nil
-	case verdict == releasable && !f.gates.justOpened(ctx):
-		return nil
-	case verdict == releasable:
+	case reason == "" || reason == reasonOpen && !open:
+		return reason == reasonOpen, nil
+	case reason == reasonOpen:
 		if reason, err = f.start(ctx, s); err != nil {
-			return err
+			return false, err
 		}
 	}
-	if reason == "" {
-		f.finish(Outcome{Unit: unit, Started: true, Reason: reasonOpen})
-	} else {
-		f.abandon(reason, needsReason(unit))
+	switch reason {
+	case "":
+		f.outcome = &Outcome{Unit: f.Unit, Started: true, Reason: reasonOpen}
+	case reasonStarted: // a later start got through, so its dependents can still follow
+		f.outcome = &Outcome{Unit: f.Unit, Reason: reason}
+	default:
+		f.abandon(reason, needsReason(f.Unit))
 	}
-	return nil
+	return false, nil
 }
 
-// pruneDependents gives up those that an operator has dealt with since.
-func (f *follower) pruneDependents(ctx context.Context) error {
-	for _, unit := range slices.Clone(f.refusal.Dependents) {
+// stepDependents gives up those that an operator has dealt with, and those whose
+// start would start one of them all the same. If start is set, it starts the rest.
+func (f *follower) stepDependents(ctx context.Context, start bool) error {
+	states := map[gate.Unit]state{}
+	for _, unit := range f.Dependents {
 		s, err := f.m.state(ctx, unit)
-		if err != nil {
+		if states[unit] = s; err != nil {
 			return err
 		}
-		switch reason := f.refusal.judgeDependent(s, f.watch.sawStop(unit)); reason {
-		case "":
-		case reasonStarted:
-			f.finish(Outcome{Unit: unit, Reason: reason})
-		default:
-			if err := f.withdraw(ctx, unit, reason); err != nil {
-				return err
-			}
+	}
+	for _, unit := range slices.Clone(f.Dependents) {
+		if !slices.Contains(f.Dependents, unit) {
+			continue
+		}
+		stopped, err := f.m.wasStopped(ctx, unit)
+		reason := f.judgeDependent(states[unit], stopped)
+		if err == nil && reason == "" && start {
+			reason, err = f.start(ctx, states[unit])
+		}
+		switch {
+		case err != nil:
+			return err
+		case reason == reasonStarted && !start:
+			f.settle(Outcome{Unit: unit, Reason: reason})
+		case reason == reasonStarted || reason == "" && start: // the first was pulled in by one before it
+			f.settle(Outcome{Unit: unit, Started: true, Reason: fmt.Sprintf("its start had failed with that of %s", f.Unit)})
+		case reason != "":
+			f.withdraw(unit, reason, states)
 		}
 	}
 	return nil
 }
 
-// withdraw gives up a dependent, and those whose start would start it all the same.
-func (f *follower) withdraw(ctx context.Context, unit gate.Unit, reason string) error {
-	pullsIn := map[gate.Unit][]gate.Unit{}
-	for _, other := range f.refusal.Dependents {
-		s, err := f.m.state(ctx, other)
-		if err != nil {
-			return err
-		}
-		pullsIn[other] = s.pullsIn
-	}
-	f.finish(Outcome{Unit: unit, Reason: reason})
-	for gone := []gate.Unit{unit}; len(gone) > 0; gone = gone[1:] {
-		for _, other := range slices.Clone(f.refusal.Dependents) {
-			if slices.Contains(pullsIn[other], gone[0]) {
-				f.finish(Outcome{Unit: other, Reason: needsReason(gone[0])})
-				gone = append(gone, other)
-			}
+func (f *follower) withdraw(unit gate.Unit, reason string, states map[gate.Unit]state) {
+	f.settle(Outcome{Unit: unit, Reason: reason})
+	for other, s := range states {
+		if slices.Contains(f.Dependents, other) && slices.Contains(s.pullsIn, unit) {
+			f.withdraw(other, needsReason(unit), states)
 		}
 	}
-	return nil
-}
-
-func (f *follower) startDependent(ctx context.Context, unit gate.Unit) error {
-	s, err := f.m.state(ctx, unit)
-	if err != nil {
-		return err
-	}
-	reason, err := f.start(ctx, s)
-	if err != nil {
-		return err
-	}
-	if reason != "" {
-		return f.withdraw(ctx, unit, reason)
-	}
-	f.finish(Outcome{Unit: unit, Started: true, Reason: fmt.Sprintf("its start had failed with that of %s", f.refusal.Unit)})
-	return nil
 }
 
 // start clears a unit's failure and start limit and queues its start, or says why not.
 func (f *follower) start(ctx context.Context, s state) (obstacle string, err error) {
-	if obstacle, err = f.m.obstacle(ctx, s); obstacle != "" || err != nil {
+	if obstacle, err = f.obstacle(ctx, s); obstacle != "" || err != nil {
 		return obstacle, err
-	}
-	if f.watch.sawStop(s.name) {
-		return reasonStopped, nil
-	}
-	if err := ctx.Err(); err != nil {
-		return "", err
 	}
 	// A reset with no start after it would later pass for an operator's.
 	ctx = context.WithoutCancel(ctx)
 	if f.outcome == nil { // a dependent need not be failed to be started
-		f.mark()
+		_ = os.WriteFile(f.Marker, nil, 0o600) // the start matters more
 	}
-	err = f.m.call(ctx, unitPath(s.name), busName+".Unit.ResetFailed").Err
-	if err == nil {
-		// Mode "fail" replaces no queued job, be it a stop or the shutdown.
-		err = f.m.call(ctx, managerPath, managerInterface+".StartUnit", string(s.name), "fail").Err
+	if err = f.m.call(ctx, unitPath(s.name), busName+".Unit.ResetFailed").Err; err == nil {
+		err = f.m.startUnit(ctx, s.name)
 	}
 	if err == nil {
-		f.unmark()
+		_ = os.Remove(f.Marker)
 	}
 	if refused, ok := errors.AsType[dbus.Error](err); ok && !errors.Is(err, errUnreachable) {
 		return "systemd refused to start it: " + refused.Error(), nil
@@ -224,74 +201,53 @@ func (f *follower) start(ctx context.Context, s state) (obstacle string, err err
 	return "", err
 }
 
-func (f *follower) mark() {
-	if f.cleared = true; f.refusal.Marker != "" {
-		_ = os.WriteFile(f.refusal.Marker, nil, 0o600) // the start matters more
-	}
-}
-
-func (f *follower) unmark() {
-	if f.refusal.Marker != "" {
-		_ = os.Remove(f.refusal.Marker) // there may be none
-	}
-}
-
 // obstacle returns what forbids a start although the unit's own state allows it, or "".
-func (m *Manager) obstacle(ctx context.Context, s state) (string, error) {
+func (f *follower) obstacle(ctx context.Context, s state) (string, error) {
 	// systemd acts on a mask only after a reload. A unit with no file has no such state.
 	var onDisk string
-	err := m.call(ctx, managerPath, managerInterface+".GetUnitFileState", string(s.name)).Store(&onDisk)
-	if errors.Is(err, errUnreachable) {
+	err := f.m.call(ctx, managerPath, managerInterface+".GetUnitFileState", string(s.name)).Store(&onDisk)
+	switch {
+	case errors.Is(err, errUnreachable):
 		return "", err
-	}
-	if strings.HasPrefix(onDisk, "masked") {
+	case strings.HasPrefix(onDisk, "masked"):
 		return reasonMasked, nil
+	case onDisk == "disabled" && readMark(s.name).enabled:
+		return reasonDisabled, nil
 	}
-	for _, unit := range s.conflicts {
-		rival, err := m.state(ctx, unit)
-		if err != nil {
+	conflicts, partOf := s.units("Conflicts", "ConflictedBy"), s.units("PartOf")
+	for _, unit := range slices.Concat(conflicts, partOf) {
+		switch other, err := f.m.state(ctx, unit); {
+		case err != nil:
 			return "", err
-		}
-		if !rival.active.atRest() {
+		case slices.Contains(conflicts, unit) && !other.active.atRest():
 			return fmt.Sprintf("starting it would stop %s", unit), nil
+		// systemd passes no stop on through a unit that is down.
+		case slices.Contains(partOf, unit) && strings.HasSuffix(string(unit), ".target") && other.active == inactive && other.ended > f.At:
+			return fmt.Sprintf("it is part of %s, which was stopped", unit), nil
 		}
 	}
-	return "", nil
+	if stopped, err := f.m.wasStopped(ctx, s.name); stopped || err != nil { // the above took a while
+		return reasonStopped, err
+	}
+	return "", ctx.Err()
 }
 
-// finish settles a unit, unless that has been done.
-func (f *follower) finish(outcome Outcome) {
-	if i := slices.Index(f.refusal.Dependents, outcome.Unit); i >= 0 {
-		f.refusal.Dependents = slices.Delete(f.refusal.Dependents, i, i+1)
-		f.report(outcome)
-	} else if outcome.Unit == f.refusal.Unit && f.outcome == nil {
-		f.outcome = &outcome
-	}
+// settle reports a dependent.
+func (f *follower) settle(outcome Outcome) {
+	f.Dependents = slices.DeleteFunc(f.Dependents, func(d gate.Unit) bool { return d == outcome.Unit })
+	unmark(outcome.Unit) // or a stop from before its next refusal would pass for one after it
+	f.report(outcome)
 }
 
 func (f *follower) abandon(unitReason, dependentReason string) {
-	f.finish(Outcome{Unit: f.refusal.Unit, Reason: unitReason})
-	for len(f.refusal.Dependents) > 0 {
-		f.finish(Outcome{Unit: f.refusal.Dependents[0], Reason: dependentReason})
+	if f.outcome == nil {
+		f.outcome = &Outcome{Unit: f.Unit, Reason: unitReason}
+	}
+	for len(f.Dependents) > 0 {
+		f.settle(Outcome{Unit: f.Dependents[0], Reason: dependentReason})
 	}
 }
 
 func needsReason(unit gate.Unit) string {
 	return fmt.Sprintf("it depends on %s, which will not be started", unit)
-}
-
-// pause waits for a reason to take another step.
-func (f *follower) pause(ctx context.Context) error {
-	var lingered <-chan time.Time
-	if left := f.refusal.At + lingerLimit - boot.Uptime(); left >= 0 {
-		lingered = time.After(left + time.Millisecond)
-	}
-	select {
-	case <-f.watch.changed:
-	case <-lingered:
-	case err := <-f.gates.result:
-		return f.gates.ended(err)
-	case <-ctx.Done():
-	}
-	return ctx.Err()
 }

@@ -5,19 +5,21 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/godbus/dbus/v5"
 
 	"readygate/gate"
 )
 
-// ErrEnded means that a start failed or was stopped before its main process began.
-var ErrEnded = errors.New("the unit's start ended before its main process began")
+// traceTimeout is how long a wait that is past its deadline stays for TraceStops. Each of its calls may queue behind a reload.
+const traceTimeout = 2 * time.Second
 
 // QueuedBehind returns the units whose queued starts will fail if unit's
-// running start does, nearest first.
+// running start does, nearest first. A refusing wait calls it before it exits, so
+// it also calls TraceStops: "systemctl start x || systemctl stop x" leaves no later time.
 func (m *Manager) QueuedBehind(ctx context.Context, unit gate.Unit) ([]gate.Unit, error) {
-	defer m.use()()
+	defer m.watch().close() // one connection for all the calls
 	ctx, cancel := context.WithTimeout(ctx, CallTimeout)
 	defer cancel()
 	var jobs []struct {
@@ -43,13 +45,16 @@ func (m *Manager) QueuedBehind(ctx context.Context, unit gate.Unit) ([]gate.Unit
 		if !s.hasJob {
 			continue
 		}
-		for _, dependent := range slices.Sorted(slices.Values(s.neededBy)) {
+		for _, dependent := range slices.Sorted(slices.Values(s.units("RequiredBy", "BoundBy", "RequisiteOf"))) {
 			if queued[dependent] {
 				delete(queued, dependent)
 				chain = append(chain, dependent)
 			}
 		}
 	}
+	ctx, cancel = context.WithTimeout(ctx, traceTimeout)
+	defer cancel()
+	_ = m.TraceStops(ctx, unit, chain[1:]) // the daemon tries again, and says if it cannot
 	return chain[1:], nil
 }
 
@@ -57,47 +62,40 @@ func (m *Manager) QueuedBehind(ctx context.Context, unit gate.Unit) ([]gate.Unit
 // invocation of unit, which only systemd can have made it.
 func (m *Manager) IsStarting(ctx context.Context, unit gate.Unit, invocation string, pid int) (bool, error) {
 	s, err := m.state(ctx, unit)
-	if err != nil {
-		return false, err
-	}
-	return pid > 0 && !s.ended(invocation) && (pid == s.controlPID || pid == s.mainPID), nil
+	controlPID := int(property[uint32](s.properties, "ControlPID"))
+	return pid > 0 && !s.over(invocation) && (pid == controlPID || pid == s.mainPID), err
 }
 
-// AwaitStarted returns nil once that invocation is past ExecStartPre=, and
-// ErrEnded if it never gets there.
+// AwaitStarted returns nil once that invocation is past ExecStartPre=, or at once with no systemd.
+// If it never gets there, only AwaitEnded returns.
 func (m *Manager) AwaitStarted(ctx context.Context, unit gate.Unit, invocation string) error {
-	started := func(s state) bool {
+	err := m.await(ctx, unit, func(s state) bool {
 		// Under Type=forking the main process is known only later.
 		return s.invocation == invocation && (s.mainRanSince(s.began) || s.active.up() || s.sub == "start" || s.sub == "start-post")
-	}
-	s, err := m.await(ctx, unit, func(s state) bool { return started(s) || s.ended(invocation) })
-	if err == nil && !started(s) {
-		return ErrEnded
+	})
+	if errors.Is(err, ErrNoSystemd) {
+		return nil
 	}
 	return err
 }
 
 // AwaitEnded returns nil once that invocation has failed, stopped or been replaced.
 func (m *Manager) AwaitEnded(ctx context.Context, unit gate.Unit, invocation string) error {
-	_, err := m.await(ctx, unit, func(s state) bool { return s.ended(invocation) })
-	return err
+	return m.await(ctx, unit, func(s state) bool { return s.over(invocation) })
 }
 
-func (m *Manager) await(ctx context.Context, unit gate.Unit, reached func(state) bool) (state, error) {
+func (m *Manager) await(ctx context.Context, unit gate.Unit, reached func(state) bool) error {
 	w := m.watch(unit)
 	defer w.close()
 	for {
-		s, err := m.watchedState(ctx, w, unit)
-		switch {
-		case errors.Is(err, errUnreachable):
-			continue
+		switch s, err := m.watchedState(ctx, w, unit); {
 		case ctx.Err() != nil:
-			return s, ctx.Err()
+			return ctx.Err()
+		case errors.Is(err, errUnreachable):
 		case err != nil || reached(s):
-			return s, err
-		}
-		if err := w.next(ctx); err != nil {
-			return s, err
+			return err
+		default:
+			w.changed.Await(ctx, gate.Never)
 		}
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"encoding/hex"
 	"fmt"
 	"strings"
-	"syscall"
 	"time"
 
 	sddbus "github.com/coreos/go-systemd/v22/dbus"
@@ -31,6 +30,8 @@ func (s activeState) up() bool     { return s == active || s == reloading || s =
 
 // A state is a unit at one instant. Times are on the monotonic clock, 0 for never.
 type state struct {
+	properties // all of them; the fields are those that several rules go by
+
 	name       gate.Unit // never an alias
 	load       string
 	active     activeState
@@ -39,25 +40,16 @@ type state struct {
 	invocation string
 	hasJob     bool
 	oneshot    bool
-	skipped    bool          // by a Condition
 	began      time.Duration // when it last left rest
+	ended      time.Duration // when it last ceased to be up
 
-	startTimeout time.Duration // or gate.Never
-	killSignal   syscall.Signal
-	restarts     int
-	dropIns      []string
-	startPre     [][]string // the command lines
+	mainPID    int
+	mainBegan  time.Duration
+	mainEnded  time.Duration
+	mainStatus int // its exit code, or the signal that ended it
 
-	controlPID, mainPID int
-	mainBegan           time.Duration
-	mainEnded           time.Duration
-	mainStatus          int // its exit code, or the signal that ended it
-
-	needs     []gate.Unit // its start fails with theirs
-	wantedBy  []gate.Unit // their starts start it
-	pullsIn   []gate.Unit // started with it
-	neededBy  []gate.Unit // their starts fail with its start
-	conflicts []gate.Unit // stopped by its start
+	needs   []gate.Unit // its start fails with theirs
+	pullsIn []gate.Unit // started with it
 }
 
 // mainRanSince reports whether a main process was alive at some time from t on.
@@ -65,48 +57,47 @@ func (s state) mainRanSince(t time.Duration) bool {
 	return s.mainBegan != 0 && (s.mainEnded == 0 || s.mainEnded >= t)
 }
 
-// ended reports whether nothing is left of an invocation.
-func (s state) ended(invocation string) bool {
-	return s.invocation != invocation || s.active.atRest() || strings.Contains(s.sub, "auto-restart")
+// retrying reports whether Restart= will start it again.
+func (s state) retrying() bool { return strings.Contains(s.sub, "auto-restart") }
+
+// over reports whether nothing is left of an invocation.
+func (s state) over(invocation string) bool {
+	return s.invocation != invocation || s.active.atRest() || s.retrying()
 }
 
 func unitPath(unit gate.Unit) dbus.ObjectPath {
 	return managerPath + "/unit/" + dbus.ObjectPath(sddbus.PathBusEscape(string(unit)))
 }
 
+// state reads all of a unit's properties in one call, so that they agree.
 func (m *Manager) state(ctx context.Context, unit gate.Unit) (state, error) {
-	// One call for all interfaces, so that the parts agree.
 	var p properties
 	if err := m.call(ctx, unitPath(unit), propsInterface+".GetAll", "").Store(&p); err != nil {
 		return state{}, fmt.Errorf("cannot read the state of %s: %w", unit, err)
 	}
+	return stateOf(p), nil
+}
+
+func stateOf(p properties) state {
 	return state{
-		name:         gate.Unit(property[string](p, "Id")),
-		load:         property[string](p, "LoadState"),
-		active:       activeState(property[string](p, "ActiveState")),
-		sub:          property[string](p, "SubState"),
-		result:       property[string](p, "Result"),
-		invocation:   hex.EncodeToString(property[[]byte](p, "InvocationID")),
-		hasJob:       jobID(p) != 0,
-		oneshot:      property[string](p, "Type") == "oneshot",
-		skipped:      p.time("ConditionTimestampMonotonic") != 0 && !property[bool](p, "ConditionResult"),
-		startTimeout: p.time("TimeoutStartUSec"),
-		began:        p.time("InactiveExitTimestampMonotonic"),
-		controlPID:   int(property[uint32](p, "ControlPID")),
-		mainPID:      int(property[uint32](p, "MainPID")),
-		mainBegan:    p.time("ExecMainStartTimestampMonotonic"),
-		mainEnded:    p.time("ExecMainExitTimestampMonotonic"),
-		mainStatus:   int(property[int32](p, "ExecMainStatus")),
-		killSignal:   syscall.Signal(property[int32](p, "KillSignal")),
-		restarts:     int(property[uint32](p, "NRestarts")),
-		dropIns:      property[[]string](p, "DropInPaths"),
-		startPre:     p.commands("ExecStartPre"),
-		needs:        p.units("Requires", "BindsTo", "Requisite"),
-		wantedBy:     p.units("WantedBy", "RequiredBy"),
-		pullsIn:      p.units("Requires", "BindsTo", "Wants", "Upholds"),
-		neededBy:     p.units("RequiredBy", "BoundBy", "RequisiteOf"),
-		conflicts:    p.units("Conflicts", "ConflictedBy"),
-	}, nil
+		properties: p,
+		name:       gate.Unit(property[string](p, "Id")),
+		load:       property[string](p, "LoadState"),
+		active:     activeState(property[string](p, "ActiveState")),
+		sub:        property[string](p, "SubState"),
+		result:     property[string](p, "Result"),
+		invocation: hex.EncodeToString(property[[]byte](p, "InvocationID")),
+		hasJob:     p.jobID() != 0,
+		oneshot:    property[string](p, "Type") == "oneshot",
+		began:      p.time("InactiveExitTimestampMonotonic"),
+		ended:      p.time("ActiveExitTimestampMonotonic"),
+		mainPID:    int(property[uint32](p, "MainPID")),
+		mainBegan:  p.time("ExecMainStartTimestampMonotonic"),
+		mainEnded:  p.time("ExecMainExitTimestampMonotonic"),
+		mainStatus: int(property[int32](p, "ExecMainStatus")),
+		needs:      p.units("Requires", "BindsTo", "Requisite"),
+		pullsIn:    p.units("Requires", "BindsTo", "Wants", "Upholds"),
+	}
 }
 
 type properties map[string]dbus.Variant
@@ -124,8 +115,7 @@ func (p properties) time(name string) time.Duration {
 	return gate.Never
 }
 
-func (p properties) units(names ...string) []gate.Unit {
-	var units []gate.Unit
+func (p properties) units(names ...string) (units []gate.Unit) {
 	for _, name := range names {
 		for _, unit := range property[[]string](p, name) {
 			units = append(units, gate.Unit(unit))
@@ -144,8 +134,7 @@ func (p properties) commands(name string) (commands [][]string) {
 	return commands
 }
 
-func jobID(p properties) uint32 {
-	var id uint32
+func (p properties) jobID() (id uint32) {
 	if job := property[[]any](p, "Job"); len(job) > 0 {
 		id, _ = job[0].(uint32)
 	}

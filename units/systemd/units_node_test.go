@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,7 +16,7 @@ import (
 	"time"
 
 	"readygate/gate"
-	"readygate/gate/boot"
+	"readygate/gate/sys"
 	"readygate/test/fixture"
 	"readygate/test/node"
 )
@@ -29,10 +30,9 @@ func TestManager(t *testing.T) {
 	case "root":
 		t.Run("start", testFollowsAStart)
 		t.Run("queue", testQueuedBehind)
-		t.Run("jobs", testTellsAStopFromOtherJobs)
 		t.Run("unloaded", testWatchesAnUnloadedUnit)
-		t.Run("backlog", testIgnoresAStopFromBeforeTheRefusal)
 		t.Run("reset", testTellsItsOwnResetFromAnOperators)
+		t.Run("loaded", testLoadedDiffersFromTheFiles)
 		t.Run("close", testCloseAndCancel)
 	case "nobody":
 		testOverTheBus(t)
@@ -160,9 +160,13 @@ func testFollowsAStart(t *testing.T) {
 
 	awaitShow(t, unit, "SubState", "start-pre") // with the first main process still on record
 	second := show(t, unit, "InvocationID")
-	started = blocked(t, func() error { return m.AwaitStarted(ctx, unit, second) })
+	turn, endTurn := context.WithCancel(ctx)
+	defer endTurn()
+	started = blocked(t, func() error { return m.AwaitStarted(turn, unit, second) })
 	finish(t, unit, 1)
-	wantErr(t, <-started, ErrEnded)
+	wantErr(t, m.AwaitEnded(ctx, unit, second), nil)
+	endTurn()
+	wantErr(t, <-started, context.Canceled)
 }
 
 func testQueuedBehind(t *testing.T) {
@@ -183,33 +187,6 @@ func testQueuedBehind(t *testing.T) {
 	}
 }
 
-func testTellsAStopFromOtherJobs(t *testing.T) {
-	const unit = "jobs.service"
-	ctx, m := install(t, map[gate.Unit]string{unit: held})
-	w := m.watch(unit)
-	defer w.close()
-	wantStop := func(after string, want bool) {
-		t.Helper()
-		_, err := m.state(ctx, unit)
-		if got := w.sawStop(unit); got != want || err != nil {
-			t.Fatalf("after %s: saw a stop = %v, %v", after, got, err)
-		}
-	}
-	wantStop("nothing", false)
-	w.catchUp()
-	for _, code := range []int{0, 124} {
-		finish(t, unit, code)
-		_ = exec.Command("systemctl", "restart", unit).Run() // fails the second time
-		wantStop("a restart", false)
-	}
-	for _, args := range [][]string{{"try-restart", unit}, {"try-reload-or-restart", unit}, {"daemon-reload"}, {"daemon-reexec"}, {"try-restart", unit}} {
-		systemctl(t, args...)
-		wantStop(args[0], false)
-	}
-	systemctl(t, "stop", unit)
-	wantStop("a stop", true)
-}
-
 // systemd forgets a unit that is inactive and that no loaded unit names.
 func testWatchesAnUnloadedUnit(t *testing.T) {
 	const unit = "forgotten.service"
@@ -224,7 +201,6 @@ func testWatchesAnUnloadedUnit(t *testing.T) {
 		fixture.Must(t, err)
 	}
 	read()
-	w.catchUp()
 	finish(t, "fails.service", 124)
 	_ = exec.Command("systemctl", "start", unit).Run() // fails with the other
 	fixture.Eventually(t, func() error {
@@ -236,51 +212,18 @@ func testWatchesAnUnloadedUnit(t *testing.T) {
 			return nil
 		}
 	})
-	before := w.sawStop(unit)
-	systemctl(t, "stop", unit)
-	if read(); before || !w.sawStop(unit) {
-		t.Errorf("saw a stop: %v before it, %v after it", before, w.sawStop(unit))
-	}
-}
-
-// A daemon that was paused reads old signals only after it has begun to follow a refusal.
-func testIgnoresAStopFromBeforeTheRefusal(t *testing.T) {
-	const unit = "backlog.service"
-	ctx, m := install(t, map[gate.Unit]string{unit: held})
-	// Each connection's reader blocks at one of these watches, and so falls behind.
-	var jams []*watch
-	for _, m := range []*Manager{m, m.witness} {
-		jams = append(jams, m.watch(unit))
-		_, err := m.state(ctx, unit)
-		fixture.Must(t, err)
-		jams[len(jams)-1].mu.Lock()
-	}
-	begin(t, unit)
-	systemctl(t, "stop", unit)
-	refusal := Refusal{Unit: unit, Invocation: begin(t, unit), At: boot.Uptime()}
-	finish(t, unit, 124)
-	awaitShow(t, unit, "ActiveState", "failed")
-	var outcome Outcome
-	result := blocked(t, func() error {
-		return m.ReleaseLate(ctx, refusal, func(context.Context) error { return nil }, func(o Outcome) { outcome = o })
-	})
-	jams[0].mu.Unlock()
-	jams[1].mu.Unlock()
-	if wantErr(t, <-result, nil); !outcome.Started {
-		t.Errorf("not started: %s", outcome.Reason)
-	}
 }
 
 func testTellsItsOwnResetFromAnOperators(t *testing.T) {
 	const unit, marker = "reset.service", "/run/marker"
 	ctx, m := install(t, map[gate.Unit]string{unit: held})
-	refusal := Refusal{Unit: unit, Invocation: begin(t, unit), At: boot.Uptime(), Marker: marker}
+	refusal := Refusal{Unit: unit, Invocation: begin(t, unit), At: sys.Uptime(), Marker: marker}
 	finish(t, unit, 124)
 	awaitShow(t, unit, "ActiveState", "failed")
 	systemctl(t, "reset-failed", unit)
 	for _, own := range []bool{false, true} {
 		if own { // as a daemon that is killed after the reset leaves it
-			(&follower{refusal: refusal}).mark()
+			fixture.WriteFile(t, marker, "", 0o600)
 		}
 		var outcome Outcome
 		fixture.Must(t, m.ReleaseLate(ctx, refusal, func(context.Context) error { return nil }, func(o Outcome) { outcome = o }))
@@ -297,7 +240,7 @@ func testTellsItsOwnResetFromAnOperators(t *testing.T) {
 	systemctl(t, "start", "keeper")
 	awaitShow(t, unit, "ActiveState", "active")
 	systemctl(t, "stop", unit)
-	(&follower{refusal: refusal}).mark()
+	fixture.WriteFile(t, marker, "", 0o600)
 	fixture.Must(t, m.ReleaseLate(ctx, refusal, func(context.Context) error { return nil }, func(o Outcome) {
 		if o.Started {
 			t.Error("a unit was started again after an operator had stopped it")
@@ -305,10 +248,27 @@ func testTellsItsOwnResetFromAnOperators(t *testing.T) {
 	}))
 }
 
+func testLoadedDiffersFromTheFiles(t *testing.T) {
+	const unit = "edited.service"
+	fixture.WriteFile(t, "/run/edited.env", "B=file\n", 0o644)
+	ctx, m := install(t, map[gate.Unit]string{
+		unit: "[Service]\nExecStart=/bin/sleep $A\nEnvironment=A=infinity B=unit\nEnvironmentFile=/run/edited.env\nUser=nobody\nWorkingDirectory=-/srv",
+	})
+	systemctl(t, "start", unit)
+	if launch, err := m.Loaded(ctx, unit); launch != nil || err != nil {
+		t.Errorf("before the edit: %+v, %v", launch, err)
+	}
+	fixture.WriteFile(t, "/etc/systemd/system/"+unit, "[Service]\nExecStart=/bin/true", 0o644)
+	want := &gate.Launch{Args: []string{"/bin/sleep", "$A"}, Env: []string{"A=infinity", "B=file"}, Dir: "/srv", User: "nobody"}
+	if launch, err := m.Loaded(ctx, unit); !reflect.DeepEqual(launch, want) || err != nil {
+		t.Errorf("after it: %+v, %v", launch, err)
+	}
+}
+
 func testCloseAndCancel(t *testing.T) {
 	const unit = "refused.service"
 	ctx, m := install(t, map[gate.Unit]string{unit: held})
-	refusal := Refusal{Unit: unit, Invocation: begin(t, unit), At: boot.Uptime()}
+	refusal := Refusal{Unit: unit, Invocation: begin(t, unit), At: sys.Uptime()}
 	release := func(ctx context.Context, awaitOpen func(context.Context) error) func() error {
 		return func() error {
 			return m.ReleaseLate(ctx, refusal, awaitOpen, func(o Outcome) { t.Errorf("reported %+v", o) })
@@ -324,7 +284,7 @@ func testCloseAndCancel(t *testing.T) {
 	result = blocked(t, release(brief, never))
 	cancel()
 	wantErr(t, <-result, context.Canceled)
-	if m.conn != nil {
+	if m.conn.Load() != nil {
 		t.Error("still connected with no call in progress")
 	}
 	result = blocked(t, release(ctx, never))

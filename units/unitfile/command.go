@@ -2,7 +2,11 @@ package unitfile
 
 import (
 	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
 	"strings"
+	"sync"
 
 	"readygate/gate"
 )
@@ -19,45 +23,41 @@ type Command struct {
 // IgnoresFailure reports whether the unit carries on when the command fails.
 func (c Command) IgnoresFailure() bool { return strings.Contains(c.Prefix, "-") }
 
-// Privileged reports whether the command runs outside the unit's user and sandbox.
-func (c Command) Privileged() bool { return strings.Contains(c.Prefix, "+") }
-
 // Commands returns the commands of a key of [Service], such as "ExecStartPre".
-func (u *Unit) Commands(key string) ([]Command, error) {
-	var commands []Command
+func (u *Unit) Commands(key string) (commands []Command, _ error) {
 	size := 0
 	for _, s := range u.List("Service", key) {
 		words, err := splitWords(s.Value, cEscape)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %s=: %w", s.Source, key, err)
 		}
-		current := Command{Source: s.Source}
-		for _, w := range append(words, word{raw: ";"}) {
-			switch {
-			case w.raw == ";":
-				if strings.Contains(current.Prefix, "@") && len(current.Argv) > 1 {
-					current.Argv = append(current.Argv[:1], current.Argv[2:]...)
-				}
-				if len(current.Argv) > 0 {
-					commands = append(commands, current)
-				}
-				current = Command{Source: s.Source}
-				continue
-			case w.raw == `\;`:
-				w.text = ";"
-			case len(current.Argv) == 0:
-				program := strings.TrimLeft(w.text, "@-:+!|")
-				current.Prefix, w.text = w.text[:len(w.text)-len(program)], program
-			}
+		for i, w := range words {
 			arg := u.ExpandSpecifiers(w.text)
 			if size += len(arg); size > maxUnitSize {
 				return nil, fmt.Errorf("%s: %s= expands past the limit of %d MiB", s.Source, key, maxUnitSize>>20)
 			}
-			current.Argv = append(current.Argv, arg)
+			switch last := len(commands) - 1; {
+			case w.raw == ";":
+			case i == 0 || words[i-1].raw == ";":
+				program := strings.TrimLeft(arg, "@-:+!|")
+				commands = append(commands, Command{Prefix: strings.TrimSuffix(arg, program), Argv: []string{program}, Source: s.Source})
+			case w.raw == `\;`:
+				commands[last].Argv = append(commands[last].Argv, ";")
+			default:
+				commands[last].Argv = append(commands[last].Argv, arg)
+			}
+		}
+	}
+	for i, c := range commands {
+		if strings.Contains(c.Prefix, "@") && len(c.Argv) > 1 {
+			commands[i].Argv = slices.Delete(c.Argv, 1, 2)
 		}
 	}
 	return commands, nil
 }
+
+// references finds $$, and ${NAME} even if it is not closed.
+var references = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$\$|\$\{[^}]*\}?`) })
 
 // Expand returns the arguments that the program gets: $VAR as a whole word
 // becomes any number of them, ${VAR} stays within one, and what is unset is empty.
@@ -67,15 +67,24 @@ func (c Command) Expand(env Environment) ([]string, error) {
 	}
 	argv, room := []string{c.Argv[0]}, maxUnitSize
 	lookup := func(name string) string {
-		if room -= len(env[name].Value); room < 0 {
+		if room -= len(env[name]); room < 0 {
 			return ""
 		}
-		return env[name].Value
+		return env[name]
+	}
+	expand := func(reference string) string {
+		switch {
+		case reference == "$$":
+			return "$"
+		case strings.Contains(reference, ":") || !strings.HasSuffix(reference, "}"): // systemd leaves a shell's ${A:-b} alone
+			return reference
+		}
+		return lookup(reference[2 : len(reference)-1])
 	}
 	for _, arg := range c.Argv[1:] {
 		name, whole := strings.CutPrefix(arg, "$")
 		if !whole || strings.HasPrefix(name, "{") || strings.HasPrefix(name, "$") {
-			argv = append(argv, expandBraces(arg, lookup))
+			argv = append(argv, references().ReplaceAllStringFunc(arg, expand))
 			continue
 		}
 		words, _ := splitWords(lookup(name), dropEscape) // here systemd lets a quote stay open
@@ -87,32 +96,6 @@ func (c Command) Expand(env Environment) ([]string, error) {
 		return nil, fmt.Errorf("%s: the command expands past the limit of %d MiB", c.Source, maxUnitSize>>20)
 	}
 	return argv, nil
-}
-
-func expandBraces(arg string, lookup func(name string) string) string {
-	var expanded strings.Builder
-	for {
-		before, after, found := strings.Cut(arg, "$")
-		expanded.WriteString(before)
-		if !found {
-			return expanded.String()
-		}
-		if !strings.HasPrefix(after, "{") {
-			expanded.WriteByte('$')
-			arg = strings.TrimPrefix(after, "$")
-			continue
-		}
-		name, rest, closed := strings.Cut(after[1:], "}")
-		switch {
-		case !closed:
-			return expanded.String() + "$" + after
-		case strings.Contains(name, ":"): // a shell's ${A:-b}, which systemd leaves alone
-			expanded.WriteString("${" + name + "}")
-		default:
-			expanded.WriteString(lookup(name))
-		}
-		arg = rest
-	}
 }
 
 // Quote writes an argument so that systemd passes exactly that text to the program.
@@ -134,19 +117,8 @@ func QuoteProgram(prefix, path string) (string, error) {
 
 func quote(text string) string {
 	text = strings.ReplaceAll(text, "%", "%%")
-	if text != "" && !strings.ContainsFunc(text, func(r rune) bool { return !isAlphanumeric(r) && !strings.ContainsRune("%$+,-./:=@_", r) }) {
+	if text != "" && gate.ConsistsOf(text, "%$+,-./:=@_") {
 		return text
 	}
-	quoted := []byte{'"'}
-	for _, c := range []byte(text) {
-		switch {
-		case c == '"' || c == '\\':
-			quoted = append(quoted, '\\', c)
-		case c < ' ' || c > '~': // systemd drops a line that is not UTF-8
-			quoted = fmt.Appendf(quoted, `\x%02x`, c)
-		default:
-			quoted = append(quoted, c)
-		}
-	}
-	return string(append(quoted, '"'))
+	return strconv.QuoteToASCII(text) // systemd reads these escapes, and drops a line that is not UTF-8
 }

@@ -1,26 +1,23 @@
 package unitfile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"readygate/gate"
-	"readygate/gate/textfile"
+	"readygate/gate/sys"
 )
 
 const maxEnvironmentFiles = 64
 
-// A Variable is a value and the line that set it.
-type Variable struct {
-	Value  string
-	Source gate.Position
-}
+var errTooManyFiles = fmt.Errorf("more than the limit of %d environment files", maxEnvironmentFiles)
 
-// An Environment maps names to variables.
-type Environment map[string]Variable
+// An Environment has the values of variables, by their names.
+type Environment = map[string]string
 
 // Environment returns what Environment=, then EnvironmentFile=, then
 // UnsetEnvironment= make. The error names the files that could not be read,
@@ -33,33 +30,25 @@ func (u *Unit) Environment() (Environment, error) {
 			words = words[:len(words)-1]
 		}
 		for _, w := range words {
-			if name, value, ok := strings.Cut(u.ExpandSpecifiers(w.text), "="); ok && textfile.IsVariableName(name) {
-				env[name] = Variable{value, s.Source}
+			if name, value, ok := strings.Cut(u.ExpandSpecifiers(w.text), "="); ok && sys.IsVariableName(name) {
+				env[name] = value
 			}
 		}
 	}
 	var faults []error
-	read := 0
-	for _, s := range u.List("Service", "EnvironmentFile") {
+	for i, s := range u.List("Service", "EnvironmentFile") {
+		if i == maxEnvironmentFiles {
+			return env, fmt.Errorf("%s: %w", s.Source, errTooManyFiles)
+		}
 		pattern, optional := strings.CutPrefix(u.ExpandSpecifiers(s.Value), "-")
-		for _, path := range u.tree.glob(pattern) {
-			if read++; read > maxEnvironmentFiles {
-				return env, fmt.Errorf("%s: more than the limit of %d environment files", s.Source, maxEnvironmentFiles)
-			}
-			text, err := textfile.Read(u.tree.root, path)
-			if err != nil && (!optional || !textfile.Absent(err)) {
-				faults = append(faults, fmt.Errorf("%s: EnvironmentFile=: %w", s.Source, err))
-			}
-			for _, a := range textfile.ParseEnv(strings.ReplaceAll(string(text), "\r\n", "\n")) {
-				if !a.Exported {
-					env[a.Name] = Variable{a.Value, gate.Position{File: path, Line: a.Line}}
-				}
-			}
+		read, err := ReadEnvironment(u.tree.root, pattern)
+		if maps.Copy(env, read); err != nil && (!optional || !sys.Absent(err)) {
+			faults = append(faults, fmt.Errorf("%s: EnvironmentFile=: %w", s.Source, err))
 		}
 	}
 	for _, s := range u.List("Service", "UnsetEnvironment") {
 		for _, word := range u.Words(s) {
-			if name, value, exact := strings.Cut(word, "="); !exact || env[name].Value == value {
+			if name, value, exact := strings.Cut(word, "="); !exact || env[name] == value {
 				delete(env, name)
 			}
 		}
@@ -67,22 +56,36 @@ func (u *Unit) Environment() (Environment, error) {
 	return env, errors.Join(faults...)
 }
 
-// glob expands wildcards in a path's last part. Without a match it returns the pattern.
-func (t *Tree) glob(pattern string) []string {
-	dir, base := filepath.Split(pattern)
-	if !strings.ContainsAny(base, "*?[") {
-		return []string{pattern}
-	}
-	entries, _ := textfile.ReadDir(t.root, dir) // reading the pattern itself reports the fault
-	var paths []string
-	for _, entry := range entries {
-		if ok, _ := filepath.Match(base, entry.Name()); ok && (entry.Name()[0] != '.' || base[0] == '.') {
-			paths = append(paths, dir+entry.Name())
+// ReadEnvironment reads the files of one EnvironmentFile=, as far as it can.
+func ReadEnvironment(root, pattern string) (env Environment, fault error) {
+	env = Environment{}
+	for i, path := range glob(root, pattern) {
+		if i == maxEnvironmentFiles {
+			return env, errTooManyFiles
+		}
+		text, err := sys.ReadFile(root, path)
+		fault = cmp.Or(fault, err)
+		for _, a := range sys.ParseEnv(strings.ReplaceAll(string(text), "\r\n", "\n")) {
+			if !a.Exported {
+				env[a.Name] = a.Value
+			}
 		}
 	}
-	if len(paths) == 0 {
+	return env, fault
+}
+
+// glob expands wildcards in a path's last part. Without a match it returns the pattern.
+func glob(root, pattern string) (paths []string) {
+	if dir, base := filepath.Split(pattern); strings.ContainsAny(base, "*?[") {
+		entries, _ := sys.ReadDir(root, dir) // reading the pattern itself reports the fault
+		for _, entry := range entries {
+			if ok, _ := filepath.Match(base, entry.Name()); ok && (entry.Name()[0] != '.' || base[0] == '.') {
+				paths = append(paths, dir+entry.Name())
+			}
+		}
+	}
+	if paths == nil {
 		return []string{pattern}
 	}
-	slices.Sort(paths)
-	return paths
+	return slices.Sorted(slices.Values(paths))
 }

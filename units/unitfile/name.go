@@ -2,7 +2,7 @@ package unitfile
 
 import (
 	"path/filepath"
-	"strconv"
+	"slices"
 	"strings"
 
 	"readygate/gate"
@@ -10,19 +10,9 @@ import (
 
 // validName reports whether systemd takes name as a unit's or a template's.
 func validName(name gate.Unit) bool {
+	types := []string{".service", ".socket", ".target", ".mount", ".automount", ".swap", ".path", ".timer", ".slice", ".scope", ".device"}
 	parts := splitName(name)
-	switch parts.suffix {
-	case ".service", ".socket", ".target", ".mount", ".automount", ".swap", ".path", ".timer", ".slice", ".scope", ".device":
-	default:
-		return false
-	}
-	return len(name) <= 255 && parts.prefix != "" && !strings.ContainsFunc(string(name), func(r rune) bool {
-		return !isAlphanumeric(r) && !strings.ContainsRune(`:-_.\@`, r)
-	})
-}
-
-func isAlphanumeric(r rune) bool {
-	return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9'
+	return len(name) <= 255 && parts.prefix != "" && slices.Contains(types, parts.suffix) && gate.ConsistsOf(string(name), `:-_.\@`)
 }
 
 // nameParts is PREFIX[@INSTANCE].SUFFIX; the suffix keeps its dot.
@@ -57,40 +47,15 @@ func Template(name gate.Unit) gate.Unit {
 // first: a-b@c.service, a-b@.service, a-.service, a-@c.service and so on.
 func generalize(name gate.Unit) []gate.Unit {
 	parts := splitName(name)
-	prefixes := []string{parts.prefix}
+	names, instances := []gate.Unit{name, Template(name)}, []gate.Unit{}
 	for i := len(parts.prefix) - 2; i > 0; i-- {
-		if parts.prefix[i] == '-' {
-			prefixes = append(prefixes, parts.prefix[:i+1])
+		if prefix := parts.prefix[:i+1]; prefix[i] == '-' {
+			names = append(names, gate.Unit(prefix+parts.suffix))
+			instances = append(instances, gate.Unit(prefix+"@"+parts.instance+parts.suffix), gate.Unit(prefix+"@"+parts.suffix))
 		}
 	}
-	names := []gate.Unit{name}
-	if parts.instance != "" {
-		names = append(names, Template(name))
+	if parts.instance == "" {
+		return names[1:]
 	}
-	for _, prefix := range prefixes[1:] {
-		names = append(names, gate.Unit(prefix+parts.suffix))
-	}
-	if parts.instance != "" {
-		for _, prefix := range prefixes[1:] {
-			names = append(names, gate.Unit(prefix+"@"+parts.instance+parts.suffix), gate.Unit(prefix+"@"+parts.suffix))
-		}
-	}
-	return names
-}
-
-// unescapeName undoes systemd-escape.
-func unescapeName(escaped string) string {
-	var plain strings.Builder
-	for i := 0; i < len(escaped); i++ {
-		c := escaped[i]
-		if c == '-' {
-			c = '/'
-		} else if strings.HasPrefix(escaped[i:], `\x`) && i+4 <= len(escaped) {
-			if code, err := strconv.ParseUint(escaped[i+2:i+4], 16, 8); err == nil {
-				c, i = byte(code), i+3
-			}
-		}
-		plain.WriteByte(c)
-	}
-	return plain.String()
+	return append(names, instances...)
 }

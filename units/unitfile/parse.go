@@ -17,47 +17,30 @@ type Setting struct {
 }
 
 // Parse returns the settings of one file. Like systemd, it skips lines that are none.
-func Parse(path string, text []byte) []Setting {
-	var (
-		settings []Setting
-		section  string
-		joined   strings.Builder
-		first    int
-	)
-	finish := func() {
-		line := strings.Trim(joined.String(), whitespace)
-		joined.Reset()
-		if strings.HasPrefix(line, "[") {
-			section = strings.TrimSuffix(line[1:], "]")
-		} else if key, value, ok := strings.Cut(line, "="); ok && section != "" && key != "" {
-			settings = append(settings, Setting{
-				Section: section, Key: strings.Trim(key, whitespace), Value: strings.Trim(value, whitespace),
-				Source: gate.Position{File: path, Line: first},
-			})
-		}
-	}
-	lines := strings.NewReplacer("\r\n", "\n", "\r", "\n", "\x00", "\n").Replace(strings.TrimPrefix(string(text), "\ufeff"))
-	number := 0
-	for line := range strings.SplitSeq(lines, "\n") {
-		number++
+func Parse(path string, text []byte) (settings []Setting) {
+	unix := strings.NewReplacer("\r\n", "\n", "\r", "\n", "\x00", "\n").Replace(strings.TrimPrefix(string(text), "\ufeff"))
+	var joined []string // the lines that continue each other
+	section, first := "", 0
+	for i, line := range strings.Split(unix+"\n", "\n") { // an empty line ends the last continuation
 		if start := strings.TrimLeft(line, whitespace); start != "" && (start[0] == '#' || start[0] == ';') {
 			continue // also in the middle of a continued line
 		}
-		if joined.Len() == 0 {
-			first = number
+		if joined == nil {
+			first = i + 1
 		}
 		if backslashes := len(line) - len(strings.TrimRight(line, `\`)); backslashes%2 == 1 {
-			joined.WriteString(line[:len(line)-1] + " ")
+			joined = append(joined, line[:len(line)-1])
 			continue
 		}
-		joined.WriteString(line)
-		finish()
+		line, joined = strings.Trim(strings.Join(append(joined, line), " "), whitespace), nil
+		if strings.HasPrefix(line, "[") {
+			section = strings.TrimSuffix(line[1:], "]")
+		} else if key, value, ok := strings.Cut(line, "="); ok && section != "" && key != "" {
+			settings = append(settings, Setting{section, strings.Trim(key, whitespace), strings.Trim(value, whitespace), gate.Position{File: path, Line: first}})
+		}
 	}
-	finish()
 	return settings
 }
-
-var errOpenQuote = errors.New("a quote is not closed")
 
 // A word is one item of a value, as meant and as written.
 type word struct{ text, raw string }
@@ -66,39 +49,31 @@ type word struct{ text, raw string }
 type escaper func(after string) (meaning, rest string)
 
 // splitWords splits at whitespace outside quotes. On an error it still returns what it read.
-func splitWords(value string, escape escaper) ([]word, error) {
-	var words []word
-	for {
-		if value = strings.TrimLeft(value, whitespace); value == "" {
-			return words, nil
-		}
-		var (
-			text  strings.Builder
-			quote byte
-			rest  = value
-		)
+func splitWords(value string, escape escaper) (words []word, _ error) {
+	for value = strings.TrimLeft(value, whitespace); value != ""; {
+		var text []byte
+		quote, rest := byte(0), value
 		for rest != "" && (quote != 0 || strings.IndexByte(whitespace, rest[0]) < 0) {
 			c := rest[0]
-			rest = rest[1:]
-			switch {
+			switch rest = rest[1:]; {
 			case c == '\\' && rest != "":
-				var meaning string
-				meaning, rest = escape(rest)
-				text.WriteString(meaning)
+				meaning, after := escape(rest)
+				text, rest = append(text, meaning...), after
 			case quote != 0 && c == quote:
 				quote = 0
 			case quote == 0 && (c == '"' || c == '\''):
 				quote = c
 			default:
-				text.WriteByte(c)
+				text = append(text, c)
 			}
 		}
-		words = append(words, word{text.String(), value[:len(value)-len(rest)]})
+		words = append(words, word{string(text), value[:len(value)-len(rest)]})
 		if quote != 0 {
-			return words, errOpenQuote
+			return words, errors.New("a quote is not closed")
 		}
-		value = rest
+		value = strings.TrimLeft(rest, whitespace)
 	}
+	return words, nil
 }
 
 // cEscape reads C's escapes, and keeps unknown ones as written.

@@ -3,6 +3,7 @@
 package unitfile
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -12,12 +13,12 @@ import (
 	"strings"
 
 	"readygate/gate"
-	"readygate/gate/textfile"
+	"readygate/gate/sys"
 )
 
 const (
 	// maxUnitSize bounds a unit's files together, and an expanded command.
-	maxUnitSize = 4 * textfile.MaxSize
+	maxUnitSize = 4 * sys.MaxFileSize
 	maxLinks    = 40 // the kernel's own limit
 )
 
@@ -36,43 +37,42 @@ func searchPath() []string {
 	}
 }
 
-// A Tree is the unit directories under one root, as they were when it was opened.
+// A Tree is the unit directories under one root, as they were listed when it was opened.
+// Every start opens one, so it looks closer only at links, and at the names that it is asked for.
 type Tree struct {
 	root     string
 	hostname string
-	dirs     []string                  // of the search path, each real directory once
-	realDirs map[string]bool           // the same, with symlinks resolved
-	present  map[string]bool           // the path of every entry of dirs
-	files    map[gate.Unit]string      // the winning unit file of each name that is no alias
+	dirs     []directory               // of the search path, each real one once
 	aliasOf  map[gate.Unit]gate.Unit   // one step
 	aliases  map[gate.Unit][]gate.Unit // the reverse, all steps
 }
 
-// Open scans the search path under root, which is "" for this host.
+type directory struct {
+	path, resolved string
+	*listing
+}
+
+// Open lists the search path under root, which is "" for this host.
 func Open(root string) (*Tree, error) {
-	hostname, _ := textfile.Hostname(root) // without one, %H stays as written
-	t := &Tree{
-		root: root, hostname: hostname,
-		realDirs: map[string]bool{}, present: map[string]bool{},
-		files: map[gate.Unit]string{}, aliasOf: map[gate.Unit]gate.Unit{}, aliases: map[gate.Unit][]gate.Unit{},
-	}
-	for _, dir := range searchPath() {
-		resolved, err := textfile.Resolve(root, dir)
+	hostname, _ := sys.Hostname(root) // without one, %H stays as written
+	t := &Tree{root: root, hostname: hostname, aliasOf: map[gate.Unit]gate.Unit{}, aliases: map[gate.Unit][]gate.Unit{}}
+	var links []string
+	for _, path := range searchPath() {
+		resolved, err := sys.Resolve(root, path)
+		if err != nil {
+			return nil, err
+		} else if t.searches(resolved) {
+			continue
+		}
+		entries, err := list(root, resolved)
 		if err != nil {
 			return nil, err
 		}
-		if !t.realDirs[resolved] {
-			t.realDirs[resolved] = true
-			t.dirs = append(t.dirs, dir)
-		}
+		t.dirs, links = append(t.dirs, directory{path, resolved, entries}), append(links, entries.links...)
 	}
-	for _, dir := range t.dirs {
-		entries, err := textfile.ReadDir(root, dir)
-		if err != nil {
-			return nil, err
-		}
-		for _, entry := range entries {
-			t.add(dir, entry)
+	for _, link := range links {
+		if _, target := t.find(gate.Unit(link)); target != "" {
+			t.aliasOf[gate.Unit(link)] = target
 		}
 	}
 	for _, alias := range slices.Sorted(maps.Keys(t.aliasOf)) {
@@ -82,55 +82,88 @@ func Open(root string) (*Tree, error) {
 	return t, nil
 }
 
-func (t *Tree) add(dir string, entry fs.DirEntry) {
-	path, name := filepath.Join(dir, entry.Name()), gate.Unit(entry.Name())
-	t.present[path] = true
-	if !validName(name) || entry.IsDir() || t.files[name] != "" || t.aliasOf[name] != "" {
-		return
+// searches reports whether a directory, without its symlinks, is on the search path.
+func (t *Tree) searches(resolved string) bool {
+	return slices.ContainsFunc(t.dirs, func(dir directory) bool { return dir.resolved == resolved })
+}
+
+// find returns the winning unit file of a name, or the unit that it is an alias of, or neither.
+func (t *Tree) find(name gate.Unit) (file string, aliasOf gate.Unit) {
+	for _, dir := range t.dirs {
+		kind, present := dir.types[string(name)]
+		if !present || kind.IsDir() || !validName(name) {
+			continue
+		}
+		switch target, isAlias := t.aliasTarget(dir.resolved, name, kind); {
+		case !isAlias:
+			return filepath.Join(dir.path, string(name)), ""
+		case withInstance(target, splitName(name).instance) == name:
+			// A link to the unit's own file or template says nothing new.
+		case validName(target) && splitName(target).suffix == splitName(name).suffix:
+			return "", target
+		}
 	}
-	target, isAlias := t.aliasTarget(dir, entry)
-	switch {
-	case !isAlias:
-		t.files[name] = path
-	case withInstance(target, splitName(name).instance) == name:
-		// A link to the unit's own file or template says nothing new.
-	case validName(target) && splitName(target).suffix == splitName(name).suffix:
-		t.aliasOf[name] = target
-	}
+	return "", ""
+}
+
+func (t *Tree) file(name gate.Unit) string {
+	file, _ := t.find(name)
+	return file
 }
 
 // aliasTarget tells an alias, which points into the search path, from a link
 // to a unit file kept elsewhere.
-func (t *Tree) aliasTarget(dir string, entry fs.DirEntry) (gate.Unit, bool) {
-	if entry.Type()&fs.ModeSymlink == 0 {
+func (t *Tree) aliasTarget(in string, name gate.Unit, kind fs.FileMode) (gate.Unit, bool) {
+	if kind != fs.ModeSymlink {
 		return "", false
 	}
-	dir, err := textfile.Resolve(t.root, dir)
+	target, _ := os.Readlink(filepath.Join(t.root, in, string(name))) // "" if it has just gone, which is no unit's name
+	dir, base := filepath.Split(target)
+	if dir == "" {
+		return gate.Unit(base), true
+	} else if !filepath.IsAbs(dir) {
+		dir = in + "/" + dir
+	}
+	dir, err := sys.Resolve(t.root, dir)
+	return gate.Unit(base), err == nil && t.searches(dir)
+}
+
+// Entries returns the names in a directory such as multi-user.target.wants, in no order.
+func (t *Tree) Entries(dir string) ([]string, error) {
+	resolved, err := sys.Resolve(t.root, dir)
 	if err != nil {
-		return "", false
+		return nil, err
 	}
-	target, err := os.Readlink(filepath.Join(t.root, dir, entry.Name()))
+	entries, err := list(t.root, resolved)
 	if err != nil {
-		return "", false
+		return nil, err
 	}
-	if !filepath.IsAbs(target) {
-		target = dir + "/" + target
-	}
-	targetDir, base := filepath.Split(target)
-	targetDir, err = textfile.Resolve(t.root, targetDir)
-	return gate.Unit(base), err == nil && t.realDirs[targetDir]
+	return slices.Collect(maps.Keys(entries.types)), nil
 }
 
 // Names lists the units and templates that have a file or a mask, without aliases.
-func (t *Tree) Names() []gate.Unit { return slices.Sorted(maps.Keys(t.files)) }
+func (t *Tree) Names() []gate.Unit { return t.Matching(validName) }
+
+// Matching returns those of Names that want picks, and spends nothing on the others.
+func (t *Tree) Matching(want func(gate.Unit) bool) (names []gate.Unit) {
+	for _, dir := range t.dirs {
+		for entry := range dir.types {
+			if name := gate.Unit(entry); want(name) && t.file(name) != "" {
+				names = append(names, name)
+			}
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
 
 // Canonical returns the unit that name is an alias of, or else name.
 func (t *Tree) Canonical(name gate.Unit) gate.Unit {
 	current := name
 	for range maxLinks {
 		next := t.aliasOf[current]
-		if next == "" && t.files[current] == "" {
-			next = t.aliasOf[Template(current)]
+		if ofTemplate := t.aliasOf[Template(current)]; next == "" && ofTemplate != "" && t.file(current) == "" {
+			next = ofTemplate
 		}
 		if next == "" {
 			return current
@@ -153,53 +186,35 @@ func (t *Tree) Load(name gate.Unit) (*Unit, error) {
 			u.Aliases = append(u.Aliases, withInstance(alias, instance))
 		}
 	}
-	if u.Path = t.files[u.Name]; u.Path == "" {
-		u.Path = t.files[Template(u.Name)]
+	companions, err := t.companions(u, ".d")
+	if err != nil {
+		return nil, err
 	}
-	size := 0
-	if u.Path != "" {
-		text, err := textfile.Read(t.root, u.Path)
-		switch {
-		case textfile.Absent(err): // a dangling link
-			u.Path = ""
+	file, size := cmp.Or(t.file(u.Name), t.file(Template(u.Name))), 0
+	for _, path := range append([]string{file}, companions...) {
+		if path == "" || path != file && !strings.HasSuffix(path, ".conf") {
+			continue
+		}
+		text, err := sys.ReadFile(t.root, path)
+		switch size += len(text); {
+		case sys.Absent(err): // a dangling link
 		case err != nil:
 			return nil, err
+		case size > maxUnitSize:
+			return nil, fmt.Errorf("%s and its drop-ins are larger than the limit of %d MiB", u.Name, maxUnitSize>>20)
+		case path != file:
+			u.DropIns = append(u.DropIns, path)
 		case len(text) == 0:
-			u.State = Masked
+			u.Path, u.State = path, Masked
 		default:
-			u.State, u.Settings, size = Loaded, Parse(u.Path, text), len(text)
+			u.Path, u.State = path, Loaded
 		}
-	}
-	if err := t.loadDropIns(u, size); err != nil {
-		return nil, err
+		u.Settings = append(u.Settings, Parse(path, text)...)
 	}
 	return u, t.loadLinks(u)
 }
 
-func (t *Tree) loadDropIns(u *Unit, size int) error {
-	paths, err := t.companions(u, ".d")
-	if err != nil {
-		return err
-	}
-	for _, path := range paths {
-		if !strings.HasSuffix(path, ".conf") {
-			continue
-		}
-		text, err := textfile.Read(t.root, path)
-		if textfile.Absent(err) {
-			continue
-		} else if err != nil {
-			return err
-		}
-		if size += len(text); size > maxUnitSize {
-			return fmt.Errorf("%s and its drop-ins are larger than the limit of %d MiB", u.Name, maxUnitSize>>20)
-		}
-		u.DropIns = append(u.DropIns, path)
-		u.Settings = append(u.Settings, Parse(path, text)...)
-	}
-	return nil
-}
-
+// loadLinks adds a setting such as Wants= for each link in a directory such as .wants.
 func (t *Tree) loadLinks(u *Unit) error {
 	for _, key := range []string{"Wants", "Requires", "Upholds"} {
 		paths, err := t.companions(u, "."+strings.ToLower(key))
@@ -207,12 +222,9 @@ func (t *Tree) loadLinks(u *Unit) error {
 			return err
 		}
 		for _, path := range paths {
-			name := gate.Unit(filepath.Base(path))
-			if target, _ := textfile.Resolve(t.root, path); target == os.DevNull || !validName(name) {
-				continue
+			if target, _ := sys.Resolve(t.root, path); target != os.DevNull && validName(gate.Unit(filepath.Base(path))) {
+				u.Settings = append(u.Settings, Setting{"Unit", key, filepath.Base(path), gate.Position{File: path}})
 			}
-			name = t.Canonical(withInstance(name, splitName(u.Name).instance))
-			u.links = append(u.links, Dependency{Key: key, Unit: name, Source: gate.Position{File: path}})
 		}
 	}
 	return nil
@@ -222,23 +234,22 @@ func (t *Tree) loadLinks(u *Unit) error {
 // by file name. Of those with one name only the most specific counts.
 func (t *Tree) companions(u *Unit, suffix string) ([]string, error) {
 	var dirs []string
-	for _, name := range append([]gate.Unit{u.Name}, u.Aliases...) {
-		general := generalize(name)
+	add := func(names ...gate.Unit) {
 		for _, dir := range t.dirs {
-			for _, name := range general {
-				dirs = append(dirs, filepath.Join(dir, string(name)+suffix))
+			for _, name := range names {
+				if _, present := dir.types[string(name)+suffix]; present {
+					dirs = append(dirs, filepath.Join(dir.path, string(name)+suffix))
+				}
 			}
 		}
 	}
-	for _, dir := range t.dirs {
-		dirs = append(dirs, filepath.Join(dir, splitName(u.Name).suffix[1:]+suffix))
+	for _, name := range append([]gate.Unit{u.Name}, u.Aliases...) {
+		add(generalize(name)...)
 	}
+	add(gate.Unit(splitName(u.Name).suffix[1:])) // as in service.d
 	winners := map[string]string{}
 	for _, dir := range dirs {
-		if !t.present[dir] {
-			continue
-		}
-		entries, err := textfile.ReadDir(t.root, dir)
+		entries, err := sys.ReadDir(t.root, dir)
 		if err != nil {
 			return nil, err
 		}

@@ -1,11 +1,14 @@
 package unitfile
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
+	sdunit "github.com/coreos/go-systemd/v22/unit"
+
 	"readygate/gate"
-	"readygate/gate/textfile"
+	"readygate/gate/sys"
 )
 
 // A State says whether systemd could load a unit.
@@ -25,10 +28,9 @@ type Unit struct {
 	State    State
 	Path     string    // of its file or its template's; "" if not found
 	DropIns  []string  // in the order in which they apply
-	Settings []Setting // in that order too
+	Settings []Setting // in that order too, and then those that links stand for
 
-	links []Dependency
-	tree  *Tree
+	tree *Tree
 }
 
 // A Dependency is one unit named by a setting such as After=, or by a link in a
@@ -44,14 +46,13 @@ func (u *Unit) Without(ignore func(path string) bool) *Unit {
 	rest := *u
 	rest.DropIns = slices.DeleteFunc(slices.Clone(u.DropIns), ignore)
 	rest.Settings = slices.DeleteFunc(slices.Clone(u.Settings), func(s Setting) bool {
-		return s.Source.File != u.Path && ignore(s.Source.File)
+		return s.Source.File != u.Path && s.Source.Line > 0 && ignore(s.Source.File)
 	})
 	return &rest
 }
 
 // All returns every assignment to a key, empty ones included.
-func (u *Unit) All(section, key string) []Setting {
-	var found []Setting
+func (u *Unit) All(section, key string) (found []Setting) {
 	for _, s := range u.Settings {
 		if s.Section == section && s.Key == key {
 			found = append(found, s)
@@ -100,11 +101,10 @@ func (u *Unit) Bool(section, key string, unset bool) bool {
 }
 
 // Words splits a list such as RequiresMountsFor= or WantedBy=, and expands its specifiers.
-func (u *Unit) Words(s Setting) []string {
+func (u *Unit) Words(s Setting) (texts []string) {
 	words, _ := splitWords(s.Value, keepEscape) // systemd too keeps the words before a fault
-	texts := make([]string, len(words))
-	for i, w := range words {
-		texts[i] = u.ExpandSpecifiers(w.text)
+	for _, w := range words {
+		texts = append(texts, u.ExpandSpecifiers(w.text))
 	}
 	return texts
 }
@@ -112,8 +112,7 @@ func (u *Unit) Words(s Setting) []string {
 // Dependencies returns what the unit names under keys of [Unit] such as
 // "After" and "Wants", links included, but not what systemd adds by itself.
 // An empty assignment does not reset these.
-func (u *Unit) Dependencies(keys ...string) []Dependency {
-	var found []Dependency
+func (u *Unit) Dependencies(keys ...string) (found []Dependency) {
 	for _, key := range keys {
 		for _, s := range u.All("Unit", key) {
 			for _, word := range u.Words(s) {
@@ -123,11 +122,6 @@ func (u *Unit) Dependencies(keys ...string) []Dependency {
 				}
 			}
 		}
-		for _, link := range u.links {
-			if link.Key == key {
-				found = append(found, link)
-			}
-		}
 	}
 	return found
 }
@@ -135,13 +129,16 @@ func (u *Unit) Dependencies(keys ...string) []Dependency {
 // ExpandSpecifiers replaces %n, %i, %H and the like. Those that only a running
 // system knows, such as %b, stay as written.
 func (u *Unit) ExpandSpecifiers(text string) string {
+	if !strings.Contains(text, "%") {
+		return text
+	}
 	var expanded strings.Builder
-	for {
+	for specifiers := specifiersOf(u.Name, u.tree.hostname); ; {
 		before, after, found := strings.Cut(text, "%")
-		if !found || after == "" || expanded.Len() > textfile.MaxSize {
+		if !found || after == "" || expanded.Len() > sys.MaxFileSize {
 			return expanded.String() + text
 		}
-		value, known := u.specifier(after[0])
+		value, known := specifiers[after[0]]
 		if !known {
 			value = "%" + after[:1]
 		}
@@ -150,43 +147,19 @@ func (u *Unit) ExpandSpecifiers(text string) string {
 	}
 }
 
-func (u *Unit) specifier(letter byte) (value string, known bool) {
-	name := splitName(u.Name)
+// specifiersOf returns what each letter stands for in a unit. Directories and accounts are the system manager's, whatever User= says.
+func specifiersOf(unit gate.Unit, hostname string) map[byte]string {
+	name, unescape := splitName(unit), sdunit.UnitNameUnescape
 	final := name.prefix[strings.LastIndexByte(name.prefix, '-')+1:]
-	switch letter {
-	case '%':
-		return "%", true
-	case 'n':
-		return string(u.Name), true
-	case 'N':
-		return strings.TrimSuffix(string(u.Name), name.suffix), true
-	case 'p':
-		return name.prefix, true
-	case 'P':
-		return unescapeName(name.prefix), true
-	case 'i':
-		return name.instance, true
-	case 'I':
-		return unescapeName(name.instance), true
-	case 'j':
-		return final, true
-	case 'J':
-		return unescapeName(final), true
-	case 'f':
-		if name.instance == "" {
-			name.instance = name.prefix
-		}
-		return "/" + strings.TrimPrefix(unescapeName(name.instance), "/"), true
-	case 'H':
-		return u.tree.hostname, u.tree.hostname != ""
-	case 'l':
-		short, _, _ := strings.Cut(u.tree.hostname, ".")
-		return short, short != ""
-	}
-	// These are the system manager's, whatever User= says.
-	value, known = map[byte]string{
+	values := map[byte]string{
+		'%': "%", 'n': string(unit), 'N': strings.TrimSuffix(string(unit), name.suffix),
+		'p': name.prefix, 'P': unescape(name.prefix), 'j': final, 'J': unescape(final),
+		'i': name.instance, 'I': unescape(name.instance), 'f': "/" + strings.TrimPrefix(unescape(cmp.Or(name.instance, name.prefix)), "/"),
 		't': "/run", 'S': "/var/lib", 'C': "/var/cache", 'L': "/var/log", 'E': "/etc", 'T': "/tmp", 'V': "/var/tmp",
 		'h': "/root", 'u': "root", 'U': "0", 'g': "root", 'G': "0",
-	}[letter]
-	return value, known
+	}
+	if short, _, _ := strings.Cut(hostname, "."); short != "" {
+		values['H'], values['l'] = hostname, short
+	}
+	return values
 }

@@ -9,9 +9,10 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"readygate/gate"
-	"readygate/gate/textfile"
+	"readygate/gate/sys"
 )
 
 const (
@@ -98,6 +99,22 @@ func TestFindsTheUnitFile(t *testing.T) {
 	}
 }
 
+func TestEachEditIsSeenAtOnce(t *testing.T) {
+	root := image(t, map[string]string{etc + "a.service": "[Service]"})
+	for i := range 200 {
+		if i%50 == 0 {
+			time.Sleep(2 * clockTick) // so that a listing is kept
+		}
+		_, err := Open(root)
+		must(t, err)
+		alias := fmt.Sprintf("b%d.service", i)
+		must(t, os.Symlink("a.service", filepath.Join(root, etc, alias)))
+		tree, err := Open(root)
+		must(t, err)
+		equal(t, alias, tree.Canonical(gate.Unit(alias)), "a.service")
+	}
+}
+
 func TestDropInsApplyByNameAndShadow(t *testing.T) {
 	u := load(t, "kube-api@a.service", map[string]string{
 		lib + "kube-api@.service":            "[Service]\nUser=file\nExecStartPre=/one",
@@ -151,7 +168,7 @@ func TestDependencies(t *testing.T) {
 }
 
 func TestCommands(t *testing.T) {
-	env := Environment{"ARGS": {Value: `--a 'b c'`}, "ONE": {Value: "x y"}}
+	env := Environment{"ARGS": `--a 'b c'`, "ONE": "x y"}
 	for line, want := range map[string]string{
 		`-+/bin/a "b c" d'e f'g ""`:                       `-+["/bin/a" "b c" "de fg" ""]`,
 		`/bin/a $ARGS ${ONE} -${ONE}- $NONE ${NONE}`:      `["/bin/a" "--a" "b c" "x y" "-x y-" ""]`,
@@ -191,15 +208,11 @@ UnsetEnvironment=GONE`,
 	if err == nil || !strings.Contains(err.Error(), "a.service:7") || strings.Contains(err.Error(), "optional") {
 		t.Errorf("error = %v, want one for line 7 only", err)
 	}
-	got := map[string]string{}
-	for name, v := range env {
-		got[name] = fmt.Sprintf("%s@%d", v.Value, v.Source.Line)
-	}
-	equal(t, "environment", got, map[string]string{"A": "file  one@2", "B": "a@4", "C": "two\nlines \" \\n@3", "E": "$Ab@6", "F": "ab # c@7"})
+	equal(t, "environment", env, Environment{"A": "file  one", "B": "a", "C": "two\nlines \" \\n", "E": "$Ab", "F": "ab # c"})
 }
 
 func TestBadInputIsRefused(t *testing.T) {
-	big := strings.Repeat("x", textfile.MaxSize-100)
+	big := strings.Repeat("x", sys.MaxFileSize-100)
 	many := map[string]string{}
 	for i := range 5 {
 		many[fmt.Sprintf("%sa.service.d/%d.conf", etc, i)] = big

@@ -3,9 +3,9 @@
 // Command onnode is the part of the benchmark that boots nodes. It prints named
 // series of samples as JSON.
 //
-//	onnode idle|late-pods DURATION
+//	onnode idle|late-pods|late-disk DURATION
 //	onnode inspect
-//	onnode start|guard|pods|kubeadm ROUNDS
+//	onnode start|guard|gaps|pods|kubeadm ROUNDS
 package main
 
 import (
@@ -24,8 +24,8 @@ import (
 type series map[string][]float64
 
 var (
-	timed    = map[string]func(testing.TB, time.Duration) series{"idle": idle, "late-pods": latePods}
-	repeated = map[string]func(testing.TB, int) series{"start": startMasters, "guard": restartMembers, "pods": pods, "kubeadm": kubeadmStarts}
+	timed    = map[string]func(testing.TB, time.Duration) series{"idle": idle, "late-pods": latePods, "late-disk": lateDisk}
+	repeated = map[string]func(testing.TB, int) series{"start": startMasters, "guard": restartMembers, "gaps": writeGaps, "pods": pods, "kubeadm": kubeadmStarts}
 )
 
 func main() {

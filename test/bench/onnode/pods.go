@@ -80,7 +80,7 @@ func latePods(t testing.TB, span time.Duration) series {
 	m.AddPod("held")
 	m.AddWrappedPod("wrapped", "--file=/host/late", "--timeout=1s")
 	b := connect(t, m)
-	b.awaitHook("held", 0)
+	b.awaitHeld("held", 0)
 	t.Logf("booted")
 	time.Sleep(span)
 	b.awaitNextExit("wrapped")
@@ -98,17 +98,18 @@ func pods(t testing.TB, rounds int) series {
 	b := connect(t, m)
 
 	got := series{}
-	daemon, plugin := m.Property("readygate", "MainPID"), m.Property("readygate-plugin", "MainPID")
 	time.Sleep(15 * time.Second) // for the boot to be over
 	for range 12 * rounds {
 		time.Sleep(time.Second)
-		got["rss"] = append(got["rss"], usage.Resident(t, m.Path("/proc/"+daemon))+usage.Resident(t, m.Path("/proc/"+plugin)))
+		got["pss"] = append(got["pss"], b.memory())
 	}
 	for i, phase := range score.Phases(rounds, time.Second) {
-		got["open"] = append(got["open"], b.release(fmt.Sprint("open-", i), phase, false))
-		got["between"] = append(got["between"], b.release(fmt.Sprint("between-", i), phase, true))
+		got["early"] = append(got["early"], b.release(fmt.Sprint("early-", i), phase))
+		got["open"] = append(got["open"], b.release(fmt.Sprint("open-", i), 12*time.Second+phase))
+		got["between"] = append(got["between"], b.release(fmt.Sprint("between-", i), 2*time.Second+phase))
 		got["volume"] = append(got["volume"], b.replaceVolume(phase))
 	}
+	got["stats"] = b.statsDuringHolds(time.Duration(rounds) * 6 * time.Second)
 	m.Must("systemctl", "stop", "kubelet") // it would remove a sandbox that it does not know
 	config, sandbox := b.runSandbox()
 	for range rounds {
@@ -122,38 +123,72 @@ func pods(t testing.TB, rounds int) series {
 	return got
 }
 
-// awaitHook returns the id of a pod's hook, once it has waited for a while.
-func (b kubeadmBench) awaitHook(pod string, phase time.Duration) string {
-	pid := b.Await(kubeadm.Running("/usr/bin/readygate pod hook pod/" + pod)...)
-	time.Sleep(time.Second + phase)
-	return pid
+// memory returns the PSS of all of readygate's processes.
+func (b kubeadmBench) memory() (sum float64) {
+	for pid := range strings.FieldsSeq(b.Must("pgrep", "readygate")) {
+		sum += usage.Proportional(b.t, b.Path("/proc/"+pid))
+	}
+	return sum
 }
 
-// release times a new pod from its gate's opening, which may come just as an attempt has ended.
-func (b kubeadmBench) release(pod string, phase time.Duration, between bool) float64 {
-	b.WriteFile("/etc/readygate/conf.d/bench.yaml", fmt.Sprintf("gates: {bench: {checks: [{file: /run/%[1]s}], holds: [pod/%[1]s]}}\n", pod), 0o644)
+// awaitHeld returns once a pod has waited for so long.
+func (b kubeadmBench) awaitHeld(pod string, span time.Duration) {
+	b.Eventually(kubeadm.Waiter(pod)...)
+	time.Sleep(span)
+}
+
+// hold has one gate hold these pods until a file comes, which is named after the first.
+func (b kubeadmBench) hold(pods ...string) {
+	b.WriteFile("/etc/readygate/conf.d/bench.yaml", fmt.Sprintf("gates: {bench: {checks: [{file: /run/%s}], holds: [pod/%s]}}\n", pods[0], strings.Join(pods, ", pod/")), 0o644)
 	b.Must("readygate", "units", "sync")
+}
+
+// release times a new pod from its gate's opening, after it was held for so long.
+func (b kubeadmBench) release(pod string, held time.Duration) float64 {
+	b.hold(pod)
 	b.AddPod(pod)
-	hook := b.awaitHook(pod, phase)
-	if between { // on a signal it refuses its container, as it does after a minute
-		b.Must("kill", hook)
-		for b.Exists("/proc/" + hook) {
-			time.Sleep(time.Millisecond)
-		}
-	}
+	b.awaitHeld(pod, held)
 	opened := time.Now()
 	b.WriteFile("/run/"+pod, "open\n", 0o644)
 	defer b.Must("rm", kubeadm.Manifest(pod))
 	return b.startedAfter(pod, opened)
 }
 
-// replaceVolume times the scheduler from a new kubeconfig, which its waiting container cannot see.
+// statsDuringHolds times ListContainerStats while four pods begin to be held, a second apart, and for span after that.
+func (b kubeadmBench) statsDuringHolds(span time.Duration) (millis []float64) {
+	pods := []string{"stats-a", "stats-b", "stats-c", "stats-d"}
+	b.hold(pods...)
+	asking, stop := context.WithCancel(context.Background())
+	done := make(chan error)
+	go func() {
+		var err error
+		for ; asking.Err() == nil && err == nil; time.Sleep(50 * time.Millisecond) {
+			began := time.Now()
+			_, err = b.runtime.ListContainerStats(context.Background(), &cri.ListContainerStatsRequest{Filter: &cri.ContainerStatsFilter{}})
+			millis = append(millis, score.Millis(time.Since(began)))
+		}
+		done <- err
+	}()
+	for _, pod := range pods {
+		b.AddPod(pod)
+		time.Sleep(time.Second)
+	}
+	b.awaitHeld(pods[len(pods)-1], span)
+	stop()
+	fixture.Must(b.t, <-done)
+	for _, pod := range pods {
+		b.Must("rm", kubeadm.Manifest(pod))
+	}
+	return millis
+}
+
+// replaceVolume times the scheduler from a new kubeconfig, after a crash.
 func (b kubeadmBench) replaceVolume(phase time.Duration) float64 {
 	const kubeconfig = "/etc/kubernetes/scheduler.conf"
 	b.Sh("systemctl stop kubelet; cp " + kubeconfig + " " + kubeconfig + ".new; : >" + kubeconfig)
 	b.Crash("kube-scheduler")
 	b.Must("systemctl", "start", "kubelet")             // which has forgotten its back-off
-	b.awaitHook("kube-scheduler", 10*time.Second+phase) // past the back-off from that crash
+	b.awaitHeld("kube-scheduler", 11*time.Second+phase) // with a back-off from that crash under way
 	opened := time.Now()
 	fixture.Must(b.t, os.Rename(b.Path(kubeconfig+".new"), b.Path(kubeconfig)))
 	return b.startedAfter("kube-scheduler", opened)

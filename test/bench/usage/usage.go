@@ -13,18 +13,21 @@ import (
 )
 
 // Resident returns the present RSS in MiB. dir is the process's under /proc.
-func Resident(t fixture.TB, dir string) float64 { return memory(t, dir, "VmRSS") }
+func Resident(t fixture.TB, dir string) float64 { return memory(t, dir+"/status", "VmRSS") }
+
+// Proportional returns the present PSS in MiB, in which a page that several processes share counts once in all.
+func Proportional(t fixture.TB, dir string) float64 { return memory(t, dir+"/smaps_rollup", "Pss") }
 
 // Peak returns the highest RSS so far in MiB. That of wait4 would not do: it
 // starts from the parent's.
-func Peak(t fixture.TB, dir string) float64 { return memory(t, dir, "VmHWM") }
+func Peak(t fixture.TB, dir string) float64 { return memory(t, dir+"/status", "VmHWM") }
 
-func memory(t fixture.TB, dir, field string) float64 {
-	status, err := os.ReadFile(dir + "/status")
+func memory(t fixture.TB, path, field string) float64 {
+	status, err := os.ReadFile(path)
 	fixture.Must(t, err)
 	match := regexp.MustCompile(field + `:\s*(\d+) kB`).FindSubmatch(status)
 	if match == nil {
-		t.Fatalf("%s/status has no %s", dir, field)
+		t.Fatalf("%s has no %s", path, field)
 	}
 	kib, err := strconv.ParseFloat(string(match[1]), 64)
 	fixture.Must(t, err)

@@ -23,12 +23,12 @@ const writeEvery = 100 * time.Millisecond
 
 // A client uses the cluster from outside, and owes nothing to readygate.
 type client struct {
-	t     *testing.T
+	t     testing.TB
 	nodes []*node.Node
 	http  *http.Client
 }
 
-func newClient(t *testing.T, nodes []*node.Node, certPEM, keyPEM string) *client {
+func newClient(t testing.TB, nodes []*node.Node, certPEM, keyPEM string) *client {
 	pair, err := tls.X509KeyPair([]byte(certPEM), []byte(keyPEM))
 	fixture.Must(t, err)
 	transport := &http.Transport{
@@ -114,7 +114,7 @@ type experience struct {
 // during writes every 100 ms, and tries the next apiserver when one fails, until work is done and all are ready again.
 func (c *client) during(what string, work func()) (e experience) {
 	c.t.Helper()
-	ctx, stop := context.WithCancel(c.t.Context())
+	ctx, stop := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer stop()
@@ -124,7 +124,11 @@ func (c *client) during(what string, work func()) (e experience) {
 		defer tick.Stop()
 		for last, server := began, 0; ctx.Err() == nil; <-tick.C {
 			for range c.nodes {
+				sent := time.Now()
 				wrote := c.write(c.nodes[server])
+				if took := time.Since(sent); took > 4*writeEvery {
+					c.t.Logf("%s: a write to %s took %v (done: %t)", what, c.nodes[server].Name, took, wrote)
+				}
 				if e.longestGap = max(e.longestGap, time.Since(last)); wrote {
 					e.writes, last = e.writes+1, time.Now()
 					break
@@ -135,7 +139,7 @@ func (c *client) during(what string, work func()) (e experience) {
 	})
 	running.Go(func() {
 		for gate.Sleep(ctx, writeEvery) {
-			e.membersGone = max(e.membersGone, c.count(func(n *node.Node) bool { return !listens(n, 2379) }))
+			e.membersGone = max(e.membersGone, MembersGone(c.nodes))
 		}
 	})
 	running.Go(func() {

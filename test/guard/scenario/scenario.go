@@ -5,6 +5,9 @@ package scenario
 import (
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -21,8 +24,7 @@ const patience = 12 * time.Minute
 type Masters struct {
 	Nodes           []*node.Node
 	Etcd, APIServer string // as targets of guard
-	// Restart returns the command that restarts one of them, and RestartBoth restarts both.
-	Restart     func(target string) []string
+	// RestartBoth is a command that restarts them.
 	RestartBoth []string
 	// Starter is the unit without which etcd does not start at boot.
 	Starter string
@@ -37,7 +39,7 @@ func guarded(target string, command ...string) []string {
 }
 
 // atOnce runs a command on every master, and boots those that reboot.
-func atOnce(t *testing.T, nodes []*node.Node, command ...string) {
+func atOnce(t testing.TB, nodes []*node.Node, command ...string) {
 	t.Helper()
 	jobs := nodes[0].Cluster().Start(command...)
 	PowerUntilDone(t, nodes, jobs...)
@@ -47,7 +49,7 @@ func atOnce(t *testing.T, nodes []*node.Node, command ...string) {
 }
 
 // PowerUntilDone is the firmware: it boots each node that has shut down to reboot.
-func PowerUntilDone(t *testing.T, nodes []*node.Node, jobs ...*node.Job) {
+func PowerUntilDone(t testing.TB, nodes []*node.Node, jobs ...*node.Job) {
 	t.Helper()
 	for deadline := time.Now().Add(patience); slices.ContainsFunc(jobs, (*node.Job).Running); time.Sleep(50 * time.Millisecond) {
 		if time.Now().After(deadline) {
@@ -61,8 +63,30 @@ func PowerUntilDone(t *testing.T, nodes []*node.Node, jobs ...*node.Job) {
 
 func bootID(n *node.Node) string { return n.Must("cat", "/proc/sys/kernel/random/boot_id") }
 
+// PowerUntilRebooted boots each node when it has shut down to reboot, until all have.
+func PowerUntilRebooted(t testing.TB, nodes []*node.Node) {
+	t.Helper()
+	rebooted := map[*node.Node]bool{}
+	for deadline := time.Now().Add(patience); len(rebooted) < len(nodes); time.Sleep(50 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("only %d nodes have rebooted after %v", len(rebooted), patience)
+		}
+		for _, n := range nodes {
+			before := n.Path("/")
+			if n.BootIfHalted(); n.Path("/") != before {
+				rebooted[n] = true
+			}
+		}
+	}
+}
+
+// MembersGone counts the nodes on which etcd does not listen.
+func MembersGone(nodes []*node.Node) int {
+	return (&client{nodes: nodes}).count(func(n *node.Node) bool { return !listens(n, 2379) })
+}
+
 // Rebooting runs work, which must reboot every node, and returns when each has ended its turn.
-func Rebooting(t *testing.T, nodes []*node.Node, work func()) {
+func Rebooting(t testing.TB, nodes []*node.Node, work func()) {
 	t.Helper()
 	var before []string
 	for _, n := range nodes {
@@ -83,7 +107,7 @@ func Rebooting(t *testing.T, nodes []*node.Node, work func()) {
 
 // WantRefusal runs a guard that must run nothing, until its last line has those
 // parts. Another cause may come first, such as an election.
-func WantRefusal(t *testing.T, n *node.Node, target string, cause ...string) {
+func WantRefusal(t testing.TB, n *node.Node, target string, cause ...string) {
 	t.Helper()
 	fixture.Eventually(t, func() error {
 		r := n.Run("readygate", "guard", target, "--timeout=1s", "--", "touch", "/ran")
@@ -102,7 +126,7 @@ func WantRefusal(t *testing.T, n *node.Node, target string, cause ...string) {
 
 // Play restarts and reboots all masters at once while a client writes, and then
 // has guards refuse. It leaves every apiserver ready.
-func (m Masters) Play(t *testing.T) {
+func (m Masters) Play(t testing.TB) {
 	c := newClient(t, m.Nodes, m.AdminCert, m.AdminKey)
 	c.awaitAllReady()
 	m.restartUnguarded(c)
@@ -139,7 +163,7 @@ func (m Masters) restartGuarded(c *client) {
 		}
 	}
 	restartAll := func(target string) experience {
-		return c.during("with guard, restarting "+target, func() { atOnce(t, m.Nodes, guarded(target, m.Restart(target)...)...) })
+		return c.during("with guard, restarting "+target, func() { atOnce(t, m.Nodes, "readygate", "guard", target, "--timeout=15m", "--restart") })
 	}
 	e := restartAll(m.Etcd)
 	wantNoOutage(e, e.membersGone)
@@ -152,7 +176,17 @@ func (m Masters) restartGuarded(c *client) {
 	t.Log("\n" + m.Nodes[0].Eventually("readygate", "status", "--cluster"))
 }
 
-func (m Masters) refuseBadCertificate(t *testing.T) {
+// Renew runs a script that renews the certificates and restarts what uses them, on all masters at once, while a client writes.
+func (m Masters) Renew(t testing.TB, script string) {
+	c := newClient(t, m.Nodes, m.AdminCert, m.AdminKey)
+	c.awaitAllReady()
+	e := c.during("with guard, renewing the certificates", func() { atOnce(t, m.Nodes, "sh", "-ec", script) })
+	if e.membersGone != 1 || e.apiserversUnready == len(m.Nodes) {
+		t.Errorf("want one master out at a time, got %+v", e)
+	}
+}
+
+func (m Masters) refuseBadCertificate(t testing.TB) {
 	n := m.Nodes[0]
 	good := n.ReadFile(m.Cert)
 	n.WriteFile(m.Cert, good[:len(good)/2], 0o644)
@@ -161,7 +195,7 @@ func (m Masters) refuseBadCertificate(t *testing.T) {
 	n.WriteFile(m.Cert, good, 0o644)
 }
 
-func (m Masters) refuseWithOneOff(t *testing.T) {
+func (m Masters) refuseWithOneOff(t testing.TB) {
 	off := m.Nodes[2]
 	off.Must("systemctl", "disable", m.Starter)
 	off.PowerOff()
@@ -173,4 +207,18 @@ func (m Masters) refuseWithOneOff(t *testing.T) {
 	if job.Must(); !strings.Contains(job.Stderr(), "is already down") {
 		t.Errorf("want word that it was down, got %v", job.Wait())
 	}
+}
+
+// Scripts returns the shell blocks of a page of the docs, which must have that many.
+func Scripts(t testing.TB, page string, want int) (blocks []string) {
+	t.Helper()
+	text, err := os.ReadFile(filepath.Join(fixture.Root(t), "docs", page))
+	fixture.Must(t, err)
+	for _, match := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(string(text), -1) {
+		blocks = append(blocks, match[1])
+	}
+	if len(blocks) != want {
+		t.Fatalf("%s has %d shell blocks, want %d", page, len(blocks), want)
+	}
+	return blocks
 }

@@ -26,13 +26,10 @@ const commonConfig = `nodeRegistration:
   criSocket: unix:///run/containerd/containerd.sock
   imagePullPolicy: Never
   ignorePreflightErrors: [all]
-timeouts:
-  kubernetesAPICall: 4m
-  etcdAPICall: 4m
 `
 
-// The long timeouts keep leaders in place on a busy machine. kube-proxy, an
-// addon, would need privileges that a node lacks.
+// Every timeout is kubeadm's, etcd's and containerd's own. What is set here
+// is for the privileges that a node lacks, as kube-proxy, an addon, would need.
 const initConfig = `apiVersion: kubeadm.k8s.io/v1beta4
 kind: InitConfiguration
 bootstrapTokens: [{token: ` + token + `}]
@@ -44,28 +41,8 @@ apiVersion: kubeadm.k8s.io/v1beta4
 kind: ClusterConfiguration
 kubernetesVersion: %[2]s
 controlPlaneEndpoint: %[1]s:6443
-encryptionAlgorithm: ECDSA-P256
 proxy: {disabled: true}
 dns: {disabled: true}
-etcd:
-  local:
-    extraArgs:
-      - {name: heartbeat-interval, value: "250"}
-      - {name: election-timeout, value: "2500"}
-      - {name: unsafe-no-fsync, value: "true"}
-apiServer:
-  extraArgs:
-    - {name: shutdown-watch-termination-grace-period, value: 1s}
-controllerManager:
-  extraArgs:
-    - {name: leader-elect-lease-duration, value: 120s}
-    - {name: leader-elect-renew-deadline, value: 100s}
-    - {name: leader-elect-retry-period, value: 10s}
-scheduler:
-  extraArgs:
-    - {name: leader-elect-lease-duration, value: 120s}
-    - {name: leader-elect-renew-deadline, value: 100s}
-    - {name: leader-elect-retry-period, value: 10s}
 ---
 ` + kubeletConfig
 
@@ -100,11 +77,6 @@ restrict_oom_score_adj = true
 [plugins."io.containerd.cri.v1.runtime".containerd.runtimes.runc]
 runtime_type = "io.containerd.runc.v2"
 options = {NoNewKeyring = true, BinaryName = "/usr/bin/runc-without-limits"}
-
-# On a busy machine, the usual 2 s and 5 s would drop a healthy plugin.
-[plugins."io.containerd.nri.v1.nri"]
-plugin_request_timeout = "30s"
-plugin_registration_timeout = "30s"
 `,
 	Containerd1: `version = 2
 

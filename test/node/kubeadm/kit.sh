@@ -1,16 +1,19 @@
 #!/bin/sh
 # Prints the path of what a kubeadm node needs: programs and container images.
 # It builds them first if the cache has none. Any number of these may run at once.
+#
+#   kit.sh [PREFIX ETCD]   with the Kubernetes and the etcd at these paths in the cache
 set -eu
 cd "$(dirname "$0")"
 
 cache=/var/cache/readygate-test
-tools=$cache/tools/bin
+tools=$cache/${1:-tools}/bin
+etcd=${2:+$cache/$2}
 kubernetes=$("$tools/kubeadm" version -o short)
 sum() { cat "$@" | sha256sum | cut -c1-12; }
 # containerd takes minutes to compile, so it is kept apart from the rest.
 containerd=$cache/containerd-$(sum containerd/go.mod)
-kit=$cache/kubeadm-$kubernetes-$(grep go.etcd.io/etcd/server ../../../go.mod | sum - kit.sh runc/main.go containerd/go.mod)
+kit=$cache/kubeadm-$kubernetes-$({ realpath "${etcd:-/}" && grep go.etcd.io/etcd/server ../../../go.mod; } | sum - kit.sh runc/main.go containerd/go.mod)
 export CGO_ENABLED=0
 
 build_containerd() {
@@ -46,7 +49,11 @@ build_kit() {
 	cp -R "$containerd" "$kit.new/containerd-2"
 	cp "$work/debian/usr/sbin/runc" "$tools/kubeadm" "$tools/kubelet" "$kit.new/bin"
 	go build -ldflags '-s -w' -o "$kit.new/bin/runc-without-limits" ./runc
-	go build -ldflags '-s -w' -o "$work/etcd" ../../fixture/etcd37
+	if [ -n "$etcd" ]; then
+		cp "$etcd" "$work/etcd"
+	else
+		go build -ldflags '-s -w' -o "$work/etcd" ../../fixture/etcd37
+	fi
 	echo 'int pause(void); int main(void) { for (;;) pause(); }' | gcc -static -s -x c -o "$work/pause" -
 	for program in "$work/pause" "$work/etcd" "$tools/kube-apiserver" "$tools/kube-controller-manager" "$tools/kube-scheduler"; do
 		image "$program"

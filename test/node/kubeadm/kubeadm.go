@@ -55,32 +55,58 @@ type Master struct {
 // at [ConfigPath]: the first for "init", and the others for "join".
 func New(t testing.TB, size int, runtime Runtime) []*Master {
 	t.Helper()
-	var masters []*Master
+	return newMasters(t, size, runtime, buildKit(t))
+}
+
+func newMasters(t testing.TB, size int, runtime Runtime, k kit) (masters []*Master) {
+	t.Helper()
 	for _, n := range node.NewCluster(t, size).Nodes {
 		n.Chroot("rm", "-rf", "/lib/systemd/system/etcd.service", "/etc/init.d/etcd", "/etc/default/etcd", "/var/lib/etcd")
-		masters = append(masters, equip(t, n, runtime))
+		masters = append(masters, equip(t, n, runtime, k))
 	}
 	return masters
+}
+
+// Found boots masters with the one-line config, and makes them one cluster.
+func Found(masters []*Master) {
+	for i, m := range masters {
+		m.InstallReadygate()
+		m.WriteFile("/etc/readygate/config.yaml", "control_plane: all\n", 0o644)
+		m.Boot()
+		if m.Must("readygate", "units", "sync"); i == 0 {
+			m.Init()
+		} else {
+			m.Join()
+		}
+	}
 }
 
 // AddKubelet has any node that is powered off run static pods of [PauseImage], beside its own units.
 func AddKubelet(t testing.TB, n *node.Node) {
 	t.Helper()
-	equip(t, n, Containerd2).RunKubeletAlone()
+	equip(t, n, Containerd2, buildKit(t)).RunKubeletAlone()
 	n.WriteUnit("import-images.service.d/pause.conf", "[Service]\nExecStart=\nExecStart=ctr -n k8s.io images import /opt/kit/images/pause.tar\n")
 }
 
-func equip(t testing.TB, n *node.Node, runtime Runtime) *Master {
+// A kit is the programs and images of one release of Kubernetes.
+type kit struct{ dir, version string }
+
+func buildKit(t testing.TB, args ...string) kit {
 	t.Helper()
-	build := exec.Command(filepath.Join(fixture.Root(t), "test/node/kubeadm/kit.sh"))
+	build := exec.Command(filepath.Join(fixture.Root(t), "test/node/kubeadm/kit.sh"), args...)
 	build.Stderr = os.Stderr
 	out, err := build.Output()
 	fixture.Must(t, err)
-	kit := strings.TrimSpace(string(out))
-	version, err := os.ReadFile(filepath.Join(kit, "version"))
+	dir := strings.TrimSpace(string(out))
+	version, err := os.ReadFile(filepath.Join(dir, "version"))
 	fixture.Must(t, err)
-	m := &Master{Node: n, t: t, version: strings.TrimSpace(string(version))}
-	m.install(kit, runtime)
+	return kit{dir, strings.TrimSpace(string(version))}
+}
+
+func equip(t testing.TB, n *node.Node, runtime Runtime, k kit) *Master {
+	t.Helper()
+	m := &Master{Node: n, t: t, version: k.version}
+	m.install(k.dir, runtime)
 	return m
 }
 

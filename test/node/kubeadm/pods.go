@@ -25,14 +25,14 @@ func (m *Master) AddPod(name string, more ...string) {
 	for _, other := range more {
 		manifest += fmt.Sprintf(container, other, name+"-"+other)
 	}
-	m.writeManifest(name, manifest)
+	m.WriteManifest(name, manifest)
 }
 
 // AddWrappedPod writes a static pod that runs "pause NAME" through "readygate
 // exec" with these flags. It sees the node's /run as /host.
 func (m *Master) AddWrappedPod(name string, flags ...string) {
 	m.t.Helper()
-	m.writeManifest(name, fmt.Sprintf(`apiVersion: v1
+	m.WriteManifest(name, fmt.Sprintf(`apiVersion: v1
 kind: Pod
 metadata: {name: %[1]s}
 spec:
@@ -48,8 +48,8 @@ spec:
 `, name, strings.Join(flags, ", ")))
 }
 
-// writeManifest keeps kubelet from seeing half of one.
-func (m *Master) writeManifest(name, manifest string) {
+// WriteManifest keeps kubelet from seeing half of one.
+func (m *Master) WriteManifest(name, manifest string) {
 	m.t.Helper()
 	m.WriteFile("/etc/kubernetes/new-"+name, manifest, 0o600)
 	fixture.Must(m.t, os.Rename(m.Path("/etc/kubernetes/new-"+name), m.Path(Manifest(name))))
@@ -63,6 +63,17 @@ func (m *Master) Crash(program string) {
 	m.Must("kill", "-KILL", pid)
 	m.Await("test", "!", "-e", "/proc/"+pid+"/exe") // containerd leaves a plugin a zombie
 }
+
+// Plugins returns a command line that prints the ids of readygate's two plugins, and fails unless containerd has just two.
+// Then it says what there is instead.
+func Plugins() []string {
+	return []string{"sh", "-ec", `trap '[ $? = 0 ] || { ps -o pid,ppid,stat,etimes,unit,args -C 10-readygate,11-readygate,readygate; ls /run/readygate/pods; } >&2' EXIT
+set -- $(pgrep --full '^/opt/nri/plugins/1[01]-readygate$'); test $# = 2
+for pid; do test -S /run/readygate/pods/plugin-$pid.sock; grep -q '^State:.[^T]' /proc/$pid/status; done; echo "$@"`}
+}
+
+// Waiter returns a command line that prints the id of the process in which a pod waits, and exits 1 if there is none.
+func Waiter(pod string) []string { return Running("/usr/bin/readygate pod wait pod/" + pod) }
 
 // AwaitReported returns once the apiserver knows the container in which one of
 // [Pods] runs. Until then, kubelet replaces no pod whose manifest changes,

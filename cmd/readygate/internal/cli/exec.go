@@ -12,14 +12,15 @@ import (
 	"github.com/spf13/pflag"
 
 	"readygate/cmd/readygate/internal/cmdline"
+	"readygate/cmd/readygate/internal/wait"
 	"readygate/gate/option"
-	"readygate/gate/wait"
-	"readygate/units/notify"
+	"readygate/units/systemd"
 )
 
-func execCommand() command {
+func execCommand(a *app, flags *pflag.FlagSet) command {
+	line := cmdline.DefineWait(flags)
 	return command{
-		name: "exec", args: "[GATE...] [FLAGS] -- COMMAND...", takesGates: true,
+		args: "[GATE...] [FLAGS] -- COMMAND...", takesGates: true, wait: line,
 		summary: "Wait, then become a command",
 		details: `Waits as "readygate wait" does, then replaces itself with COMMAND, which keeps
 the process id and so gets every signal. After a timeout COMMAND is never run.
@@ -27,21 +28,17 @@ As a container's entry point it waits on every start and restart.`,
 		examples: `readygate exec apiserver -- kube-scheduler --config /etc/kubernetes/scheduler.yaml
 readygate exec etcd --turn -- kube-apiserver --etcd-servers=https://127.0.0.1:2379
 readygate exec --cert '{path: /pki/etcd.crt, key: /pki/etcd.key}' -- chown etcd: /pki/etcd.key`,
-		define: func(flags *pflag.FlagSet) action {
-			line := cmdline.DefineWait(flags)
-			return func(a *app, _ []string) error {
-				ctx, err := a.wait(line)
-				if err != nil {
-					return err
-				}
-				if signal, ok := signalOf(ctx); ok {
-					a.say("stopped by %s before running %s", signal, option.Quote(line.Command[0]))
-					return signal.exit()
-				}
-				// The wait has used up the start timeout that the command would have had.
-				notify.Send(notify.Extend(wait.ExtendBy))
-				return become(line.Command)
+		run: func([]string) error {
+			if err := a.wait(line); err != nil {
+				return err
 			}
+			if signal, ok := a.stopped(); ok {
+				a.say("stopped by %s before running %s", signal, option.Quote(line.Command[0]))
+				return signal.exit()
+			}
+			// The wait has used up the start timeout that the command would have had.
+			systemd.Notify(systemd.Extend(wait.ExtendBy))
+			return become(line.Command)
 		},
 	}
 }
@@ -77,5 +74,5 @@ func cannotRun(program string, err error) error {
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		err = errno
 	}
-	return &exitError{code: code, message: fmt.Sprintf("cannot run %s: %v", option.Quote(program), err)}
+	return fmt.Errorf("cannot run %s: %w%w", option.Quote(program), err, code)
 }

@@ -14,12 +14,15 @@ import (
 
 	"readygate/cmd/readygate/internal/cmdline"
 	"readygate/gate"
-	"readygate/gate/api"
+	"readygate/gate/socket"
 )
 
-// An ExitCode is how readygate ends.
-type ExitCode int
+// An ExitCode is how readygate ends. As an error it has no words, for a command that has said all.
+type ExitCode int //nolint:errname // it is also what Run returns
 
+func (ExitCode) Error() string { return "" }
+
+//nolint:errname // they are named as exit codes
 const (
 	exitOK        ExitCode = 0
 	exitClosed    ExitCode = 1
@@ -41,21 +44,18 @@ const exitCodeHelp = `0        open
 126, 127 exec, guard: COMMAND cannot be run, or is not found
 128+N    stopped by signal N`
 
-// An exitError ends the program with a code, and with a message unless all has been said.
-type exitError struct {
-	code    ExitCode
-	message string
-	cause   error // of a bad config
-}
-
-func (e *exitError) Error() string { return e.message }
-
-func exitWith(code ExitCode) error { return &exitError{code: code} }
-
 func usagef(format string, args ...any) error { return cmdline.Errorf(format, args...) }
 
 // badConfig makes any failure to load a config, even a missing file, exit 2.
-func badConfig(err error) error { return &exitError{code: exitUsage, message: err.Error(), cause: err} }
+func badConfig(err error) error { return fmt.Errorf("%w%w", err, exitUsage) }
+
+// exitIf returns code if the condition holds, and otherwise no error.
+func exitIf(condition bool, code ExitCode) error {
+	if condition {
+		return code
+	}
+	return nil
+}
 
 // exit prints err and returns its code.
 func (a *app) exit(err error) ExitCode {
@@ -63,11 +63,11 @@ func (a *app) exit(err error) ExitCode {
 		return exitOK
 	}
 	code, message := exitFailure, err.Error()
-	if e, ok := errors.AsType[*exitError](err); ok {
-		code = e.code
+	if given, ok := errors.AsType[ExitCode](err); ok {
+		code = given
 	} else if e, ok := errors.AsType[*gate.UnknownGateError](err); ok {
 		code, message = exitUsage, a.explainUnknown(e)
-	} else if _, ok := errors.AsType[cmdline.Error](err); ok || api.HasCode(err, api.BadRequest, api.BadConfig, api.TooLarge) {
+	} else if _, ok := errors.AsType[cmdline.Error](err); ok || socket.HasCode(err, socket.BadRequest, socket.BadConfig, socket.TooLarge) {
 		code = exitUsage
 	}
 	for line := range strings.Lines(message) {
@@ -93,37 +93,25 @@ type signalError struct{ signal syscall.Signal }
 
 func (e signalError) Error() string { return unix.SignalName(e.signal) }
 
-func (e signalError) exit() error { return exitWith(exitSignal + ExitCode(e.signal)) }
+func (e signalError) exit() ExitCode { return exitSignal + ExitCode(e.signal) }
 
-// untilSignal returns a context that ends at one of the signals, unless the
-// caller has that one ignored, as nohup does.
-func untilSignal(signals ...syscall.Signal) context.Context {
-	ctx, add := untilSignals()
-	add(signals...)
-	return ctx
-}
-
-// untilSignals is untilSignal for signals that are not all known yet.
-func untilSignals() (_ context.Context, add func(...syscall.Signal)) {
-	ctx, cancel := context.WithCancelCause(context.Background())
+// stopOn has each of the signals end a.ctx, unless the caller has it ignored, as nohup does.
+func (a *app) stopOn(signals ...syscall.Signal) {
 	caught := make(chan os.Signal, 1)
-	go func() {
-		s, _ := (<-caught).(syscall.Signal)
-		cancel(signalError{s})
-	}()
-	return ctx, func(signals ...syscall.Signal) {
-		for _, s := range signals {
-			if !signal.Ignored(s) {
-				signal.Notify(caught, s)
-			}
+	for _, s := range signals {
+		if !signal.Ignored(s) {
+			signal.Notify(caught, s)
 		}
 	}
+	go func() {
+		s, _ := (<-caught).(syscall.Signal)
+		a.stop(signalError{s})
+	}()
 }
+
+// stopped returns the signal that has ended a.ctx, if one has.
+func (a *app) stopped() (signalError, bool) { return errors.AsType[signalError](context.Cause(a.ctx)) }
 
 // surviveClosedPipes keeps a reader that has gone from killing the process
 // before it has recorded its end. Unlike ignoring, it is not inherited.
 func surviveClosedPipes() { signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) }
-
-func signalOf(ctx context.Context) (signalError, bool) {
-	return errors.AsType[signalError](context.Cause(ctx))
-}

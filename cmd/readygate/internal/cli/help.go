@@ -2,47 +2,41 @@ package cli
 
 import (
 	"fmt"
-	"io"
 	"strings"
 
-	"readygate/cmd/readygate/internal/cmdline"
-
 	"github.com/spf13/pflag"
+
+	"readygate/cmd/readygate/internal/cmdline"
 )
 
 const (
-	tagline   = "hold units and commands until a node's preconditions hold"
+	tagline   = "hold units, pods and commands until a node's preconditions hold"
 	helpWidth = 100
 	about     = `A check observes one thing. A gate is a named set of checks, and is open while
-all of them pass. A gate holds units in ExecStartPre= and releases them when it
+all of them pass. A gate holds units and static pods, and releases them when it
 opens. A wait that times out never passes silently.`
+	firstSteps = `readygate init > /etc/readygate/config.yaml && readygate units sync
+readygate wait --file /run/provision.done --timeout 20m || exit
+readygate status`
 )
 
-func helpCommand() command {
+func helpCommand(a *app, flags *pflag.FlagSet) command {
+	man := flags.Bool("man", false, "print the man page")
+	markdown := flags.Bool("markdown", false, "print the command reference in Markdown")
 	return command{
-		name: "help", args: "[COMMAND]",
+		args:     "[COMMAND]",
 		summary:  "Show help",
 		examples: "readygate help wait\nreadygate help --man | man -l -",
-		define: func(flags *pflag.FlagSet) action {
-			man := flags.Bool("man", false, "print the man page")
-			markdown := flags.Bool("markdown", false, "print the command reference in Markdown")
-			return func(a *app, args []string) error {
-				switch {
-				case *man:
-					writeMan(a.stdout)
-				case *markdown:
-					writeMarkdown(a.stdout)
-				case len(args) == 0:
-					writeOverview(a.stdout)
-				default:
-					cmd, err := findCommand(args[0])
-					if err != nil {
-						return err
-					}
-					cmd.writeHelp(a.stdout)
-				}
-				return nil
+		run: func(args []string) error {
+			switch {
+			case *man:
+				return a.printf("%s", manPage())
+			case *markdown:
+				return a.printf("%s", commandReference())
+			case len(args) == 0:
+				return a.printf("%s", overview())
 			}
+			return a.help(args[0])
 		},
 	}
 }
@@ -53,76 +47,91 @@ func pathFlags() *pflag.FlagSet {
 	return flags
 }
 
-func writeOverview(w io.Writer) {
-	fmt.Fprintf(w, "readygate: %s\n\n%s\n\nUsage: readygate COMMAND [FLAGS]\n\nCommands:\n", tagline, about)
-	for _, cmd := range commands() {
-		fmt.Fprintf(w, "  %-11s %s\n", cmd.name, cmd.summary)
+func overview() string {
+	list := ""
+	for _, v := range verbs() {
+		list += fmt.Sprintf("  %-11s %s\n", v.name, v.bind(new(app)).summary)
 	}
-	fmt.Fprintf(w, "\nExamples:\n%s\n\nExit codes:\n%s\n\nFor more: readygate COMMAND --help\n", indent(
-		"readygate init > /etc/readygate/config.yaml && readygate units sync\n"+
-			"readygate wait --file /run/provision.done --timeout 20m || exit\nreadygate status"), indent(exitCodeHelp))
+	return fmt.Sprintf("readygate: %s\n\n%s\n\nUsage: readygate COMMAND [FLAGS]\n\nCommands:\n%s\nExamples:\n%s\n\nExit codes:\n%s\n\nFor more: readygate COMMAND --help\n",
+		tagline, about, list, indent(firstSteps), indent(exitCodeHelp))
 }
 
 func (c command) usage() string { return strings.TrimSpace("readygate " + c.name + " " + c.args) }
 
-func (c command) writeHelp(w io.Writer) {
-	fmt.Fprintf(w, "%s\n\nUsage: %s\n", c.summary, c.usage())
-	if c.details != "" {
-		fmt.Fprintf(w, "\n%s\n", c.details)
-	}
-	fmt.Fprintf(w, "\nExamples:\n%s\n", indent(c.examples))
-	if flags, _ := c.flagSet(); flags.HasFlags() {
-		fmt.Fprintf(w, "\nFlags:\n%s", flagTable(flags))
-	}
-	fmt.Fprintf(w, "\nFlags of every command:\n%s", flagTable(pathFlags()))
-}
+func (c command) description() string { return strings.TrimSpace(c.summary + ".\n\n" + c.details) }
 
-// flagTable lists flags as the man page does, in two columns.
-func flagTable(flags *pflag.FlagSet) string {
-	docs, column := describeFlags(flags), 0
-	for _, f := range docs {
-		column = max(column, len(f.String())+4)
+func (a *app) help(name string) error {
+	cmd, err := a.findCommand(name)
+	if err != nil {
+		return err
 	}
-	var table strings.Builder
-	for _, f := range docs {
-		line := fmt.Sprintf("%-*s", column, "  "+f.String())
-		for word := range strings.FieldsSeq(f.text) {
-			if len(line)+1+len(word) > helpWidth {
-				fmt.Fprintln(&table, line)
-				line = strings.Repeat(" ", column)
-			}
-			line += " " + word
-		}
-		fmt.Fprintln(&table, line)
-	}
-	return table.String()
+	cmdline.DefinePaths(cmd.flags)
+	const noise = "[=true|false]" // which pflag puts after every switch
+	table := strings.ReplaceAll(cmd.flags.FlagUsagesWrapped(helpWidth), noise, strings.Repeat(" ", len(noise)))
+	return a.printf("Usage: %s\n\n%s\n\nExamples:\n%s\n\nFlags:\n%s", cmd.usage(), cmd.description(), indent(cmd.examples), table)
 }
 
 func indent(text string) string { return "  " + strings.ReplaceAll(text, "\n", "\n  ") }
 
-// A flagDoc is a flag as the man page, the reference and completion show it.
-type flagDoc struct {
-	name, value, text string
+// flagHelp returns a flag as it is written, such as "--root DIR", and what it means.
+func flagHelp(f *pflag.Flag) (flag, text string) {
+	value, text := pflag.UnquoteUsage(f)
+	if f.Value.Type() == "string" && f.DefValue != "" {
+		text += " (default " + f.DefValue + ")"
+	}
+	if f.Shorthand != "" {
+		text += "; also -" + f.Shorthand
+	}
+	return strings.TrimSpace("--" + f.Name + " " + value), text
 }
 
-func (f flagDoc) String() string { return strings.TrimSpace("--" + f.name + " " + f.value) }
-
-func describeFlags(flags *pflag.FlagSet) []flagDoc {
-	var docs []flagDoc
-	flags.VisitAll(func(f *pflag.Flag) {
-		value, text := pflag.UnquoteUsage(f)
-		if f.Value.Type() == "string" && f.DefValue != "" {
-			text += " (default " + f.DefValue + ")"
-		}
-		if f.Shorthand != "" {
-			text += "; also -" + f.Shorthand
-		}
-		docs = append(docs, flagDoc{name: f.Name, value: value, text: text})
-	})
-	return docs
+// roff makes text safe to put in a man page.
+func roff(text string) string {
+	return `\&` + strings.NewReplacer(`\`, `\e`, "-", `\-`, "'", `\(aq`, `"`, `\(dq`, "\n\n", "\n.PP\n", "\n.", "\n\\&.").Replace(text)
 }
 
-func (c command) flagDocs() []flagDoc {
-	flags, _ := c.flagSet()
-	return describeFlags(flags)
+func manPage() string {
+	page := fmt.Sprintf(".TH READYGATE 1 \"\" \"readygate %s\"\n.nh\n.ad l\n.SH NAME\nreadygate \\- %s\n", roff(versionText()), roff(tagline))
+	flag := func(f *pflag.Flag) {
+		name, text := flagHelp(f)
+		page += fmt.Sprintf(".TP\n.B %s\n%s\n", roff(name), roff(text))
+	}
+	verbatim := func(text string) string { return ".PP\n.RS 4\n.nf\n" + roff(text) + "\n.fi\n.RE\n" }
+
+	page += fmt.Sprintf(".SH SYNOPSIS\n.B readygate\nCOMMAND [FLAGS]\n.SH DESCRIPTION\n%s\n.SH COMMANDS\n", roff(about))
+	for _, v := range verbs() {
+		cmd := v.bind(new(app))
+		page += fmt.Sprintf(".SS %s\n%s\n%s", roff(cmd.usage()), roff(cmd.description()), verbatim(cmd.examples))
+		cmd.flags.VisitAll(flag)
+	}
+	page += ".SH FLAGS OF EVERY COMMAND\n"
+	pathFlags().VisitAll(flag)
+	return page + ".SH EXIT STATUS\n" + verbatim(exitCodeHelp) + ".SH SEE ALSO\n.BR systemd.service (5),\n.BR systemctl (1)\n"
+}
+
+// commandReference leaves the examples to --help, and the kinds of check to their own pages.
+func commandReference() string {
+	described := map[string]bool{}
+	list := func(flags *pflag.FlagSet) (items string) {
+		var checks []string
+		flags.VisitAll(func(f *pflag.Flag) {
+			if flag, text := flagHelp(f); strings.HasSuffix(flag, " CHECK") {
+				checks = append(checks, "`--"+f.Name+"`")
+			} else if items += "\n- `" + flag + "`"; !described[flag+text] {
+				described[flag+text] = true
+				items += ": " + strings.ReplaceAll(text, "*", `\*`)
+			}
+		})
+		if checks != nil {
+			items += "\n- " + strings.Join(checks, ", ") + ": a one-off check of a [file](checks.md), a [server](network-checks.md) or the [machine](machine-checks.md)"
+		}
+		return items
+	}
+	page := "# Commands\n\nThis page is the output of `readygate help --markdown`. A flag is described where it first appears. Each command's `--help` and the man page say more, with examples.\n"
+	page += fmt.Sprintf("\n## Flags of every command\n%s\n\n## Exit codes\n\n```text\n%s\n```\n", list(pathFlags()), exitCodeHelp)
+	for _, v := range verbs() {
+		cmd := v.bind(new(app))
+		page += strings.TrimSuffix(fmt.Sprintf("\n## %s\n\n`%s`\n\n%s.\n%s", cmd.name, cmd.usage(), cmd.summary, list(cmd.flags)), "\n") + "\n"
+	}
+	return page
 }

@@ -1,8 +1,6 @@
 package cli
 
 import (
-	"bufio"
-	"context"
 	"fmt"
 	"slices"
 	"strconv"
@@ -11,60 +9,45 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"readygate/cmd/readygate/internal/cmdline"
 	"readygate/cmd/readygate/internal/timeline"
 	"readygate/gate"
-	"readygate/gate/boot"
-	"readygate/gate/disk"
-	"readygate/gate/history"
 	"readygate/gate/option"
+	"readygate/gate/record"
+	"readygate/gate/sys"
 	"readygate/units"
 )
 
 const timeLayout = "2006-01-02 15:04:05.000"
 
-func historyCommand() command {
+func historyCommand(a *app, flags *pflag.FlagSet) command {
+	which := flags.StringP("boot", "b", "0", "the `BOOT` to show: 0 for this one, -1 for the one before, the start of a boot id, or \"all\"")
+	all := flags.Bool("all", false, "show every boot, as --boot all")
+	flags.BoolVar(&a.asJSON, "json", false, "print JSON")
+	asSVG := flags.Bool("svg", false, "draw one boot as an SVG picture")
 	return command{
-		name: "history", args: "[GATE...] [FLAGS]", takesGates: true,
+		args: "[GATE...] [FLAGS]", takesGates: true,
 		summary: "Show what opened, closed and timed out, boot by boot",
 		details: `Shows this boot unless asked for another. Under each wait is what it spent its
 time on. It reads the state directory, so it works with no daemon and no config.`,
 		examples: `readygate history
 readygate history --boot -1 etcd
 readygate history --svg > boot.svg`,
-		define: func(flags *pflag.FlagSet) action {
-			which := flags.StringP("boot", "b", "0", "the `BOOT` to show: 0 for this one, -1 for the one before, the start of a boot id, or \"all\"")
-			all := flags.Bool("all", false, "show every boot, as --boot all")
-			asJSON := flags.Bool("json", false, "print JSON")
-			asSVG := flags.Bool("svg", false, "draw one boot as an SVG picture")
-			return func(a *app, args []string) error {
-				names, err := cmdline.Gates(args)
-				if *all {
-					*which = "all"
-				}
-				switch {
-				case err != nil:
-					return err
-				case *asSVG && (*asJSON || *which == "all"):
-					return usagef("--svg draws one boot, and does not go with --json")
-				}
-				boots, err := a.selectBoots(*which, a.withHolders(names))
-				switch {
-				case err != nil:
-					return err
-				case *asSVG:
-					return timeline.WriteSVG(a.stdout, boots[0].Events)
-				case *asJSON:
-					return printJSON(a.stdout, historyDocument{boots})
-				}
-				return a.printHistory(boots)
+		run: func([]string) error {
+			if *all {
+				*which = "all"
 			}
+			if *asSVG && (a.asJSON || *which == "all") {
+				return usagef("--svg draws one boot, and does not go with --json")
+			}
+			boots, err := a.selectBoots(*which)
+			if err != nil {
+				return err
+			} else if *asSVG {
+				return timeline.WriteSVG(a.stdout, boots[0].Events)
+			}
+			return a.print(map[string][]bootRecord{"boots": boots}, renderHistory(boots))
 		},
 	}
-}
-
-type historyDocument struct {
-	Boots []bootRecord `json:"boots"`
 }
 
 type bootRecord struct {
@@ -73,35 +56,26 @@ type bootRecord struct {
 	Events []gate.Event `json:"events"`
 }
 
-// readHistory returns the events of one boot or, with "", of all.
-func (a *app) readHistory(only gate.BootID) (events []gate.Event, damaged int, err error) {
-	reader := history.NewStore(a.paths.StateDir, a.paths.RuntimeDir).Reader()
+// readHistory returns the events of one boot or, with "", of all. The reader is done unless there is only an error.
+func (a *app) readHistory(only gate.BootID) ([]gate.Event, *record.Reader, error) {
+	reader := record.NewStore(a.paths.StateDir, a.paths.RuntimeDir).Reader()
 	reader.Boot = only
-	type reading struct {
-		events  []gate.Event
-		damaged int
-	}
-	read, err := disk.Within(5*disk.Timeout, a.paths.StateDir, func() (reading, error) {
-		events, err := reader.Read()
-		return reading{events, reader.Damaged}, err
-	})
-	return read.events, read.damaged, err
+	events, err := sys.Within(5*sys.DiskTimeout, a.paths.StateDir, reader.Read)
+	return events, reader, err
 }
 
-func (a *app) selectBoots(which string, names []gate.Name) ([]bootRecord, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
-	defer cancel()
-	_, _ = a.daemon().Unmet(ctx) // only to have a daemon, if there is one, store what it holds
-	events, damaged, err := a.readHistory("")
+func (a *app) selectBoots(which string) ([]bootRecord, error) {
+	_, _ = a.daemon().Unmet(a.within(time.Second)) // only to have a daemon, if there is one, store what it holds
+	events, reader, err := a.readHistory("")
 	if err != nil && len(events) == 0 {
 		return nil, fmt.Errorf("cannot read the history: %w", err)
 	} else if err != nil {
 		a.say("cannot read all of the history: %v", err)
 	}
-	if damaged > 0 {
-		a.say("left out %d damaged line(s) of the history", damaged)
+	if reader.Damaged > 0 {
+		a.say("left out %d damaged line(s) of the history", reader.Damaged)
 	}
-	boots := groupBoots(events, names)
+	boots := groupBoots(events, a.concernsGates())
 	if which == "all" {
 		return boots, nil
 	}
@@ -114,9 +88,9 @@ func (a *app) selectBoots(which string, names []gate.Name) ([]bootRecord, error)
 }
 
 // groupBoots splits events by boot. This boot is always there, and last whatever the wall clock says.
-func groupBoots(events []gate.Event, names []gate.Name) []bootRecord {
+func groupBoots(events []gate.Event, keep func(gate.Event) bool) []bootRecord {
 	var boots []bootRecord
-	this := bootRecord{ID: boot.ID(), Events: []gate.Event{}}
+	this := bootRecord{ID: sys.BootID(), Events: []gate.Event{}}
 	for _, event := range events {
 		b := &this
 		if event.Boot != this.ID {
@@ -125,7 +99,7 @@ func groupBoots(events []gate.Event, names []gate.Name) []bootRecord {
 			}
 			b = &boots[len(boots)-1]
 		}
-		if len(names) == 0 || concerns(event, names) {
+		if keep(event) {
 			b.Events = append(b.Events, event)
 		}
 	}
@@ -136,8 +110,8 @@ func groupBoots(events []gate.Event, names []gate.Name) []bootRecord {
 	return boots
 }
 
-func (a *app) printHistory(boots []bootRecord) error {
-	out := bufio.NewWriter(a.stdout)
+func renderHistory(boots []bootRecord) string {
+	out := new(strings.Builder)
 	for _, b := range boots {
 		fmt.Fprintf(out, "boot %d (%s)\n", b.Offset, b.ID)
 		if len(b.Events) == 0 {
@@ -157,26 +131,23 @@ func (a *app) printHistory(boots []bootRecord) error {
 			}
 		}
 	}
-	return out.Flush()
+	return out.String()
 }
 
-// withHolders adds to the names of units and pods their real names, and the gates that hold them.
-func (a *app) withHolders(names []gate.Name) []gate.Name {
-	all := slices.Clone(names)
-	for _, name := range names {
+// concernsGates returns a test for the events of a.gates, or of all if none is named.
+// A unit or pod also stands for its real name, and for the gates that hold it.
+func (a *app) concernsGates() func(gate.Event) bool {
+	names := slices.Clone(a.gates)
+	for _, name := range a.gates {
 		if unit, isUnit := name.AsUnit(); isUnit {
-			all = append(all, gate.Name(units.RealName(unit)))
+			names = append(names, gate.Name(units.RealName(unit)))
+			if cfg, _ := a.paths.LoadOrLastGood(); cfg != nil { // without one, the record still names the units
+				names = append(names, units.Expand(cfg.Gates, []gate.Name{name})...)
+			}
 		}
 	}
-	if len(all) == len(names) {
-		return names
+	isNamed := func(name gate.Name) bool { return slices.Contains(names, name) }
+	return func(event gate.Event) bool {
+		return len(names) == 0 || isNamed(gate.Name(event.Unit)) || slices.ContainsFunc(event.Gates, isNamed)
 	}
-	if cfg, _ := a.paths.LoadOrLastGood(); cfg != nil { // without one, the record still names the units
-		return append(units.Expand(cfg.Gates, names), all...)
-	}
-	return all
-}
-
-func concerns(event gate.Event, names []gate.Name) bool {
-	return slices.Contains(names, gate.Name(event.Unit)) || slices.ContainsFunc(event.Gates, func(name gate.Name) bool { return slices.Contains(names, name) })
 }

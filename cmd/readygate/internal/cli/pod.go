@@ -3,104 +3,88 @@ package cli
 import (
 	"context"
 	"io"
+	"os"
 	"syscall"
 	"time"
 
-	"readygate/cmd/readygate/internal/cmdline"
-	"readygate/cmd/readygate/internal/memory"
+	"github.com/spf13/pflag"
+
+	"readygate/cmd/readygate/internal/wait"
 	"readygate/gate"
-	"readygate/gate/api"
-	"readygate/gate/disk"
-	"readygate/gate/host"
-	"readygate/gate/wait"
-	"readygate/units/notify"
+	"readygate/gate/socket"
+	"readygate/gate/sys"
 	"readygate/units/pod"
+	"readygate/units/systemd"
 )
 
 // podRetry is the pause between looks at a hold that ends every wait at once.
 const podRetry = 500 * time.Millisecond
 
-// RunPlugin is the program when it is run by the name pod.PluginName.
+// RunPlugin is the program when it is run by the name of a plugin.
 func RunPlugin(stderr io.Writer) ExitCode {
-	a := &app{stderr: stderr}
-	err := pod.RunPlugin(untilSignal(syscall.SIGTERM, syscall.SIGINT), warnJournal, memory.Release)
-	if err != nil && !notify.StderrIsJournal() { // containerd drops its plugins' output
+	a := newApp(nil, stderr)
+	a.stopOn(syscall.SIGTERM, syscall.SIGINT)
+	err := pod.RunPlugin(a.ctx, warnJournal)
+	if err != nil && !systemd.StderrIsJournal() { // containerd drops its plugins' output
 		warnJournal(err.Error())
 	}
 	return a.exit(err)
 }
 
-// runPodRole runs "pod hook" or "pod wait". Only readygate itself writes those, so help leaves them out.
-func (a *app) runPodRole(args []string) error {
-	flags := cmdline.NewFlagSet(pod.Command)
-	given := cmdline.DefinePaths(flags)
-	if err := cmdline.Parse(flags, args); err != nil {
-		return err
-	}
-	if err := a.settlePaths(given); err != nil {
-		return err
-	}
-	ctx := untilSignal(syscall.SIGTERM, syscall.SIGINT)
-	switch args := flags.Args(); {
-	case len(args) >= 4 && args[0] == "hook":
-		unit := gate.Unit(args[1])
-		return pod.Hook(ctx, unit, args[2], pod.Volumes{Fingerprint: args[3], Paths: args[4:]}, a.podWait(unit))
-	case len(args) == 2 && args[0] == "wait":
-		return pod.RunWaiter(ctx, a.podWait(gate.Unit(args[1])), warnJournal)
-	}
-	return usagef(`only containerd runs "pod"; to wait for a pod's gates: readygate wait pod/NAME`)
+// podCommand is "pod hook" and "pod wait", which containerd runs.
+func podCommand(a *app, _ *pflag.FlagSet) command {
+	return command{args: "(hook | wait) pod/NAME", run: func(args []string) error {
+		a.stopOn(syscall.SIGTERM, syscall.SIGINT)
+		switch {
+		case len(args) >= 2 && args[0] == "hook": // during an upgrade, the old plugin adds more
+			return pod.Hook(a.ctx, gate.Unit(args[1]), os.Stdin, a.podGates(gate.Unit(args[1])))
+		case len(args) == 2 && args[0] == "wait":
+			return pod.RunWaiter(a.ctx, gate.Unit(args[1]), a.podGates(gate.Unit(args[1])), warnJournal)
+		}
+		return usagef(`only containerd runs "pod"; to wait for a pod's gates: readygate wait pod/NAME`)
+	}}
 }
 
-// podWait returns the hold of a pod. Nothing would start a pod late, so it goes on past its timeout.
-func (a *app) podWait(unit gate.Unit) pod.Wait {
-	return func(ctx context.Context, tell func(cause string)) bool {
-		req := api.WaitRequest{Hold: true, Unit: unit, Config: a.paths.Config}
-		for {
-			req.ID = gate.NewEventID()
-			outcome := a.holdPod(ctx, req, tell)
+// podGates returns the hold of a pod. Nothing would start a pod late, so its wait goes on past its timeout.
+func (a *app) podGates(unit gate.Unit) pod.Gates {
+	look := func(ctx context.Context, launch gate.Launch, tell func(cause string)) bool {
+		return a.holdPod(ctx, socket.WaitRequest{Unit: unit, Launch: &launch, Once: true}, tell) == gate.Passed
+	}
+	return pod.Gates{Look: look, Wait: func(ctx context.Context, launch gate.Launch, tell func(cause string)) bool {
+		for timeout := time.Duration(0); ; {
+			outcome := a.holdPod(ctx, socket.WaitRequest{Unit: unit, Launch: &launch, Timeout: timeout}, tell)
 			if outcome == gate.Passed {
 				return true
 			}
 			if outcome == gate.TimedOut || outcome == gate.Aborted { // which is on the record now
-				req.Timeout = gate.Never
+				timeout = gate.Never
 			}
 			// While a failure marker stands, each wait would end at once and be recorded. A look is not.
-			look := req
-			for look.Once = true; outcome != gate.TimedOut && outcome != gate.Passed; outcome = a.holdPod(ctx, look, tell) {
+			for open := outcome == gate.TimedOut; !open; open = look(ctx, launch, tell) {
 				if !gate.Sleep(ctx, podRetry) {
 					return false
 				}
 			}
 		}
-	}
+	}}
 }
 
 // holdPod makes one wait. If it cannot be made, it has no outcome.
-func (a *app) holdPod(ctx context.Context, req api.WaitRequest, tell func(cause string)) gate.Outcome {
-	w := &wait.Wait{Request: req, Config: a.paths.Config, Daemon: a.daemon(), Listener: podListener(tell)}
-	reporter := &wait.Reporter{Paths: a.paths, Say: warnJournal, Quiet: req.Once, DaemonSilent: w.DaemonSilent}
+func (a *app) holdPod(ctx context.Context, req socket.WaitRequest, tell func(cause string)) gate.Outcome {
+	req.ID, req.Hold, req.Config = gate.NewEventID(), true, a.paths.Config
+	opts := wait.Options{Request: req, Paths: a.paths, Say: warnJournal, Show: func(_ []gate.Name, cause string, _ time.Duration) { tell(cause) }}
 	if req.Once {
-		reporter.Say = func(string) {}
+		opts.Say = func(string) {}
 	}
-	here := host.New(host.Options{Paths: a.paths, Role: host.Wait, Record: reporter.Announce})
-	w.Host, w.Announce = here, reporter.Announce
-	result, err := w.Run(ctx)
-	here.Close()
-	w.Record(reporter)
+	w, err := wait.Run(ctx, opts)
 	if err != nil {
 		tell(err.Error())
-	} else if result.Cause.Cause != "" {
-		tell(result.Cause.Cause)
+	} else if w.Result.Cause.Cause != "" {
+		tell(w.Result.Cause.Cause)
 	}
-	return result.Outcome
+	return w.Result.Outcome
 }
 
-// A podListener passes a wait's causes on to the hooks.
-type podListener func(cause string)
-
-func (podListener) Notice(string)                           {} // fallbacks are on the record
-func (l podListener) Cause(span gate.Span, _ time.Duration) { l(span.Cause) }
-
 func warnJournal(text string) {
-	_ = disk.DoWithin(disk.Glance, "the journal", notify.Warning(text).Journal) // there is no one else to tell
+	_ = sys.DoWithin(sys.DiskGlance, "the journal", systemd.Warning(text).Journal) // there is no one else to tell
 }

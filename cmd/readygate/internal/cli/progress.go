@@ -5,13 +5,16 @@ import (
 	"io"
 	"os"
 	"regexp"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/term"
 
 	"readygate/gate"
-	"readygate/units/notify"
+	"readygate/gate/sys"
+	"readygate/units/systemd"
 )
 
 const (
@@ -20,20 +23,19 @@ const (
 	quietPeriod   = 5 * time.Second
 	reminderEvery = 30 * time.Second
 	clearLine     = "\r\x1b[K"
+	// stderrTimeout is how long a wait lets a full pipe, or a terminal after ^S, hold it up.
+	stderrTimeout = 2 * time.Second
 )
 
 // A progress shows what a wait is waiting for: in one live line on a terminal,
 // as changes and reminders in a log, and in systemctl status.
 type progress struct {
 	out      io.Writer
-	terminal *os.File           // nil in a log
-	names    func() []gate.Name // of a wait
-	began    time.Time
-	quiet    bool
-	// onFirstCause is called, on a goroutine of its own, once the wait proves not to pass at once.
-	onFirstCause func(timeout time.Duration)
+	terminal *os.File // nil in a log
 
 	mu        sync.Mutex // guards the rest, and out
+	quiet     bool
+	began     time.Time
 	what      string
 	timeout   time.Duration
 	cause     string
@@ -43,7 +45,6 @@ type progress struct {
 	told      map[string]bool
 	live      bool // the terminal shows an unfinished line
 	timer     *time.Timer
-	stopped   bool
 }
 
 // terminalOf returns out if it is a terminal that can redraw, or nil.
@@ -55,67 +56,20 @@ func terminalOf(out io.Writer) *os.File {
 }
 
 // newProgress also keeps a stderr that blocks from holding the wait up.
-func (a *app) newProgress(names func() []gate.Name, quiet bool) *progress {
-	p := &progress{terminal: terminalOf(a.stderr), names: names, began: time.Now(), quiet: quiet, told: map[string]bool{}}
+func (a *app) newProgress(quiet bool) *progress {
+	p := &progress{terminal: terminalOf(a.stderr), began: time.Now(), quiet: quiet, told: map[string]bool{}}
 	a.stderr = &droppingWriter{out: a.stderr}
-	p.out, p.timer = a.stderr, time.AfterFunc(gate.Never, p.tick)
+	p.out, p.timer = a.stderr, time.AfterFunc(gate.Never, func() { p.update(func() {}) })
 	return p
 }
 
-func (p *progress) stop() {
+// update makes a change, shows what is due, and sets the timer for what is next.
+func (p *progress) update(change func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.stopped = true
-	p.timer.Stop()
-	p.erase()
-}
-
-// Cause implements wait.Listener.
-func (p *progress) Cause(span gate.Span, timeout time.Duration) {
-	p.show(gate.DescribeGates(p.names()), span.Cause, timeout)
-}
-
-// pause leaves the terminal to a command. What is shown next has a clock of its own.
-func (p *progress) pause() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.erase()
-	p.cause, p.printed, p.began = "", "", time.Now()
-}
-
-func (p *progress) show(what, cause string, timeout time.Duration) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.cause == "" && p.onFirstCause != nil {
-		go p.onFirstCause(timeout)
-	}
-	p.what, p.cause, p.timeout = what, cause, timeout
-	notify.Send(notify.Status(fmt.Sprintf("readygate: waiting for %s: %s", p.what, p.cause)))
-	p.refresh()
-}
-
-// Notice implements wait.Listener. A line that comes again with each connection is printed once.
-func (p *progress) Notice(line string) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if !p.told[line] {
-		p.told[line] = true
+	switch change(); {
+	case p.quiet || p.cause == "":
 		p.erase()
-		fmt.Fprintf(p.out, "readygate: %s\n", line)
-		p.refresh()
-	}
-}
-
-func (p *progress) tick() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.refresh()
-}
-
-// refresh shows what is due and sets the timer for what is next.
-func (p *progress) refresh() {
-	switch {
-	case p.stopped || p.quiet || p.cause == "":
 	case p.terminal != nil:
 		p.draw()
 		p.timer.Reset(time.Second)
@@ -124,13 +78,35 @@ func (p *progress) refresh() {
 	}
 }
 
+func (p *progress) stop() { p.update(func() { p.quiet = true }) }
+
+// pause leaves the terminal to a command. What is shown next has a clock of its own.
+func (p *progress) pause() { p.update(func() { p.cause, p.printed, p.began = "", "", time.Now() }) }
+
+func (p *progress) show(what, cause string, timeout time.Duration) {
+	p.update(func() {
+		p.what, p.cause, p.timeout = what, cause, timeout
+		systemd.Notify(systemd.Status(fmt.Sprintf("readygate: waiting for %s: %s", what, cause)))
+	})
+}
+
+// Notice prints a line. One that comes again with each connection is printed once.
+func (p *progress) Notice(line string) {
+	p.update(func() {
+		if !p.told[line] {
+			p.told[line] = true
+			p.erase()
+			fmt.Fprintf(p.out, "readygate: %s\n", line)
+		}
+	})
+}
+
 // durations matches the figures in a cause that change by the second.
 var durations = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\b([0-9.]+(ms|µs|[dhms]))+\b`) })
 
 // log prints the cause if it is time to, and returns when it next may be.
 func (p *progress) log() time.Duration {
-	gist := p.cause
-	changed := gist != p.printed && (p.printed == "" || durations().ReplaceAllString(gist, "") != durations().ReplaceAllString(p.printed, ""))
+	changed := p.cause != p.printed && (p.printed == "" || durations().ReplaceAllString(p.cause, "") != durations().ReplaceAllString(p.printed, ""))
 	pause, verb := reminderEvery, "still waiting"
 	if changed {
 		if pause, verb = quietPeriod, "waiting"; p.lines < freeLines {
@@ -140,8 +116,8 @@ func (p *progress) log() time.Duration {
 	if left := pause - time.Since(p.printedAt); left > 0 {
 		return left
 	}
-	fmt.Fprintf(p.out, "readygate: %s for %s (%s): %s\n", verb, p.what, p.clock(), gist)
-	p.printed, p.printedAt = gist, time.Now()
+	fmt.Fprintf(p.out, "readygate: %s for %s (%s): %s\n", verb, p.what, p.clock(), p.cause)
+	p.printed, p.printedAt = p.cause, time.Now()
 	p.lines++
 	return reminderEvery
 }
@@ -168,4 +144,25 @@ func (p *progress) erase() {
 		fmt.Fprint(p.out, clearLine)
 		p.live = false
 	}
+}
+
+// A droppingWriter drops what its reader does not take in time, so that a
+// wait meets its deadline whatever becomes of its output.
+type droppingWriter struct {
+	out  io.Writer
+	mu   sync.Mutex  // orders writes
+	busy atomic.Bool // a write has not returned, though it may have been given up on
+}
+
+func (w *droppingWriter) Write(text []byte) (int, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.busy.Swap(true) {
+		return 0, os.ErrDeadlineExceeded
+	}
+	own := slices.Clone(text)
+	return sys.Within(stderrTimeout, "stderr", func() (int, error) {
+		defer w.busy.Store(false)
+		return w.out.Write(own)
+	})
 }

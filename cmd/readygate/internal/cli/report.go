@@ -4,31 +4,24 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 
-	"readygate/cmd/readygate/internal/inspect"
+	"readygate/cmd/readygate/internal/validate"
 	"readygate/gate"
 	"readygate/gate/config"
+	"readygate/units/install"
 )
 
 // A report is what validate and units find and change. It goes to stderr as it
 // comes and, with --json, to stdout at the end.
 type report struct {
-	*app    `json:"-"`
-	jsonOut io.Writer // nil without --json
+	*app `json:"-"`
 
-	Changed  bool      `json:"changed"`
-	Changes  []change  `json:"changes"`
-	Errors   []finding `json:"errors"`
-	Warnings []finding `json:"warnings"`
-	Notes    []finding `json:"notes"`
-}
-
-type change struct {
-	Action string    `json:"action"`
-	Path   string    `json:"path"`
-	Unit   gate.Unit `json:"unit,omitempty"`
+	Changed  bool             `json:"changed"`
+	Changes  []install.Change `json:"changes"`
+	Errors   []finding        `json:"errors"`
+	Warnings []finding        `json:"warnings"`
+	Notes    []finding        `json:"notes"`
 }
 
 type finding struct {
@@ -38,32 +31,31 @@ type finding struct {
 	Advice  string `json:"advice,omitempty"`
 }
 
-// newReport returns an empty one. With asJSON, what the command prints to stdout is dropped.
-func (a *app) newReport(asJSON bool) *report {
-	r := &report{app: a, Changes: []change{}, Errors: []finding{}, Warnings: []finding{}, Notes: []finding{}}
-	if asJSON {
-		r.jsonOut, a.stdout = a.stdout, io.Discard
+func (a *app) newReport() *report {
+	return &report{app: a, Changes: []install.Change{}, Errors: []finding{}, Warnings: []finding{}, Notes: []finding{}}
+}
+
+// tell prints a line on stdout, unless that is kept for the JSON.
+func (r *report) tell(format string, args ...any) {
+	if !r.asJSON {
+		fmt.Fprintf(r.stdout, format+"\n", args...)
 	}
-	return r
 }
 
 // add prints findings, the errors last, where the eye falls. It fails if there is one.
-func (r *report) add(findings ...inspect.Finding) error {
-	for _, severity := range []inspect.Severity{inspect.Note, inspect.Warning, inspect.Error} {
+func (r *report) add(findings ...validate.Finding) error {
+	for _, severity := range []validate.Severity{validate.Note, validate.Warning, validate.Error} {
 		for _, f := range findings {
 			if f.Severity == severity {
-				r.print(f)
+				r.note(f)
 			}
 		}
 	}
-	if len(r.Errors) > 0 {
-		return exitWith(exitUsage)
-	}
-	return nil
+	return exitIf(len(r.Errors) > 0, exitUsage)
 }
 
-func (r *report) print(f inspect.Finding) {
-	list := map[inspect.Severity]*[]finding{inspect.Error: &r.Errors, inspect.Warning: &r.Warnings, inspect.Note: &r.Notes}[f.Severity]
+func (r *report) note(f validate.Finding) {
+	list := map[validate.Severity]*[]finding{validate.Error: &r.Errors, validate.Warning: &r.Warnings, validate.Note: &r.Notes}[f.Severity]
 	*list = append(*list, finding{f.At.File, f.At.Line, f.Message, f.Advice})
 	if f.At.File == "" {
 		r.say("%s: %s", f.Severity, f.Message)
@@ -76,23 +68,19 @@ func (r *report) print(f inspect.Finding) {
 }
 
 func (r *report) warn(format string, args ...any) {
-	r.print(inspect.Finding{Severity: inspect.Warning, Message: fmt.Sprintf(format, args...)})
+	r.note(validate.Finding{Severity: validate.Warning, Message: fmt.Sprintf(format, args...)})
 }
 
-func (r *report) change(action, path string, unit gate.Unit) {
-	r.Changed, r.Changes = true, append(r.Changes, change{action, path, unit})
+func (r *report) change(c install.Change) {
+	r.Changed, r.Changes = true, append(r.Changes, c)
 }
 
 // finish prints the JSON, with the error that ends the command unless findings explain that.
 func (r *report) finish(err error) error {
-	if r.jsonOut == nil {
+	if !r.asJSON {
 		return err
 	}
-	cause := err
-	if exit, ok := errors.AsType[*exitError](err); ok && exit.cause != nil {
-		cause = exit.cause
-	}
-	if faults, ok := errors.AsType[*config.Errors](cause); ok {
+	if faults, ok := errors.AsType[*config.Errors](err); ok {
 		for _, fault := range faults.List {
 			at := fault.Position
 			r.Errors = append(r.Errors, finding{File: at.File, Line: at.Line, Message: strings.TrimPrefix(fault.Error(), at.String()+": ")})
@@ -100,5 +88,5 @@ func (r *report) finish(err error) error {
 	} else if err != nil && len(r.Errors) == 0 {
 		r.Errors = append(r.Errors, finding{Message: err.Error()})
 	}
-	return cmp.Or(err, printJSON(r.jsonOut, r))
+	return cmp.Or(err, r.print(r, ""))
 }

@@ -1,26 +1,27 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
 
 	"readygate/cmd/readygate/internal/cmdline"
+	"readygate/cmd/readygate/internal/host"
 	"readygate/gate/config"
-	"readygate/gate/host"
-	"readygate/units/dropin"
+	"readygate/units/install"
 )
 
 // A rootDir is the tree that --root names. It is empty for this host.
 type rootDir string
 
-func defineRoot(flags *pflag.FlagSet) *rootDir {
-	var root rootDir
-	cmdline.Var(flags, &root, "root", func(text string) (rootDir, error) {
+func (a *app) defineRoot(flags *pflag.FlagSet) {
+	cmdline.Var(flags, &a.root, "root", func(text string) (rootDir, error) {
 		if info, err := os.Stat(text); err != nil {
 			return "", err
 		} else if !info.IsDir() {
@@ -29,7 +30,15 @@ func defineRoot(flags *pflag.FlagSet) *rootDir {
 		dir, err := filepath.Abs(text)
 		return rootDir(strings.TrimSuffix(dir, "/")), err
 	}, "work on the node whose files are under `DIR`, such as an image")
-	return &root
+}
+
+func (a *app) defineBinary(flags *pflag.FlagSet) {
+	cmdline.Var(flags, &a.binary, "binary", func(path string) (string, error) {
+		if !filepath.IsAbs(path) {
+			return "", errors.New("systemd needs an absolute path")
+		}
+		return path, nil
+	}, "the `FILE` that drop-ins run (default: where this readygate is)")
 }
 
 // inside returns a path of this host as the node would see it, if it can.
@@ -43,66 +52,49 @@ func (r rootDir) has(path string) bool {
 	return err == nil
 }
 
-// loadUnder reads the node's config. One that the user named may be inside the tree or outside.
-func (a *app) loadUnder(root rootDir) (*config.Config, error) {
+// loadUnderRoot reads the node's config. One that the user named may be inside the tree or outside.
+func (a *app) loadUnderRoot() (*config.Config, error) {
 	path := a.paths.Config
-	if !a.configGiven || root.has(path) {
-		path = string(root) + path
+	if !a.configGiven || a.root.has(path) {
+		path = string(a.root) + path
 	}
-	cfg, err := host.LoadUnder(string(root), path)
-	if err != nil {
-		return nil, badConfig(err)
-	}
-	return cfg, nil
+	return a.paths.LoadUnder(string(a.root), path)
 }
 
-// dropinOptions says how a held unit is to call this very readygate, with the same paths.
-func (a *app) dropinOptions(root rootDir, cfg *config.Config, binary string) (dropin.Options, error) {
-	opts := dropin.Options{Root: string(root), Binary: binary}
-	if binary == "" {
-		self, err := executable()
-		if err != nil {
+// dropinOptions says how a held unit is to call this very readygate, with the config at path and the same directories.
+func (a *app) dropinOptions(path string) (opts install.Options, err error) {
+	if opts.Root, opts.Binary = string(a.root), a.binary; a.binary == "" {
+		if opts.Binary, err = a.root.binary(); err != nil {
 			return opts, fmt.Errorf("cannot tell where readygate is; give --binary: %w", err)
 		}
-		opts.Binary = root.binary(self)
 	}
 	defaults := host.Defaults()
-	if path, ok := root.inside(cfg.Path); ok && path != defaults.Config {
+	if path, ok := a.root.inside(path); ok && path != defaults.Config {
 		opts.Flags = append(opts.Flags, "--config", path)
 	}
-	if a.paths.RuntimeDir != defaults.RuntimeDir && root == "" {
+	if a.paths.RuntimeDir != defaults.RuntimeDir && a.root == "" {
 		opts.Flags = append(opts.Flags, "--runtime-dir", a.paths.RuntimeDir)
 	}
-	if a.paths.StateDir != defaults.StateDir && root == "" {
+	if a.paths.StateDir != defaults.StateDir && a.root == "" {
 		opts.Flags = append(opts.Flags, "--state-dir", a.paths.StateDir)
 	}
 	return opts, nil
 }
 
-// executable is os.Executable, but works also in an image build's chroot, which has no /proc.
-func executable() (string, error) {
-	path, err := os.Executable()
-	if err == nil {
-		return path, nil
-	}
-	if path, err = exec.LookPath(os.Args[0]); err != nil {
-		return "", err
-	}
-	if path, err = filepath.Abs(path); err != nil {
-		return "", err
-	}
-	return filepath.EvalSymlinks(path)
-}
-
-// binary returns where the node has readygate, given where this one is.
-func (r rootDir) binary(self string) string {
-	if path, ok := r.inside(self); ok {
-		return path
-	}
-	for _, path := range []string{self, "/usr/bin/readygate", "/usr/local/bin/readygate"} {
-		if r.has(path) {
-			return path
+// binary returns where the node has readygate.
+func (r rootDir) binary() (string, error) {
+	self, err := os.Executable()
+	if err != nil { // an image build's chroot has no /proc
+		if self, err = exec.LookPath(os.Args[0]); err == nil {
+			self, err = filepath.Abs(self)
+		}
+		if err == nil {
+			self, err = filepath.EvalSymlinks(self)
 		}
 	}
-	return self
+	if path, ok := r.inside(self); ok {
+		return path, nil
+	}
+	places := []string{self, "/usr/bin/readygate", "/usr/local/bin/readygate"}
+	return places[max(0, slices.IndexFunc(places, r.has))], err
 }

@@ -1,61 +1,52 @@
 package cli
 
 import (
-	"bytes"
 	"cmp"
-	"context"
 	"fmt"
 	"os"
 	"strings"
 	"text/tabwriter"
+	"time"
 
+	"readygate/cmd/readygate/internal/guard"
 	"readygate/gate"
-	"readygate/gate/api"
 	"readygate/gate/cluster"
+	"readygate/gate/socket"
 )
 
-func (a *app) showCluster(asJSON bool) error {
-	report, err := a.observeCluster(context.Background())
+func (a *app) showCluster() error {
+	answer, asked, err := a.askAboutCluster(socket.ClusterRequest{})
 	if err != nil {
 		return err
 	}
-	if asJSON {
-		err = printJSON(a.stdout, report)
-	} else {
-		_, err = a.stdout.Write(renderCluster(report))
-	}
-	if err == nil && !report.Healthy() {
-		return exitWith(exitClosed)
-	}
-	return err
-}
-
-func (a *app) observeCluster(ctx context.Context) (cluster.Report, error) {
-	if os.Geteuid() != 0 { // who cannot read the keys that the checks need
-		if answer, err := a.daemon().Cluster(ctx, api.ClusterRequest{Config: a.wantedConfig()}); !a.goesOnAlone(ctx, err) {
-			return answer.Cluster, err
+	report := answer.Cluster
+	if !asked {
+		master, err := a.thisMaster(a.sayLine, nil)
+		if err != nil {
+			return err
 		}
+		report = master.Status(a.ctx)
 	}
-	master, done, err := a.thisMaster(a.sayLine)
-	if err != nil {
-		return cluster.Report{}, err
-	}
-	defer done()
-	return master.Node.Observe(ctx), nil
+	return cmp.Or(a.print(report, renderCluster(report)), exitIf(!report.Healthy(), exitClosed))
 }
 
-// goesOnAlone reports, and says, that the daemon's failure leaves the asking to this process.
-func (a *app) goesOnAlone(ctx context.Context, err error) bool {
-	if err == nil || ctx.Err() != nil || api.HasCode(err, api.BadConfig) {
-		return false
+// askAboutCluster asks the daemon for a user without root, who cannot read the keys
+// that the checks need. Unless it reports asked, the job is left to this process.
+func (a *app) askAboutCluster(req socket.ClusterRequest) (answer socket.ClusterAnswer, asked bool, err error) {
+	if os.Geteuid() == 0 {
+		return answer, false, nil
+	}
+	req.Config = a.wantedConfig()
+	if answer, err = a.daemon().Cluster(a.ctx, req); err == nil || a.ctx.Err() != nil || socket.HasCode(err, socket.BadConfig) {
+		return answer, true, err
 	}
 	a.say("%v; checking in this process", err)
-	return true
+	return answer, false, nil
 }
 
 // renderCluster writes what is wrong first, then the tables, then what may yet fail.
-func renderCluster(r cluster.Report) []byte {
-	var causes, tables bytes.Buffer
+func renderCluster(r cluster.Report) string {
+	var causes, tables strings.Builder
 	table := tabwriter.NewWriter(&tables, 0, 0, 2, ' ', 0)
 	row := func(cells ...string) {
 		for i, cell := range cells {
@@ -65,6 +56,9 @@ func renderCluster(r cluster.Report) []byte {
 	}
 	if r.Trouble != "" {
 		fmt.Fprintf(&causes, "cause: %s\n", gate.OneLine(r.Trouble))
+	}
+	if r.Removed {
+		fmt.Fprintf(&causes, "cause: %v\n", cluster.ErrRemoved)
 	}
 	row("ETCD", "STATE", "ROLE", "CLUSTER", "VERSION", "URL")
 	for _, m := range r.Members {
@@ -89,16 +83,25 @@ func renderCluster(r cluster.Report) []byte {
 	}
 	_ = table.Flush() // into memory
 	if r.Voters > 0 {
-		spare := "no"
-		if r.Spare > 0 {
-			spare = fmt.Sprint(r.Spare)
+		verdict := "no more may fail"
+		if r.NoSpace() {
+			verdict = "but etcd is full (NOSPACE), and takes no write"
+		} else if r.Spare > 0 {
+			verdict = fmt.Sprint(r.Spare, " more may fail")
 		}
-		fmt.Fprintf(&tables, "\n%d of %d voters are up, and a quorum is %d: %s more may fail\n", r.VotersUp(), r.Voters, r.Quorum, spare)
+		fmt.Fprintf(&tables, "\n%d of %d voters are up, and a quorum is %d: %s\n", r.VotersUp(), r.Voters, r.Quorum, verdict)
+	}
+	for _, res := range r.Reservations {
+		fmt.Fprintf(&tables, "%s has had the turn for %s since %s\n", res.Node, res.Target, res.Since.Format(time.RFC3339))
+		if res.Expired {
+			fmt.Fprintf(&causes, "cause: %s on %s is not back from its guard: %s; mend it there, or run: %s\n",
+				res.Target, res.Node, cmp.Or(res.Cause, "its time is up"), guard.ClearCommand)
+		}
 	}
 	if causes.Len() > 0 {
 		causes.WriteByte('\n')
 	}
-	return append(causes.Bytes(), tables.Bytes()...)
+	return causes.String() + tables.String()
 }
 
 func masterName(name string, own bool) string {

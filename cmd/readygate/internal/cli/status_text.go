@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"slices"
@@ -9,28 +8,34 @@ import (
 	"time"
 
 	"readygate/gate"
-	"readygate/gate/api"
+	"readygate/gate/socket"
 )
 
 // renderStatus writes what is wrong first, and then every gate, closed ones first.
-func renderStatus(status api.Status, now time.Time) []byte {
-	var out bytes.Buffer
+// It says where a derived check came from if it fails, or with inFull.
+func renderStatus(status socket.Status, inFull bool) string {
+	var out strings.Builder
 	line := func(format string, args ...any) { fmt.Fprintf(&out, format+"\n", args...) }
-	ago := func(t time.Time) string { return gate.FormatDuration(max(now.Sub(t), 0)) }
+	detail := func(label, text string) {
+		if text != "" {
+			line("           %s%s", label, text)
+		}
+	}
+	ago := func(t time.Time) string { return gate.FormatDuration(max(time.Since(t), 0)) }
 
 	// Gates come needs first, so the first with a cause is where that cause is.
 	told := map[string]bool{}
 	for _, g := range status.Gates {
 		if g.State == gate.Closed && !told[g.Cause] {
 			told[g.Cause] = true
-			line("cause: %s: %s", g.Name, strings.TrimSuffix(g.Cause+"; "+g.Provider, "; "))
+			line("cause: %s: %s%s", g.Name, g.Cause, clause("", g.Provider))
 		}
 	}
 	if status.ConfigError != "" {
 		line("config: refused, so the last good one is in use: %s", status.ConfigError)
 	}
 	if status.ConfigChanged {
-		line("config: %s", api.AwaitsReload)
+		line("config: %s", socket.AwaitsReload)
 	}
 	unheld := map[gate.Unit]bool{}
 	for _, hold := range status.Holds {
@@ -39,8 +44,11 @@ func renderStatus(status api.Status, now time.Time) []byte {
 			line("hold: not in force for %s: %s", hold.Unit, hold.Fault)
 		}
 	}
+	for _, note := range status.Notes {
+		line("%s: %s", strings.ReplaceAll(string(note.Kind), "_", " "), note.Text)
+	}
 	for _, b := range status.Bypasses {
-		line("bypass: %s, for %s more: %s", b.Gate, gate.FormatDuration(b.Until.Sub(now)), b.Reason)
+		line("bypass: %s, for %s more: %s", b.Gate, gate.FormatDuration(time.Until(b.Until)), b.Reason)
 	}
 	for _, timeout := range status.Unmet {
 		line("unmet: %s", timeout)
@@ -66,18 +74,31 @@ func renderStatus(status api.Status, now time.Time) []byte {
 	}
 
 	gates := slices.Clone(status.Gates)
-	rank := map[gate.State]int{gate.Closed: 0, gate.Bypassed: 1, gate.Open: 2}
+	rank := map[gate.State]int{gate.Closed: 0, gate.Bypassed: 1, gate.Open: 2, gate.Absent: 3}
 	slices.SortStableFunc(gates, func(a, b gate.Status) int { return rank[a.State] - rank[b.State] })
-	for _, g := range gates {
+	var absent []gate.Name // for one reason, so they share a line
+	for i, g := range gates {
+		if g.State == gate.Absent {
+			if absent = append(absent, g.Name); i+1 == len(gates) || gates[i+1].Cause != g.Cause {
+				line("%s: %s: %s", gate.Join(absent, ", "), g.State, g.Cause)
+				absent = nil
+			}
+			continue
+		}
 		line("%s", gateHeading(g, ago(g.Since), unheld))
 		checks := slices.Clone(g.Checks)
 		rank := map[gate.CheckState]int{gate.Failing: 0, gate.Unknown: 1, gate.Passing: 2}
 		slices.SortStableFunc(checks, func(a, b gate.CheckStatus) int { return rank[a.State] - rank[b.State] })
 		for _, check := range checks {
-			line("  %s  %s", check.State, checkLine(check))
+			line("  %s  %s%s", check.State, gate.OneLine(string(check.ID)), checkRole(check.Advisory, check.StartOnly))
+			detail("", check.Message)
+			detail("try: ", check.Try)
+			if inFull || check.State != gate.Passing {
+				detail("from: ", gate.OneLine(check.From))
+			}
 		}
 	}
-	return out.Bytes()
+	return out.String()
 }
 
 func gateHeading(g gate.Status, age string, unheld map[gate.Unit]bool) string {
@@ -85,32 +106,28 @@ func gateHeading(g gate.Status, age string, unheld map[gate.Unit]bool) string {
 	if g.State != gate.Bypassed {
 		heading += " for " + age
 	}
-	if len(g.Needs) > 0 {
-		heading += "; needs " + gate.Join(g.Needs, ", ")
-	}
 	holds := slices.Clone(g.Holds)
 	for i, unit := range holds {
 		if unheld[unit] {
 			holds[i] += " (not in force)"
 		}
 	}
-	if len(holds) > 0 && g.Observe {
-		heading += "; only observes " + gate.Join(holds, ", ")
-	} else if len(holds) > 0 {
-		heading += "; holds " + gate.Join(holds, ", ")
-	}
-	return heading
+	return heading + clause("needs ", g.Needs...) + holdsClause(holds, g.Observe)
 }
 
-func checkLine(check gate.CheckStatus) string {
-	text := gate.OneLine(string(check.ID)) + checkRole(check.Advisory, check.StartOnly)
-	if check.Message != "" {
-		text += "\n           " + check.Message
+// clause goes on with a line about a gate, unless there is nothing to list.
+func clause[T ~string](verb string, list ...T) string {
+	if text := gate.Join(list, ", "); text != "" {
+		return "; " + verb + text
 	}
-	if check.Try != "" {
-		text += "\n           try: " + check.Try
+	return ""
+}
+
+func holdsClause(holds []gate.Unit, observe bool) string {
+	if observe {
+		return clause("only observes ", holds...)
 	}
-	return text
+	return clause("holds ", holds...)
 }
 
 func checkRole(advisory, startOnly bool) string {

@@ -1,126 +1,123 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
 
-	"readygate/cmd/readygate/internal/cmdline"
-	"readygate/cmd/readygate/internal/inspect"
+	"readygate/cmd/readygate/internal/node"
+	"readygate/cmd/readygate/internal/validate"
 	"readygate/gate"
+	"readygate/gate/config"
 	"readygate/gate/option"
+	"readygate/gate/socket"
 	"readygate/units"
-	"readygate/units/dropin"
+	"readygate/units/install"
+	"readygate/units/pod"
 	"readygate/units/systemd"
 )
 
-func unitsCommand() command {
+func unitsCommand(a *app, flags *pflag.FlagSet) command {
 	operands := []string{"sync", "remove", "reload"}
+	a.defineRoot(flags)
+	dryRun := flags.Bool("dry-run", false, "show what would change")
+	flags.BoolVar(&a.asJSON, "json", false, "print the changes, the errors and the warnings as JSON")
+	force := flags.Bool("force", false, "sync in spite of a deadlock, and put that on the record")
+	uninstall := flags.Bool("uninstall", false, "with remove: refuse while a static pod's manifest mounts this binary")
+	a.defineBinary(flags)
 	return command{
-		name: "units", args: "(sync | remove | reload) [FLAGS]", operands: operands,
+		args: "(sync | remove | reload) [FLAGS]", operands: operands,
 		summary: "Put the config's holds on units and pods in force, or remove them",
 		details: `"sync" writes a drop-in for each unit in a gate's holds, removes those of its own
 that are stale, reloads systemd and the daemon, and confirms each hold with
-systemd. For pods it installs and starts containerd's plugin. It refuses a config
-with a deadlock. "remove" takes all of that away, and needs no config. Neither
-touches a file that readygate did not write.
-"reload" is systemctl daemon-reload for an upgrade of readygate: it first makes
-sure that the waits of the old release will live through it.`,
+systemd. For pods it installs and starts containerd's plugins. It refuses a config
+with a deadlock, and ends by saying what is enforced and what would be held.
+"remove" takes all of that away, and needs no config. Neither touches a file
+that readygate did not write.
+"reload" follows an upgrade of readygate: it brings the drop-ins to the new
+format, reloads systemd, and replaces the plugins. It holds nothing new.`,
 		examples: `readygate units sync --dry-run
 readygate units sync --root /mnt/image
 readygate units remove`,
-		define: func(flags *pflag.FlagSet) action {
-			root := defineRoot(flags)
-			dryRun := flags.Bool("dry-run", false, "show what would change")
-			asJSON := flags.Bool("json", false, "print the changes, the errors and the warnings as JSON")
-			force := flags.Bool("force", false, "sync in spite of a deadlock, and put that on the record")
-			uninstall := flags.Bool("uninstall", false, "with remove: refuse while a static pod's manifest mounts this binary")
-			binary := defineBinary(flags)
-			return func(a *app, args []string) error {
-				switch r := a.newReport(*asJSON); {
-				case len(args) != 1:
-					return usagef(`units wants "sync" or "remove", or in an upgrade "reload"`)
-				case *uninstall && args[0] != "remove":
-					return usagef("--uninstall goes only with units remove")
-				case args[0] == "sync":
-					return r.finish(r.syncUnits(*root, *binary, *dryRun, *force))
-				case args[0] == "reload" && *root == "" && !*dryRun:
-					return r.finish(r.reloadSystemd())
-				case args[0] == "reload":
-					return usagef("units reload goes with neither --root nor --dry-run")
-				case args[0] == "remove":
-					if *uninstall {
-						if err := refuseIfMounted(*root); err != nil {
-							return r.finish(err)
-						}
-					}
-					return r.finish(r.changeUnits(nil, dropin.Options{Root: string(*root)}, *dryRun))
-				}
+		run: func(args []string) error {
+			switch r := a.newReport(); {
+			case len(args) != 1:
+				return usagef(`units wants "sync" or "remove", or in an upgrade "reload"`)
+			case *uninstall && args[0] != "remove":
+				return usagef("--uninstall goes only with units remove")
+			case args[0] == "sync":
+				return r.finish(r.syncUnits(*dryRun, *force))
+			case args[0] == "remove":
+				return r.finish(r.removeUnits(*dryRun, *uninstall))
+			case args[0] != "reload":
 				return usagef("unknown command %s%s", option.Quote("units "+args[0]), suggest(args[0], operands, "choices"))
+			case a.root != "" || *dryRun:
+				return usagef("units reload goes with neither --root nor --dry-run")
+			default: // it does what it can, since the old release is gone either way
+				changes, err := install.PlanUpgrade("")
+				return r.finish(errors.Join(err, r.makeChanges(changes, false)))
 			}
 		},
 	}
 }
 
-func defineBinary(flags *pflag.FlagSet) *string {
-	var binary string
-	cmdline.Var(flags, &binary, "binary", func(path string) (string, error) {
-		if !filepath.IsAbs(path) {
-			return "", errors.New("systemd needs an absolute path")
-		}
-		return path, nil
-	}, "the `FILE` that drop-ins run (default: where this readygate is)")
-	return &binary
-}
-
-func (r *report) syncUnits(root rootDir, binary string, dryRun, force bool) error {
-	cfg, err := r.loadUnder(root)
+func (r *report) syncUnits(dryRun, force bool) error {
+	cfg, err := r.loadUnderRoot()
 	if err != nil {
-		return err
+		return badConfig(err)
 	}
-	findings, err := inspect.Traps(cfg.Gates, inspect.Options{Root: string(root), Usage: checkUsage})
+	_, findings, err := validate.Config(cfg, nil, validate.Options{Root: string(r.root), Usage: checkUsage})
 	if err != nil {
 		return badConfig(err)
 	}
 	var overruled []string
 	for i, f := range findings {
-		if force && f.Severity == inspect.Error {
-			findings[i].Severity, overruled = inspect.Warning, append(overruled, f.Message)
+		if force && f.Severity == validate.Error {
+			findings[i].Severity, overruled = validate.Warning, append(overruled, f.Message)
 		}
 	}
 	if r.add(findings...) != nil {
 		return usagef("no drop-in was changed; if this is a false alarm, use --force")
 	}
-	opts, err := r.dropinOptions(root, cfg, binary)
+	opts, err := r.dropinOptions(cfg.Path)
 	if err != nil {
 		return err
 	}
 	if strings.Contains(opts.Binary, "/go-build") {
 		return usagef("%s belongs to go run and will be gone at the next boot; install readygate, or give --binary", opts.Binary)
 	}
-	if !root.has(opts.Binary) {
-		r.warn("%s%s does not exist yet; held units cannot start without it", root, opts.Binary)
+	if !r.root.has(opts.Binary) {
+		r.warn("%s%s does not exist yet; held units cannot start without it", r.root, opts.Binary)
 	}
-	if _, inside := root.inside(cfg.Path); !inside {
-		r.warn("%s is outside %s; the drop-ins expect these gates in the node's own config", cfg.Path, root)
+	if _, inside := r.root.inside(cfg.Path); !inside {
+		r.warn("%s is outside %s; the drop-ins expect these gates in the node's own config", cfg.Path, r.root)
 	}
-	if root != "" || dryRun {
-		return r.changeUnits(cfg.Gates, opts, dryRun)
+	changes, podErr, err := r.planHolds(cfg, opts)
+	if err = errors.Join(err, podErr); cannotHold(err) {
+		return badConfig(err)
+	} else if err != nil {
+		return err
 	}
-	if err := systemd.NewManager().CanHold(context.Background()); err != nil && len(units.HeldServices(cfg.Gates)) > 0 {
+	if r.root != "" || dryRun {
+		return r.makeChanges(changes, dryRun)
+	}
+	if err := systemd.NewManager().CanHold(r.ctx); err != nil && len(units.HeldServices(cfg.Gates)) > 0 {
 		return usagef("%v; no drop-in was changed", err)
 	}
 	// The daemon first, so that no unit asks it for a hold that it does not know.
-	if err := r.reloadDaemon(); err != nil {
+	switch err := r.daemon().Reload(r.within(2 * statusTimeout)); {
+	case socket.HasCode(err, socket.Forbidden):
 		return err
+	case errors.Is(err, socket.ErrNoDaemon):
+		r.warn("%v; held units will check for themselves, with no turns and no late start", err)
+	case err != nil:
+		r.warn("the daemon was not reloaded: %v", err)
 	}
-	if err := r.changeUnits(cfg.Gates, opts, false); err != nil {
+	if err := r.makeChanges(changes, false); err != nil {
 		return err
 	}
 	if len(overruled) > 0 {
@@ -128,49 +125,98 @@ func (r *report) syncUnits(root rootDir, binary string, dryRun, force bool) erro
 			Type: gate.FallbackTaken, Fallback: gate.ForcedSync, Message: gate.OneLine("units sync --force went on in spite of: " + strings.Join(overruled, "; ")),
 		})
 	}
-	r.awaitSettled(cfg.Gates)
-	return r.confirmHolds(cfg.Gates)
+	if err := r.confirmHolds(cfg.Gates); err != nil {
+		return err
+	}
+	r.describeHolds(cfg.Gates)
+	return nil
 }
 
 // cannotHold reports whether a unit's own files rule out the hold, as opposed to our rights.
 func cannotHold(err error) bool {
-	return errors.Is(err, dropin.ErrCannotHold) && !errors.Is(err, fs.ErrPermission)
+	return errors.Is(err, install.ErrCannotHold) && !errors.Is(err, fs.ErrPermission)
 }
 
-func (r *report) changeUnits(gates []gate.Gate, opts dropin.Options, dryRun bool) error {
-	dropins, err := dropin.Plan(gates, opts)
-	pods, podErr := r.planPods(gates, opts)
-	changes := slices.Concat(dropins, pods)
-	if err = errors.Join(err, podErr); cannotHold(err) {
-		return badConfig(err)
-	} else if err != nil {
-		return err
-	}
-	if len(changes) == 0 {
-		fmt.Fprintln(r.stdout, "the drop-ins need no change")
-	}
-	if dryRun {
-		for _, change := range changes {
-			r.change(string(change.Action), change.Path, change.Unit)
-			fmt.Fprintf(r.stdout, "would %s %s\n", change.Action, change.Path)
-			for line := range strings.Lines(change.Content) {
-				fmt.Fprintf(r.stdout, "    %s", line)
+// planHolds returns the changes that put a config's holds in force, and apart from
+// other errors, why no pod can be held. A hold that no one wrote is left out if it cannot work.
+func (r *report) planHolds(cfg *config.Config, opts install.Options) (changes []install.Change, podErr, err error) {
+	gates := cfg.WithCovers()
+	var written, derived []gate.Unit
+	for _, g := range gates {
+		for _, unit := range g.Holds {
+			if cfg.WrittenHold(g.Name, unit) {
+				written = append(written, unit)
+			} else {
+				derived = append(derived, unit)
 			}
 		}
-		return nil
 	}
-	if err = errors.Join(dropin.Apply(dropins), r.applyPods(pods, opts.Root)); err == nil {
-		for _, change := range changes {
-			r.change(string(change.Action), change.Path, change.Unit)
-			fmt.Fprintf(r.stdout, "%sd %s\n", change.Action, change.Path)
+	opts.Excuse = func(unit gate.Unit, why error) bool {
+		excused := slices.Contains(derived, unit) && !slices.Contains(written, unit) && !errors.Is(why, fs.ErrPermission)
+		if excused {
+			r.warn("%s is not held: %v", unit, why)
+		}
+		return excused
+	}
+	opts.Pods, err = r.pluginPlaces(slices.ContainsFunc(slices.Concat(written, derived), gate.Unit.IsPod))
+	switch {
+	case err != nil && slices.ContainsFunc(written, gate.Unit.IsPod):
+		opts.Pods, podErr = nil, fmt.Errorf("%w pods: %w", install.ErrCannotHold, err)
+	case err != nil && !errors.Is(err, pod.ErrNotInstalled): // one that is installed later finds the plugins
+		opts.Pods = nil
+		r.warn("no pod is held: %v", err)
+	}
+	changes, err = install.Plan(gates, opts)
+	return changes, podErr, err
+}
+
+func (r *report) removeUnits(dryRun, uninstall bool) error {
+	if uninstall {
+		binary, err := r.root.binary()
+		if err != nil {
+			return fmt.Errorf("cannot tell where readygate is: %w", err)
+		}
+		// A node that cannot be read must not make the package impossible to remove.
+		if manifests, _ := node.ManifestsMounting(string(r.root), binary); len(manifests) > 0 {
+			return usagef("%s is mounted by %s, which could not start without it; take readygate out of the manifest first", binary, strings.Join(manifests, " and "))
 		}
 	}
-	if opts.Root != "" {
+	places, _ := r.pluginPlaces(false) // which cannot fail with no pod to hold
+	changes, err := install.Plan(nil, install.Options{Root: string(r.root), Pods: places})
+	if err != nil {
 		return err
 	}
-	if gates == nil {
-		r.warnOfRefused(dropins)
+	if err = r.makeChanges(changes, dryRun); r.root == "" && !dryRun {
+		r.warnOfRefused(changes)
+	}
+	return err
+}
+
+// makeChanges writes the files and, on this host, has systemd and containerd take them up.
+func (r *report) makeChanges(changes []install.Change, dryRun bool) (err error) {
+	if len(changes) == 0 {
+		r.tell("the drop-ins need no change")
+	}
+	before, _ := pod.ReadHolds(string(r.root)) // with a damaged file, no plugin can be found
+	if !dryRun {
+		err = install.Apply(changes)
+	}
+	for _, c := range changes {
+		if err != nil {
+			break
+		}
+		if r.change(c); !dryRun {
+			r.tell("%sd %s", c.Action, c.Path)
+			continue
+		}
+		r.tell("would %s %s", c.Action, c.Path)
+		for line := range strings.Lines(c.Content) {
+			r.tell("    %s", strings.TrimSuffix(line, "\n"))
+		}
+	}
+	if r.root != "" || dryRun {
+		return err
 	}
 	// Also with no change: an earlier run may have been cut short before this.
-	return errors.Join(err, r.reloadSystemd())
+	return errors.Join(err, r.reloadPlugins(before), r.reloadSystemd())
 }

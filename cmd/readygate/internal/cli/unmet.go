@@ -1,97 +1,78 @@
 package cli
 
 import (
-	"context"
+	"cmp"
 	"fmt"
-	"io"
+	"os"
 	"slices"
 
+	"readygate/cmd/readygate/internal/wait"
 	"readygate/gate"
-	"readygate/gate/api"
-	"readygate/gate/boot"
-	"readygate/gate/history"
-	"readygate/gate/wait"
-	"readygate/units"
+	"readygate/gate/record"
+	"readygate/gate/socket"
+	"readygate/gate/sys"
 )
 
-func (a *app) showUnmet(names []gate.Name, asJSON bool) error {
-	ctx, cancel := context.WithTimeout(context.Background(), wait.DaemonTimeout)
-	defer cancel()
-	unmet, err := a.daemon().Unmet(ctx)
+// unmet returns the unmet timeouts of the named gates and units, or all.
+func (a *app) unmet() ([]gate.Event, error) {
+	unmet, err := a.daemon().Unmet(a.within(wait.DaemonTimeout))
 	if err != nil {
 		if unmet, err = a.unmetOnDisk(); err != nil {
-			return fmt.Errorf("cannot tell what timed out: %w", err)
+			return nil, fmt.Errorf("cannot tell what timed out: %w", err)
 		}
 	}
-	if len(names) > 0 {
-		if err := a.checkNamesKnown(ctx, names, unmet); err != nil {
-			return err
-		}
-		names = a.withHolders(names)
-		unmet = slices.DeleteFunc(unmet, func(timeout gate.Event) bool { return !concerns(timeout, names) })
+	if len(a.gates) > 0 {
+		err = a.checkNamesKnown(unmet)
 	}
-	status := api.Status{Gates: []gate.Status{}, Unmet: append([]gate.Event{}, unmet...)}
+	concerns := a.concernsGates()
+	return slices.DeleteFunc(unmet, func(timeout gate.Event) bool { return !concerns(timeout) }), err
+}
+
+func (a *app) showUnmet() error {
+	unmet, err := a.unmet()
+	if err != nil {
+		return err
+	}
+	status := socket.Status{Gates: []gate.Status{}, Unmet: append([]gate.Event{}, unmet...)}
 	// Their gates may have opened with no daemon to see it, or a moment ago.
-	if slices.ContainsFunc(unmet, history.MetByOpening) {
-		quiet := *a
-		quiet.stderr = io.Discard
-		if now, err := (&observer{app: &quiet}).look(context.Background(), nil); err == nil {
-			status.Gates, status.Unmet = now.Gates, history.StillUnmet(unmet, now.Gates)
+	if slices.ContainsFunc(unmet, record.MetByOpening) {
+		if now, err := a.look(nil, func(string) {}); err == nil {
+			status.Gates, status.Unmet = now.Gates, record.StillUnmet(unmet, now.Gates)
 		}
 	}
-	if asJSON {
-		err = printJSON(a.stdout, status)
-	} else {
-		err = writeUnmet(a.stdout, status.Unmet)
+	text := ""
+	for _, timeout := range status.Unmet {
+		text += fmt.Sprintf("%s  %s\n", timeout.Time.Local().Format(timeLayout), timeout)
 	}
-	if err == nil && len(status.Unmet) > 0 {
-		return exitWith(exitClosed)
-	}
-	return err
+	return cmp.Or(a.print(status, cmp.Or(text, "no wait of this boot has timed out unmet\n")), exitIf(text != "", exitClosed))
 }
 
 // checkNamesKnown refuses a name that is neither a gate's nor on this boot's
 // record, as a one-off's is: misspelt, it would report that all is well.
-func (a *app) checkNamesKnown(ctx context.Context, names []gate.Name, unmet []gate.Event) error {
-	cfg, _ := a.paths.LoadOrLastGood() // one-offs need no config
-	known := cfg.Names()
-	events, _, _ := a.readHistory(boot.ID()) // a name that cannot be found is refused
+func (a *app) checkNamesKnown(unmet []gate.Event) error {
+	cfg, _ := a.paths.LoadOrLastGood()          // one-offs need no config
+	events, _, _ := a.readHistory(sys.BootID()) // a name that cannot be found is refused
+	var recorded []gate.Name
 	for _, event := range slices.Concat(events, unmet) {
-		if known = append(known, event.Gates...); event.Unit != "" {
-			known = append(known, gate.Name(event.Unit))
+		if recorded = append(recorded, event.Gates...); event.Unit != "" {
+			recorded = append(recorded, gate.Name(event.Unit))
 		}
 	}
-	slices.Sort(known)
-	if cfg != nil {
-		names = units.Expand(cfg.Gates, names)
-	}
-	for _, name := range names {
-		if name == gate.Adhoc || slices.Contains(known, name) {
+	for _, name := range a.gates {
+		if name == gate.Adhoc {
 			continue
 		}
-		if _, err := a.daemon().Status(ctx, api.StatusRequest{Gates: []gate.Name{name}}); err != nil {
-			return &gate.UnknownGateError{Name: name, Known: slices.Compact(known)}
+		if err := a.checkKnown(cfg, name, recorded); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-func writeUnmet(w io.Writer, unmet []gate.Event) error {
-	text := ""
-	if len(unmet) == 0 {
-		text = "no wait of this boot has timed out unmet\n"
-	}
-	for _, timeout := range unmet {
-		text += fmt.Sprintf("%s  %s\n", timeout.Time.Local().Format(timeLayout), timeout)
-	}
-	_, err := io.WriteString(w, text)
-	return err
-}
-
 func (a *app) unmetOnDisk() ([]gate.Event, error) {
-	events, _, err := a.readHistory(boot.ID())
+	events, _, err := a.readHistory(sys.BootID())
 	for _, event := range events {
 		event.Wait.NoteConfig(a.paths.Config)
 	}
-	return history.NewLedger(events).Unmet, err
+	return record.UnmetFor(uint32(os.Geteuid()), record.NewLedger(events).Unmet), err
 }

@@ -36,7 +36,7 @@ func TestValidateFindsCallsThatWouldBeRefused(t *testing.T) {
 		{bad: "wait g --timeout 5M", good: "wait g --timeout $T", want: "--timeout"},
 		{bad: "wait g --timout 5m", good: "wait g --timeout 5m", want: "did you mean --timeout?"},
 		{bad: `wait --mount "{path: /, lable: x}"`, good: `wait --mount "{path: /, label: x}"`, want: "lable"},
-		{bad: `wait $G --mount "{path: /, lable: x}"`, good: `wait --name n --mount "{path: /, label: $L}"`, want: "lable"},
+		{bad: `wait $G --mont /`, good: `wait --name n --mount "{path: /, label: $L}"`, want: "did you mean --mount?"},
 		{bad: "wait g --timeout 1m --stable-for 2m", good: "wait g --timeout 3m --stable-for 2m", want: "cannot pass"},
 		{bad: "wait", good: "wait $GATES", want: "nothing to wait for"},
 		{bad: "exec g", good: "exec g --turn -- app --timout $X", want: `needs "--"`},

@@ -1,9 +1,11 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"runtime"
 	"runtime/debug"
+	"strings"
 
 	"github.com/spf13/pflag"
 )
@@ -12,26 +14,28 @@ import (
 var version string
 
 func versionText() string {
-	if version != "" {
-		return version
-	}
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
-		return info.Main.Version
-	}
-	return "devel"
+	info, _ := debug.ReadBuildInfo()
+	return cmp.Or(version, versionOf(info))
 }
 
-func versionCommand() command {
+// versionOf names the commit of a build in a clone, whether or not that has a tag.
+func versionOf(info *debug.BuildInfo) string {
+	if info == nil || info.Main.Version == "" || info.Main.Version == "(devel)" {
+		return "devel"
+	}
+	for _, s := range info.Settings {
+		if commit := fmt.Sprintf("%.12s", s.Value); s.Key == "vcs.revision" && !strings.Contains(info.Main.Version, commit) {
+			return info.Main.Version + "-" + commit
+		}
+	}
+	return info.Main.Version
+}
+
+func versionCommand(a *app, _ *pflag.FlagSet) command {
 	return command{
-		name: "version", summary: "Print the version", examples: "readygate version",
-		define: func(*pflag.FlagSet) action {
-			return func(a *app, args []string) error {
-				if err := noArguments("version", args); err != nil {
-					return err
-				}
-				_, err := fmt.Fprintf(a.stdout, "readygate %s (%s, %s/%s)\n", versionText(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
-				return err
-			}
+		summary: "Print the version", examples: "readygate version",
+		run: func([]string) error {
+			return a.printf("readygate %s (%s, %s/%s)\n", versionText(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 		},
 	}
 }

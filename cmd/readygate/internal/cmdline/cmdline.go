@@ -11,8 +11,10 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"readygate/cmd/readygate/internal/host"
 	"readygate/gate"
 	"readygate/gate/option"
+	"readygate/gate/socket"
 )
 
 // An Error is bad usage.
@@ -34,6 +36,53 @@ func NewFlagSet(command string) *pflag.FlagSet {
 		return pflag.NormalizedName(strings.ReplaceAll(name, "_", "-"))
 	})
 	return flags
+}
+
+// Var defines a flag whose value parse reads.
+func Var[T any](flags *pflag.FlagSet, target *T, name string, parse func(string) (T, error), usage string) {
+	flags.Func(name, usage, func(text string) (err error) {
+		*target, err = parse(text)
+		return err
+	})
+}
+
+// parsePath refuses what an unset variable leaves, which must not stand for the default.
+func parsePath(text string) (string, error) {
+	if text == "" {
+		return "", errors.New("the path is empty")
+	}
+	return text, nil
+}
+
+// Gates reads gate names, given apart or with commas, each once.
+func Gates(args []string) ([]gate.Name, error) {
+	var names []gate.Name
+	for _, arg := range args {
+		for word := range strings.SplitSeq(arg, ",") {
+			switch name, err := option.ParseTarget(word); {
+			case strings.HasPrefix(word, "/"):
+				return nil, Errorf("%s is not a gate's name; to wait for a file, use --file, and quote a glob", option.Quote(word))
+			case err != nil:
+				return nil, Error(err.Error())
+			case !slices.Contains(names, name):
+				names = append(names, name)
+			}
+			if len(names) >= socket.MaxGates {
+				return nil, Errorf("too many gates; name fewer than %d, or one that needs them all", socket.MaxGates)
+			}
+		}
+	}
+	return names, nil
+}
+
+// DefinePaths adds the flags of every command. A path that is not given stays empty.
+func DefinePaths(flags *pflag.FlagSet) *host.Paths {
+	var given host.Paths
+	d := host.Defaults()
+	Var(flags, &given.Config, "config", parsePath, "the config `FILE`, read with conf.d/*.yaml beside it (default "+d.Config+", or READYGATE_CONFIG)")
+	Var(flags, &given.RuntimeDir, "runtime-dir", parsePath, "the `DIR` of the socket and the bypasses (default "+d.RuntimeDir+", or READYGATE_RUNTIME_DIR)")
+	Var(flags, &given.StateDir, "state-dir", parsePath, "the `DIR` of the history and the last good config (default "+d.StateDir+", or READYGATE_STATE_DIR)")
+	return &given
 }
 
 // An Item is an operand, or a flag with its value.

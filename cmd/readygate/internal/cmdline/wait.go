@@ -6,17 +6,17 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"readygate/cmd/readygate/internal/host"
 	"readygate/gate"
-	"readygate/gate/api"
 	"readygate/gate/config"
-	"readygate/gate/host"
 	"readygate/gate/option"
+	"readygate/gate/socket"
 	"readygate/probes"
 )
 
 // A Wait is a command line of wait or exec.
 type Wait struct {
-	Request api.WaitRequest
+	Request socket.WaitRequest
 	JSON    bool
 	OneOffs []config.Flag
 	// Finish sets these two.
@@ -36,30 +36,24 @@ func DefineWait(flags *pflag.FlagSet) *Wait {
 	Var(flags, &r.StableFor, "stable-for", option.ParseDuration, "require all checks to pass for `DURATION` without a break, beside the gates' own stable_for")
 	flags.BoolVar(&r.Once, "once", false, "look once, exit 1 if closed, and record nothing")
 	flags.BoolVar(&w.JSON, "json", false, "print the gates' state as JSON on stdout")
-	Var(flags, &w.name, "name", parseName, "record the one-off checks under `NAME` (default adhoc)")
+	Var(flags, &w.name, "name", option.ParseName, "record the one-off checks under `NAME` (default adhoc)")
 	Var(flags, &r.Unit, "unit", option.ParseUnit, "the `UNIT` whose start this wait holds (default: the one that systemd runs it for)")
 	if w.IsExec() {
 		flags.BoolVar(&r.Turn, "turn", false, "take the turn of a gate with one_at_a_time (root only)")
 	} else {
-		Var(flags, &w.held, "hold", parseHeld, "be the start of `UNIT`: wait for whatever gates hold it, as its drop-in does")
+		Var(flags, &w.held, "hold", option.ParseOneHeld, "be the start of `UNIT`: wait for whatever gates hold it, as its drop-in does")
 	}
 	for _, kind := range probes.Kinds() {
 		name := string(kind.Name)
 		if name == "unit" { // --unit names the held unit
 			name = "unit-active"
 		}
-		flags.Var(parsed(func(value string) error {
+		flags.Func(name, "a one-off `CHECK`. "+kind.Doc, func(value string) error {
 			w.OneOffs = append(w.OneOffs, config.Flag{Kind: kind.Name, Value: value})
 			return nil
-		}), name, "a one-off `CHECK`. "+kind.Doc)
+		})
 	}
 	return w
-}
-
-func parseHeld(text string) (gate.Unit, error) {
-	var held option.Held
-	err := held.UnmarshalText([]byte(text))
-	return gate.Unit(held), err
 }
 
 // IsExec tells exec from wait.
@@ -105,22 +99,4 @@ func (w *Wait) Finish() (err error) {
 	}
 	w.OneOff = &oneOff
 	return nil
-}
-
-// CheckWait returns the error with which wait or exec would refuse args. If
-// partial, words are missing, so none can be missed.
-func CheckWait(command string, args []string, partial bool) error {
-	flags := NewFlagSet(command)
-	w := DefineWait(flags)
-	DefinePaths(flags)
-	if partial { // stand-ins for what a missing word may be
-		args = append(slices.Clip(args), "--file=/stand-in", "--", "stand-in")
-	}
-	if err := Parse(flags, args); err != nil {
-		return err
-	}
-	if partial {
-		w.Request.Turn, w.held = false, ""
-	}
-	return w.Finish()
 }

@@ -8,20 +8,23 @@ import (
 	"io"
 	"net"
 	"os"
-	"path/filepath"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
 	"time"
 
-	"readygate/cmd/readygate/internal/memory"
+	"golang.org/x/time/rate"
+
+	"readygate/cmd/readygate/internal/host"
+	"readygate/cmd/readygate/internal/metrics"
+	"readygate/cmd/readygate/internal/wait"
 	"readygate/gate"
-	"readygate/gate/api"
 	"readygate/gate/config"
-	"readygate/gate/disk"
-	"readygate/gate/history"
-	"readygate/gate/host"
-	"readygate/gate/metrics"
-	"readygate/gate/turns"
+	"readygate/gate/record"
+	"readygate/gate/socket"
+	"readygate/gate/sys"
+	"readygate/gate/turn"
 	"readygate/units"
-	"readygate/units/notify"
 	"readygate/units/pod"
 	"readygate/units/systemd"
 )
@@ -40,62 +43,59 @@ type Options struct {
 	WebConfigFile string
 	Version       string
 	Stderr        io.Writer
-	Reloads       <-chan os.Signal
 }
 
 type daemon struct {
-	opts     Options
-	ctx      context.Context // ends when the daemon stops
-	log      *logger
-	host     *host.Host
-	recorder *history.Recorder
-	metrics  *metrics.Metrics
-	systemd  *systemd.Manager
-	turns    *turns.Turns
-	late     *units.LateStarter
-	early    *units.EarlyFailures
-	waits    waitList
-	names    oneOffNames
-	pulse    pulse
-	cluster  *clusterWatch
+	wait.Server
+	opts    Options
+	ctx     context.Context // ends when the daemon stops
+	log     *logger
+	metrics *metrics.Metrics
+	turns   *turn.Turns
+	cluster clusterWatch
 }
 
-// Run serves until ctx ends.
+// Run serves until ctx ends. SIGHUP reloads the config.
 func Run(ctx context.Context, opts Options) error {
+	reloads := make(chan os.Signal, 1)
+	signal.Notify(reloads, syscall.SIGHUP)
 	cfg, refused := opts.Paths.LoadOrLastGood()
 	// On a first boot, the config or a file of its variables may come later.
 	if cfg == nil && !config.LacksEnvFile(refused) && (!host.IsAbsent(refused) || opts.Paths.Config != host.Defaults().Config) {
-		return &api.Error{Code: api.BadConfig, Message: refused.Error()}
+		return &socket.Error{Code: socket.BadConfig, Message: refused.Error()}
 	}
-	listener, err := listen(opts.Paths.RuntimeDir)
+	listener, err := systemd.ActivatedListener()
+	if err == nil && listener == nil {
+		listener, err = socket.Listen(opts.Paths.RuntimeDir)
+	}
 	if err != nil {
-		return err
+		return fmt.Errorf("cannot listen: %w", err)
 	}
-	d := &daemon{opts: opts, ctx: ctx, log: newLogger(opts.Stderr), systemd: systemd.NewManager(), cluster: newClusterWatch()}
+	d := &daemon{opts: opts, ctx: ctx, log: newLogger(opts.Stderr)}
+	d.Config, d.Systemd = opts.Paths.Config, systemd.NewManager()
+	d.cluster.news, d.cluster.asks = gate.NewSignal(), rate.NewLimiter(rate.Every(askEvery), 1)
 	defer d.log.close()
-	defer d.systemd.Close()
+	defer d.Systemd.Close()
 
 	// The record outlives the rest, to store what happens while stopping.
 	recording, stopRecording := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopRecording()
 	d.metrics = metrics.New(opts.Version, d.snapshot)
-	d.recorder = history.NewRecorder(recording, history.NewStore(opts.Paths.StateDir, opts.Paths.RuntimeDir).Disk(opts.Paths.Config),
-		history.Listeners{OnEvent: d.onEvent, OnTrouble: d.onDiskTrouble})
-	d.host = host.New(host.Options{Paths: opts.Paths, Role: host.Daemon, Systemd: d.systemd, Record: d.record, Warn: d.log.warn, OnRun: d.metrics.ObserveRun})
-	defer d.host.Close()
-	d.turns = turns.New(ctx, turns.Node{
-		Dir: filepath.Join(opts.Paths.RuntimeDir, "turns"), Etcd: d.etcdOf, Runtimes: d.host.Runtimes,
-		AwaitUntil: d.host.AwaitUntil, Record: d.record, Warn: d.log.warn,
-	})
-	d.late = &units.LateStarter{
-		Systemd: d.systemd, Recorder: d.recorder, RuntimeDir: opts.Paths.RuntimeDir,
-		AwaitAgain: d.host.AwaitAgain, Record: d.record, Warn: d.log.warn,
+	d.Recorder = record.NewRecorder(recording, record.NewStore(opts.Paths.StateDir, opts.Paths.RuntimeDir).Disk(d.Config),
+		record.Listeners{OnEvent: d.onEvent, OnTrouble: d.onDiskTrouble})
+	d.Host = host.New(host.Options{Paths: opts.Paths, Daemon: true, Systemd: d.Systemd, Record: d.record, Warn: d.log.warn, OnRun: d.metrics.ObserveRun})
+	defer d.Host.Close()
+	d.turns = d.newTurns(ctx)
+	d.Queue = d.turns.Queue
+	d.Late = &units.LateStarter{
+		Systemd: d.Systemd, Recorder: d.Recorder, RuntimeDir: opts.Paths.RuntimeDir,
+		AwaitAgain: d.Host.AwaitAgain, Record: d.record, Warn: d.log.warn,
 	}
-	d.early = &units.EarlyFailures{
-		Services: opts.Paths.Services(d.systemd), Recorder: d.recorder, Gates: d.host.Gates, Look: d.host.LookAtHold, Record: d.record,
+	d.Early = &units.EarlyFailures{
+		Services: opts.Paths.Services(d.Systemd), Recorder: d.Recorder, Gates: d.Host.Gates, Look: d.Host.LookAtHold, Status: d.Host.Engine.Status, Record: d.record,
 	}
 
-	if err := d.syncRecord(disk.Timeout); err != nil {
+	if err := d.syncRecord(sys.DiskTimeout); err != nil {
 		d.log.warn("cannot read all of the history: " + err.Error())
 	}
 	d.record(gate.Event{Type: gate.DaemonStarted, Message: "version " + opts.Version})
@@ -103,45 +103,38 @@ func Run(ctx context.Context, opts Options) error {
 	case cfg == nil && !host.IsAbsent(refused):
 		d.log.warn("no gates until the config can be read: " + host.Flatten(refused))
 	case cfg == nil:
-		d.log.write(notify.Info(fmt.Sprintf("no gates until %s is written and the daemon is reloaded", opts.Paths.Config)))
+		d.log.write(systemd.Info(fmt.Sprintf("no gates until %s is written and the daemon is reloaded", opts.Paths.Config)))
 	case refused != nil:
 		d.record(gate.Event{Type: gate.FallbackTaken, Fallback: gate.LastGoodConfig, Message: "starting with the last good config: " + host.Flatten(refused)})
 	}
-	d.host.Start(cfg, refused)
+	d.Host.Start(cfg, refused)
 	d.turns.Resume()
-	return d.serve(listener)
+	return d.serve(listener, reloads)
 }
 
-func listen(runtimeDir string) (*net.UnixListener, error) {
-	listener, err := notify.ActivatedListener()
-	if err == nil && listener == nil {
-		listener, err = api.Listen(runtimeDir)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("cannot listen: %w", err)
-	}
-	return listener, nil
-}
-
-func (d *daemon) serve(listener *net.UnixListener) error {
-	server := api.NewServer(d, d.metrics.Handler())
+func (d *daemon) serve(listener *net.UnixListener, reloads <-chan os.Signal) error {
+	server := socket.NewServer(d, d.metrics.Handler())
+	server.BaseContext = func(net.Listener) context.Context { return d.ctx } // ends the waits, whose connections it has handed over
 	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(api.Limit(listener)) }()
+	go func() { failed <- server.Serve(socket.Limit(listener)) }()
 	go d.serveMetrics()
-	go d.recorder.FollowTimeouts(d.ctx, d.host.AwaitAgain)
-	d.late.Start(d.ctx)
-	go d.early.Watch(d.ctx)
-	go (&pod.Watcher{Runtime: d.host.Runtimes.Pods, RuntimeDir: d.opts.Paths.RuntimeDir, Gates: d.host.Gates, Record: d.record, Warn: d.log.warn}).Run(d.ctx)
+	d.FollowUp(d.ctx)
+	go (&pod.Watcher{Runtime: d.Host.Runtimes.Pods, RuntimeDir: d.opts.Paths.RuntimeDir, Gates: d.Host.Gates, Record: d.record, Warn: d.log.warn}).Run(d.ctx)
 	go d.feedWatchdog()
 	go d.doChores()
 	go d.watchCluster()
-	notify.Send(notify.Ready, d.statusLine())
-	go d.makeUpForLostReload()
+	systemd.Notify(systemd.Ready, d.statusLine())
+	// Until the daemon is ready, systemd merges a reload into the start, and tells its caller that it worked.
+	go func() {
+		if systemd.Listens() && d.Host.Stale() {
+			_ = d.Reload() // it logs and records its own failure
+		}
+	}()
 
 	var err error
 	for err == nil && d.ctx.Err() == nil {
 		select {
-		case <-d.opts.Reloads:
+		case <-reloads:
 			go d.Reload() //nolint:errcheck // it logs and records its own failure
 		case err = <-failed:
 		case <-d.ctx.Done():
@@ -149,10 +142,10 @@ func (d *daemon) serve(listener *net.UnixListener) error {
 	}
 	// Waiters lose only their connection. They come back to the next daemon,
 	// and the turns, which are left standing, with them.
-	notify.Send(notify.Stopping)
+	systemd.Notify(systemd.Stopping)
 	err = errors.Join(err, server.Close())
-	d.turns.AwaitDetached(disk.Timeout)
-	if syncErr := d.syncRecord(disk.Timeout); syncErr != nil {
+	d.turns.AwaitDetached(sys.DiskTimeout)
+	if syncErr := d.syncRecord(sys.DiskTimeout); syncErr != nil {
 		d.log.warn("the last events may not be stored: " + syncErr.Error())
 	}
 	return err
@@ -162,40 +155,14 @@ func (d *daemon) doChores() {
 	var loaded *config.Config
 	for pause := firstChore; gate.Sleep(d.ctx, pause); pause = choreInterval {
 		d.ReloadBypasses()
-		if _, refused := d.host.Config(); config.LacksEnvFile(refused) {
-			d.host.CatchUp()
+		if _, refused := d.Host.Config(); config.LacksEnvFile(refused) {
+			d.Host.CatchUp()
 		}
-		d.early.Stranded(d.ctx)
-		_ = d.syncRecord(disk.Glance) // the next round tries again
-		if cfg, _ := d.host.Config(); cfg != loaded {
+		d.Early.Stranded(d.ctx)
+		_ = d.syncRecord(sys.DiskGlance) // the next round tries again
+		if cfg, _ := d.Host.Config(); cfg != loaded {
 			loaded = cfg
-			memory.Release()
+			debug.FreeOSMemory()
 		}
 	}
-}
-
-// Reload implements api.Service.
-func (d *daemon) Reload() error {
-	notify.Send(notify.Reloading)
-	defer func() { notify.Send(notify.Ready, d.statusLine()) }()
-	return d.host.Reload()
-}
-
-// makeUpForLostReload runs once the daemon has reported ready. Until then
-// systemd merges a reload into the start, and tells its caller that it worked.
-func (d *daemon) makeUpForLostReload() {
-	if notify.Allowed() && d.host.Stale() {
-		_ = d.Reload() // it logs and records its own failure
-	}
-}
-
-// ReloadBypasses implements api.Service.
-func (d *daemon) ReloadBypasses() { d.host.ReadBypasses() }
-
-func (d *daemon) statusLine() notify.Message {
-	cfg, refused := d.host.Config()
-	if !d.host.ConfigOK() {
-		return notify.Status("Using the last good config: " + host.Flatten(refused))
-	}
-	return notify.Status("Watching " + host.CountGates(cfg))
 }

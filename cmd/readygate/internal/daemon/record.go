@@ -1,39 +1,88 @@
 package daemon
 
 import (
-	"cmp"
 	"context"
+	"fmt"
+	"io"
 	"os"
 	"time"
 
+	"github.com/coreos/go-systemd/v22/journal"
+	"golang.org/x/time/rate"
+
 	"readygate/gate"
-	"readygate/gate/api"
-	"readygate/gate/boot"
-	"readygate/gate/disk"
-	"readygate/gate/history"
-	"readygate/gate/wait"
-	"readygate/units/dropin"
+	"readygate/gate/record"
+	"readygate/gate/sys"
+	"readygate/units/systemd"
 )
 
-// systemdTimeout bounds a question to systemd on behalf of a client.
-const systemdTimeout = time.Second
+const (
+	logBacklog = 4096
+	// Users without root share this many lines a second, and this burst, so that
+	// they cannot use up journald's allowance for the daemon.
+	userLines = 5
+	userBurst = 100
+)
+
+// A logger writes to the journal or to stderr, on a goroutine of its own: either can block.
+type logger struct {
+	stderr       io.Writer
+	underSystemd bool
+	jobs         chan func()
+	users        *rate.Limiter
+}
+
+func newLogger(stderr io.Writer) *logger {
+	l := &logger{stderr, systemd.StderrIsJournal(), make(chan func(), logBacklog), rate.NewLimiter(userLines, userBurst)}
+	go func() {
+		for job := range l.jobs {
+			job()
+		}
+	}()
+	return l
+}
+
+// write drops the entry if the log is far behind. The history still has the event.
+func (l *logger) write(entry systemd.Entry) {
+	emit := func() {
+		// A timeout reaches the journal even from a daemon that was started by hand.
+		journaled := (l.underSystemd || entry.Priority <= journal.PriErr) && entry.Journal() == nil
+		if !l.underSystemd || !journaled {
+			fmt.Fprintf(l.stderr, "readygate: %s\n", entry.Message)
+		}
+	}
+	select {
+	case l.jobs <- emit:
+	default:
+	}
+}
+
+// close gives the log a second to catch up.
+func (l *logger) close() {
+	_ = sys.DoWithin(time.Second, "the log", func() error { // there is nowhere to say that it is stuck
+		done := make(chan error)
+		l.jobs <- func() { close(done) }
+		return <-done
+	})
+}
+
+func (l *logger) warn(message string) { l.write(systemd.Warning(message)) }
 
 // record puts one of the daemon's own events on the record. It does not block.
 func (d *daemon) record(event gate.Event) {
 	event.UID = uint32(os.Geteuid())
-	d.recorder.Record(event)
+	d.Recorder.Record(event)
 }
 
 func (d *daemon) onEvent(event gate.Event, own bool) {
-	if own { // whoever stored the others has told the journal
-		d.log.writeEvent(event)
+	if own && (record.Privileged(event.UID) || d.log.users.Allow()) { // whoever stored the others has told the journal
+		d.log.write(systemd.EntryOf(event))
 	}
-	d.cluster.hear(event)
-	if event.Type.EndsWait() {
-		d.metrics.ObserveWait(event)
-		if event.Wait.Invocation != "" && boot.Uptime()-event.Uptime < time.Minute { // not the history of an earlier start
-			go dropin.ByReload.Remove(event.Unit)
-		}
+	if event.Type == gate.ConfigReloaded || event.Type == gate.GuardStarted {
+		d.cluster.news.Raise()
+	}
+	if record.OfTheSystem(event) {
+		d.metrics.Observe(event)
 	}
 }
 
@@ -44,67 +93,5 @@ func (d *daemon) onDiskTrouble(err error) {
 func (d *daemon) syncRecord(limit time.Duration) error {
 	ctx, cancel := context.WithTimeout(context.Background(), limit)
 	defer cancel()
-	return d.recorder.Sync(ctx)
-}
-
-// Record implements api.Service.
-func (d *daemon) Record(ctx context.Context, peer api.Peer, event gate.Event) api.Receipt {
-	if event.Wait != nil && len(event.ConfiguredGates()) > 0 && event.Wait.OtherConfig == "" {
-		event.Wait.Config = cmp.Or(event.Wait.Config, d.opts.Paths.Config)
-		event.Wait.NoteConfig(d.opts.Paths.Config)
-	}
-	if event.Wait != nil && event.Wait.OneOff != "" {
-		// Under a gate's name it would keep that gate's alert firing, open or not.
-		if _, err := d.host.Engine.Gate(event.Wait.OneOff); err == nil {
-			recordAsAdhoc(&event, event.Wait.OneOff)
-		}
-	}
-	if !history.Privileged(peer.UID) {
-		d.limitUser(ctx, peer, &event)
-	}
-	if d.noteStartTimeout(&event); history.IsRefusal(event) {
-		defer d.late.Expect(event.ID)()
-	}
-	stored := d.recorder.RecordReported(event)
-	if event.Type == gate.WaitPassed { // its client is holding up a start
-		return api.Receipt{}
-	}
-	select {
-	case err := <-stored:
-		if err != nil {
-			return api.Receipt{StoreError: err.Error()}
-		}
-		return api.Receipt{}
-	case <-time.After(2 * disk.Glance):
-		return api.Receipt{StoreError: d.opts.Paths.StateDir + " has not taken it yet"}
-	}
-}
-
-// noteStartTimeout makes a timeout of a wait that systemd's start timeout ended and
-// that could not say so: it was killed outright, or is of an earlier release.
-func (d *daemon) noteStartTimeout(event *gate.Event) {
-	if event.Type != gate.WaitInterrupted || event.Wait.Invocation == "" {
-		return
-	}
-	ctx, cancel := context.WithTimeout(d.ctx, systemdTimeout)
-	defer cancel()
-	if start, _ := d.systemd.Start(ctx, event.Unit); start.TimedOut { // if unsure, it was stopped
-		event.Type, event.Message = gate.WaitTimedOut, wait.EndedBySystemd(event.Message)
-	}
-}
-
-func recordAsAdhoc(event *gate.Event, name gate.Name) {
-	rename := func(names []gate.Name) {
-		for i := range names {
-			if names[i] == name {
-				names[i] = gate.Adhoc
-			}
-		}
-	}
-	if rename(event.Gates); event.Wait == nil {
-		return
-	}
-	if rename(event.Wait.Closed); event.Wait.OneOff == name {
-		event.Wait.OneOff = gate.Adhoc
-	}
+	return d.Recorder.Sync(ctx)
 }

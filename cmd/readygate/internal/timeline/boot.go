@@ -9,39 +9,13 @@ import (
 	"readygate/gate"
 )
 
-// A class is what a bar or a mark shows, and its name in the style sheet.
-type class string
-
-const (
-	classClosed   class = "closed"
-	classOpen     class = "open"
-	classBypassed class = "bypassed"
-	classCheck    class = "check"
-	classSettle   class = "settle"
-	classQueued   class = "queued"
-	classTurn     class = "turn"
-	classRefused  class = "refused" // from a unit's timeout to its next start
-
-	classPassed      class = "passed"
-	classTimeout     class = "timeout"
-	classInterrupted class = "interrupted"
-	classExpired     class = "expired"
-	classReleased    class = "released"
-	classNote        class = "note"
-)
-
-// A bar is a stretch of time on a row.
+// A bar is a stretch of time on a row. A mark is a bar that begins and ends at once.
 type bar struct {
+	row      *row
 	from, to time.Duration
-	class    class
+	class    *class
 	label    string
-}
-
-// A mark is a moment on a row.
-type mark struct {
-	at    time.Duration
-	class class
-	label string
+	span     gate.Span // of a wait, which it shows
 }
 
 type rowKind string
@@ -60,59 +34,42 @@ type rowID struct {
 
 type row struct {
 	rowID
-	states []bar // of a gate, end to end
-	bars   []bar
-	marks  []mark
-	waits  []*wait
+	bars    []*bar
+	running map[*class]*bar // those whose end has not come
 	// settled is when the gate first opened or the wait first passed. Rows in
 	// this order make a staircase.
 	settled time.Duration
-}
+	middle  float64 // its y in the picture
 
-type wait struct {
-	row      *row
-	from, to time.Duration
-	outcome  gate.EventType
-	gates    []gate.Name
-	cause    string
-	spans    []span
-}
-
-type span struct {
-	gate.Span
-	from, to time.Duration
+	// A row that waits has a start, which runs from its first wait to the first that passed, or else the last.
+	start *bar        // its class says how it ended
+	gates []gate.Name // that it waited for
 }
 
 // A boot is the events, sorted into rows.
 type boot struct {
 	rows       []*row
 	byID       map[rowID]*row
-	waits      []*wait // in the order in which they ended
+	turns      map[gate.EventID]*row
+	timeouts   []bar
 	start, end time.Duration
 	clock      time.Time // at the last event, by when it is most likely right
 }
 
-const unsettled = time.Duration(1<<63 - 1)
-
-// maxUptime keeps the times of a damaged record from overflowing.
-const maxUptime = 50 * 365 * 24 * time.Hour
+const (
+	never = time.Duration(1<<63 - 1)
+	// maxUptime keeps the times of a damaged record from overflowing.
+	maxUptime = 50 * 365 * 24 * time.Hour
+)
 
 func newBoot(events []gate.Event) *boot {
-	events = slices.Clone(events)
-	for i := range events {
-		events[i].Uptime = min(max(events[i].Uptime, 0), maxUptime)
-	}
-	slices.SortStableFunc(events, func(a, b gate.Event) int { return cmp.Compare(a.Uptime, b.Uptime) })
-	b := &boot{byID: map[rowID]*row{}}
-	if len(events) == 0 {
-		return b
-	}
-	last := events[len(events)-1]
-	b.start, b.end, b.clock = events[0].Uptime, last.Uptime, last.Time.Add(-last.Uptime)
-
-	reader := eventReader{boot: b, running: map[runningID]int{}, turns: map[gate.EventID]*row{}}
-	for _, event := range events {
-		reader.read(event)
+	b := &boot{byID: map[rowID]*row{}, turns: map[gate.EventID]*row{}, start: never}
+	for _, e := range slices.SortedStableFunc(slices.Values(events), func(x, y gate.Event) int { return cmp.Compare(x.Uptime, y.Uptime) }) {
+		e.Uptime = min(max(e.Uptime, 0), maxUptime)
+		b.start, b.end, b.clock = min(b.start, e.Uptime), e.Uptime, e.Time.Add(-e.Uptime)
+		if does, shown := effects[e.Type]; shown {
+			b.read(e, does)
+		}
 	}
 	slices.SortStableFunc(b.rows, func(x, y *row) int { return cmp.Compare(x.settled, y.settled) })
 	return b
@@ -121,151 +78,111 @@ func newBoot(events []gate.Event) *boot {
 func (b *boot) row(kind rowKind, name string) *row {
 	id := rowID{kind, name}
 	if b.byID[id] == nil {
-		b.byID[id] = &row{rowID: id, settled: unsettled}
+		b.byID[id] = &row{rowID: id, settled: never, running: map[*class]*bar{}}
 		b.rows = append(b.rows, b.byID[id])
 	}
 	return b.byID[id]
 }
 
-// waiter returns the row of the unit or command that an event is about.
-func (b *boot) waiter(e gate.Event) *row {
-	if e.Unit != "" {
-		return b.row(unitRow, string(e.Unit))
-	}
-	return b.row(waitRow, gate.Join(e.Gates, ", "))
+func (r *row) succeeded() bool { return r.start.class == passed || r.start.class == released }
+
+// An effect is what an event does to its row: it ends a bar, begins one, or leaves a mark.
+type effect struct {
+	kind                rowKind
+	ends, begins, marks *class
 }
 
-type runningID struct {
-	row   *row
-	class class
+// effects lacks the events that show in the rows that they change.
+var effects = map[gate.EventType]effect{
+	gate.GateOpened:      {kind: gateRow, ends: gateClosed, begins: gateOpen},
+	gate.GateClosed:      {kind: gateRow, ends: gateOpen, begins: gateClosed},
+	gate.BypassSet:       {kind: gateRow, ends: bypassed, begins: bypassed},
+	gate.BypassEnded:     {kind: gateRow, ends: bypassed},
+	gate.FileRepaired:    {kind: gateRow, marks: other},
+	gate.WaitPassed:      {kind: unitRow, marks: passed},
+	gate.WaitTimedOut:    {kind: unitRow, marks: timedOut, begins: refused},
+	gate.WaitInterrupted: {kind: unitRow, marks: interrupted},
+	gate.TurnTaken:       {kind: unitRow, ends: inTurn, begins: inTurn},
+	gate.TurnEnded:       {kind: unitRow, ends: inTurn},
+	gate.TurnExpired:     {kind: unitRow, ends: inTurn, marks: expired},
+	gate.UnitReleased:    {kind: unitRow, ends: refused, marks: released},
+	gate.UnitWithdrawn:   {kind: unitRow, ends: refused, marks: other},
+	gate.FallbackTaken:   {kind: daemonRow, marks: other},
+	gate.ConfigRefused:   {kind: daemonRow, marks: other},
 }
 
-type eventReader struct {
-	*boot
-	running map[runningID]int // the index of each bar whose end has not come
-	turns   map[gate.EventID]*row
-}
-
-func (r eventReader) begin(on *row, c class, at time.Duration, label string) {
-	r.finish(on, c, at)
-	r.running[runningID{on, c}] = len(on.bars)
-	on.bars = append(on.bars, bar{at, unsettled, c, label})
-}
-
-func (r eventReader) finish(on *row, c class, at time.Duration) {
-	if i, ok := r.running[runningID{on, c}]; ok {
-		on.bars[i].to = max(at, on.bars[i].from)
-		delete(r.running, runningID{on, c})
-	}
-}
-
-func (r eventReader) read(e gate.Event) {
-	switch e.Type {
-	case gate.GateOpened, gate.GateClosed, gate.BypassSet, gate.BypassEnded, gate.FileRepaired:
+func (b *boot) read(e gate.Event, does effect) {
+	r := b.turns[e.Ref]
+	switch {
+	case does.kind == gateRow:
 		for _, name := range e.Gates {
-			r.readGate(r.row(gateRow, string(name)), e)
+			b.row(gateRow, string(name)).apply(e, does)
 		}
-	case gate.WaitPassed, gate.WaitTimedOut, gate.WaitInterrupted:
-		r.readWait(e)
+		return
+	case does.kind == daemonRow:
+		r = b.row(daemonRow, "fallbacks, bad reloads")
+	case r != nil && (e.Type == gate.TurnEnded || e.Type == gate.TurnExpired):
+	case e.Unit != "":
+		r = b.row(unitRow, string(e.Unit))
+	default:
+		r = b.row(waitRow, gate.Join(e.Gates, ", "))
+	}
+	switch e.Type {
 	case gate.TurnTaken:
-		r.turns[e.ID] = r.waiter(e)
-		r.begin(r.turns[e.ID], classTurn, e.Uptime, "has the turn")
-	case gate.TurnEnded, gate.TurnExpired:
-		holder := r.turns[e.Ref]
-		if holder == nil {
-			holder = r.waiter(e)
-		}
-		r.finish(holder, classTurn, e.Uptime)
-		if e.Type == gate.TurnExpired {
-			holder.marks = append(holder.marks, mark{e.Uptime, classExpired, describe(e)})
-		}
-	case gate.UnitReleased, gate.UnitWithdrawn:
-		unit, c := r.waiter(e), classNote
-		if e.Type == gate.UnitReleased {
-			c, unit.settled = classReleased, min(unit.settled, e.Uptime)
-		}
-		r.finish(unit, classRefused, e.Uptime)
-		unit.marks = append(unit.marks, mark{e.Uptime, c, describe(e)})
-	case gate.FallbackTaken, gate.ConfigRefused:
-		daemon := r.row(daemonRow, "fallbacks, bad reloads")
-		daemon.marks = append(daemon.marks, mark{e.Uptime, classNote, describe(e)})
-	default: // the others show in the rows that they change
-	}
-}
-
-func describe(e gate.Event) string {
-	if detail := cmp.Or(e.Message, string(e.Fallback)); detail != "" {
-		return string(e.Type) + ": " + detail
-	}
-	return string(e.Type)
-}
-
-func (r eventReader) readGate(g *row, e gate.Event) {
-	switch e.Type {
-	case gate.BypassSet:
-		r.begin(g, classBypassed, e.Uptime, "bypassed: "+e.Message)
-	case gate.BypassEnded:
-		r.finish(g, classBypassed, e.Uptime)
-	case gate.FileRepaired:
-		g.marks = append(g.marks, mark{e.Uptime, classNote, describe(e)})
-	default:
-		state := bar{e.Uptime, unsettled, classClosed, e.Message}
-		if e.Type == gate.GateOpened {
-			state.class, g.settled = classOpen, min(g.settled, e.Uptime)
-		}
-		if last := len(g.states) - 1; last >= 0 {
-			if g.states[last].class == state.class {
-				return // a restarted daemon says again what it finds
-			}
-			g.states[last].to = e.Uptime
-		}
-		g.states = append(g.states, state)
-	}
-}
-
-func (r eventReader) readWait(e gate.Event) {
-	var record gate.WaitRecord
-	if e.Wait != nil {
-		record = *e.Wait
-	}
-	on := r.waiter(e)
-	w := &wait{row: on, from: e.Uptime - min(max(record.Took, 0), e.Uptime), to: e.Uptime, outcome: e.Type, gates: e.Gates, cause: e.Message}
-	r.waits, on.waits, r.start = append(r.waits, w), append(on.waits, w), min(r.start, w.from)
-	r.finish(on, classRefused, w.from)
-
-	at := w.from
-	for i, spent := range record.Spent {
-		s := span{spent, at, at + min(max(spent.Took, 0), w.to-at)}
-		if i == len(record.Spent)-1 {
-			s.to = w.to
-		}
-		w.spans, on.bars, at = append(w.spans, s), append(on.bars, s.bar()), s.to
-	}
-	if len(w.spans) == 0 && w.to-w.from >= instant {
-		on.bars = append(on.bars, bar{w.from, w.to, classCheck, gate.Join(e.Gates, ", ")})
-	}
-
-	end := mark{e.Uptime, classInterrupted, describe(e)}
-	switch e.Type {
-	case gate.WaitPassed:
-		end.class, on.settled = classPassed, min(on.settled, e.Uptime)
-	case gate.WaitTimedOut:
-		end.class = classTimeout
-		if on.kind == unitRow {
-			r.begin(on, classRefused, e.Uptime, "not started")
-		}
+		b.turns[e.ID] = r
+	case gate.WaitPassed, gate.WaitTimedOut, gate.WaitInterrupted:
+		b.readWait(r, e)
 	default:
 	}
-	on.marks = append(on.marks, end)
+	r.apply(e, does)
 }
 
-func (s span) bar() bar {
-	switch s.Phase {
-	case gate.PhaseSettle:
-		return bar{s.from, s.to, classSettle, "stable_for"}
-	case gate.PhaseTurn:
-		return bar{s.from, s.to, classQueued, cmp.Or(s.Cause, "queued")}
-	default:
-		return bar{s.from, s.to, classCheck, string(s.Gate) + ": " + s.Cause}
+func (r *row) apply(e gate.Event, does effect) {
+	r.finish(does.ends, e.Uptime)
+	// A restarted daemon says again what it finds, and only a unit is refused.
+	if does.begins != nil && r.running[does.begins] == nil && (does.begins != refused || r.kind == unitRow) {
+		r.running[does.begins] = r.add(does.begins, e.Uptime, never, e.Message)
+	}
+	if does.marks != nil {
+		r.add(does.marks, e.Uptime, e.Uptime, sentence(string(e.Type), cmp.Or(e.Message, string(e.Fallback))))
+	}
+	if r.start != nil && r.start.class != passed && slices.Contains([]*class{passed, timedOut, interrupted, released}, does.marks) {
+		r.start.class, r.start.to = does.marks, e.Uptime
+	}
+}
+
+func (r *row) add(c *class, from, to time.Duration, label string) *bar {
+	if c == gateOpen || c == passed || c == released {
+		r.settled = min(r.settled, from)
+	}
+	r.bars = append(r.bars, &bar{row: r, from: from, to: to, class: c, label: label})
+	return r.bars[len(r.bars)-1]
+}
+
+func (r *row) finish(c *class, at time.Duration) {
+	if b := r.running[c]; b != nil {
+		b.to, r.running[c] = max(at, b.from), nil
+	}
+}
+
+// readWait adds what a wait that has ended spent its time on.
+func (b *boot) readWait(r *row, e gate.Event) {
+	record := cmp.Or(e.Wait, &gate.WaitRecord{})
+	at := e.Uptime - min(max(record.Took, 0), e.Uptime)
+	b.start = min(b.start, at)
+	r.finish(refused, at)
+	if r.start == nil {
+		r.start, r.gates = &bar{row: r, from: at}, e.Gates
+	}
+	if e.Type == gate.WaitTimedOut {
+		b.timeouts = append(b.timeouts, bar{row: r, from: at, to: e.Uptime, label: e.Message})
+	}
+	for _, spent := range record.Spent {
+		c := cmp.Or(map[gate.Phase]*class{gate.PhaseSettle: settling, gate.PhaseTurn: queued}[spent.Phase], checking)
+		s := r.add(c, at, at+min(max(spent.Took, 0), e.Uptime-at), cmp.Or(spent.Cause, string(spent.Gate)))
+		s.span, at = spent, s.to
+	}
+	if e.Uptime-at >= instant { // the record does not say on what
+		r.add(checking, at, e.Uptime, gate.Join(e.Gates, ", "))
 	}
 }

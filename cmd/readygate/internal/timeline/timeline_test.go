@@ -149,7 +149,7 @@ func TestPictures(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			var names []string
-			for _, l := range newBoot(c.events).findChain().links {
+			for _, l := range newBoot(c.events).findChain() {
 				names = append(names, l.row.name)
 			}
 			if got := strings.Join(names, " "); got != c.chain {

@@ -1,0 +1,101 @@
+package host
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"readygate/gate"
+	"readygate/gate/socket"
+)
+
+// An edit replaces the config, at a time that counts from the wait's start.
+type edit struct {
+	at     time.Duration
+	config string
+}
+
+// holdThrough runs a hold under a command's host, which finds each edit by itself.
+func holdThrough(t *testing.T, edits []edit) (result gate.Result, gates []gate.Name) {
+	t.Helper()
+	dir := t.TempDir()
+	h := New(Options{Paths: Paths{Config: filepath.Join(dir, "config.yaml"), RuntimeDir: dir, StateDir: dir}})
+	defer h.Close()
+	_ = h.hub.Close() // kernel events would keep the fake clock from running
+	for _, e := range edits {
+		time.AfterFunc(e.at, func() {
+			text := strings.NewReplacer("OPEN", "checks: [file: "+dir+"]", "CLOSED", "checks: [file: "+dir+"/never]").Replace(e.config)
+			if err := os.WriteFile(h.opts.Paths.Config, []byte(text), 0o600); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	synctest.Wait()
+	req := socket.WaitRequest{Hold: true, Unit: "pod/etcd"}
+	err := h.Wait(t.Context(), req, func(message socket.WaitMessage) {
+		if req.Adopt(message); message.Result != nil {
+			result = *message.Result
+		}
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return result, req.Gates
+}
+
+func TestAHoldFollowsEdits(t *testing.T) {
+	const (
+		first = "gates: {a: {CLOSED, timeout: 1m, holds: [pod/etcd]}}"
+		then  = 20*time.Second + time.Millisecond
+	)
+	for name, c := range map[string]struct {
+		before, after string
+		want          gate.Outcome
+		gates         []gate.Name
+		ends          time.Duration
+	}{
+		"a rename keeps the deadline": {first, "gates: {b: {CLOSED, timeout: 1h, holds: [pod/etcd]}}", gate.TimedOut, []gate.Name{"b"}, time.Minute},
+		"the hold is removed":         {first, "gates: {a: {CLOSED}}", gate.Passed, nil, then},
+		"it is only observed":         {first, "gates: {a: {CLOSED, enforce: false, holds: [pod/etcd]}}", gate.Passed, nil, then},
+		"a gate comes as the first opens": {
+			first, "gates: {a: {OPEN, holds: [pod/etcd]}, b: {CLOSED, holds: [pod/etcd]}}", gate.TimedOut, []gate.Name{"a", "b"}, time.Minute,
+		},
+		"the config breaks": {first, "gates: [", gate.TimedOut, []gate.Name{"a"}, time.Minute},
+		"a config comes":    {"", "gates: {a: {OPEN, holds: [pod/etcd]}}", gate.Passed, []gate.Name{"a"}, then},
+		"no good one comes": {"", "gates: [", gate.TimedOut, nil, gate.DefaultTimeout},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				began := time.Now()
+				result, gates := holdThrough(t, []edit{{0, c.before}, {then, c.after}})
+				if late := time.Since(began) - c.ends; result.Outcome != c.want || !slices.Equal(gates, c.gates) || late < 0 || late > 5*time.Second {
+					t.Errorf("%s on %v after %s: %s", result.Outcome, gates, time.Since(began), result.Cause.Cause)
+				}
+			})
+		})
+	}
+}
+
+func TestAFaultThatPassesUnannounced(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := New(Options{Paths: Paths{Config: filepath.Join(t.TempDir(), "config.yaml")}})
+		defer h.Close()
+		began := time.Now()
+		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+		defer cancel()
+		_, err := h.awaitOpen(ctx, gate.Request{}, func() scope {
+			if time.Since(began) < time.Minute {
+				return scope{fault: "too many open files"}
+			}
+			return scope{}
+		})
+		if err != nil || time.Since(began) < time.Minute {
+			t.Errorf("%v after %s", err, time.Since(began))
+		}
+	})
+}

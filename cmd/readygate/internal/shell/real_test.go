@@ -1,0 +1,23 @@
+//go:build system
+
+package shell
+
+import (
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"readygate/test/fixture"
+)
+
+func TestBashAgreesOnTheFates(t *testing.T) {
+	dir := fixture.Dir(t)
+	fixture.WriteFile(t, filepath.Join(dir, "w"), "#!/bin/sh\nexit 124\n", 0o755)
+	for script, fate := range fates() {
+		bash := exec.Command(fixture.Tool(t, "bash"), "-c", script)
+		bash.Env = []string{"PATH=" + dir + ":/usr/bin:/bin"}
+		if out, err := bash.CombinedOutput(); (err == nil) != fate.Lost() {
+			t.Errorf("%s: bash gives %v, %q, but its fate is %q", script, err, out, fate)
+		}
+	}
+}

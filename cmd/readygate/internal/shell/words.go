@@ -1,0 +1,139 @@
+package shell
+
+import (
+	"cmp"
+	"strconv"
+	"strings"
+
+	"mvdan.cc/sh/v3/syntax"
+)
+
+// Unknown stands in a word for what only running the script would tell. No
+// real argument holds a NUL.
+const Unknown = "\x00"
+
+// maxWord keeps variables that are built from each other from filling memory.
+const maxWord = 16 << 10
+
+// Known reports whether a word is free of command substitutions and of
+// variables whose values are not known.
+func Known(word string) bool { return !strings.Contains(word, Unknown) }
+
+// Quote returns argv as a line of shell.
+func Quote(argv []string) string {
+	quoted := make([]string, len(argv))
+	for i, arg := range argv {
+		quoted[i] = "'" + strings.ReplaceAll(arg, "'", `'\''`) + "'"
+	}
+	return strings.Join(quoted, " ")
+}
+
+func (s *scope) assign(assigns []*syntax.Assign, into map[string]string) {
+	for _, a := range assigns {
+		switch {
+		case a.Name == nil || a.Naked:
+		case a.Array != nil || a.Index != nil || a.Append && len(into[a.Name.Value]) > maxWord:
+			into[a.Name.Value] = Unknown
+		case a.Append:
+			into[a.Name.Value] += s.text(a.Value)
+		default:
+			into[a.Name.Value] = s.text(a.Value)
+		}
+	}
+}
+
+// words expands words into arguments, splitting unquoted variables.
+func (s *scope) words(words []*syntax.Word) []string {
+	var argv []string
+	for _, word := range words {
+		if len(argv) > maxWord {
+			return append(argv, Unknown)
+		}
+		if isAllArgs(word.Parts) {
+			argv = append(argv, s.args...)
+			continue
+		}
+		if _, bare := word.Parts[0].(*syntax.ParamExp); bare && len(word.Parts) == 1 {
+			argv = append(argv, strings.Fields(s.text(word))...)
+			continue
+		}
+		argv = append(argv, s.text(word))
+	}
+	return argv
+}
+
+func isAllArgs(parts []syntax.WordPart) bool {
+	if len(parts) != 1 {
+		return false
+	}
+	switch part := parts[0].(type) {
+	case *syntax.DblQuoted:
+		return isAllArgs(part.Parts)
+	case *syntax.ParamExp:
+		return part.Param != nil && (part.Param.Value == "@" || part.Param.Value == "*")
+	}
+	return false
+}
+
+func (s *scope) text(word *syntax.Word) string {
+	return s.parts(cmp.Or(word, &syntax.Word{}).Parts, false)
+}
+
+func (s *scope) parts(parts []syntax.WordPart, quoted bool) string {
+	var b strings.Builder
+	for _, part := range parts {
+		switch part := part.(type) {
+		case *syntax.Lit:
+			b.WriteString(unescape(part.Value, quoted))
+		case *syntax.SglQuoted:
+			b.WriteString(part.Value)
+		case *syntax.DblQuoted:
+			b.WriteString(s.parts(part.Parts, true))
+		case *syntax.ParamExp:
+			b.WriteString(s.param(part))
+		default:
+			b.WriteString(Unknown)
+		}
+		if b.Len() > maxWord {
+			return Unknown
+		}
+	}
+	return b.String()
+}
+
+func (s *scope) param(p *syntax.ParamExp) string {
+	if p.Param == nil || p.Length || p.Excl || p.Index != nil || p.Slice != nil || p.Repl != nil {
+		return Unknown
+	}
+	value, set := s.vars[p.Param.Value]
+	if n, err := strconv.Atoi(p.Param.Value); err == nil && n >= 1 && n <= len(s.args) {
+		value, set = s.args[n-1], true
+	}
+	if p.Exp != nil {
+		switch p.Exp.Op {
+		case syntax.DefaultUnset, syntax.AssignUnset:
+		case syntax.DefaultUnsetOrNull, syntax.AssignUnsetOrNull:
+			set = value != ""
+		default:
+			return Unknown
+		}
+		if !set {
+			return s.text(p.Exp.Word)
+		}
+	}
+	if !set {
+		return Unknown
+	}
+	return value
+}
+
+func unescape(text string, quoted bool) string {
+	var b strings.Builder
+	for i := 0; i < len(text); i++ {
+		if text[i] == '\\' && i+1 < len(text) && (!quoted || strings.IndexByte("$`\"\\", text[i+1]) >= 0) {
+			i++
+		}
+		b.WriteByte(text[i])
+	}
+	return b.String()
+}
