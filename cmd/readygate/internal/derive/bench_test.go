@@ -7,15 +7,16 @@ import (
 
 	"readygate/cmd/readygate/internal/derive"
 	"readygate/test/fixture"
+	"readygate/test/tree"
 )
 
 // BenchmarkGates derives the gates as a start does, on a master with units that have nothing to do with them.
 func BenchmarkGates(b *testing.B) {
 	for _, unrelated := range []int{0, 1000} {
 		b.Run(fmt.Sprint(unrelated), func(b *testing.B) {
-			root := merge(podNode(), unitNode()).write(b, b.TempDir())
+			root := tree.Merge(tree.PodNode(), tree.UnitNode()).Write(b, b.TempDir())
 			for i := range unrelated {
-				enabled(fmt.Sprintf("other%d.service", i), service("ExecStart=/bin/true")).write(b, root)
+				tree.Enabled(fmt.Sprintf("other%d.service", i), tree.Service("ExecStart=/bin/true")).Write(b, root)
 			}
 			time.Sleep(time.Second) // a directory that has just changed is listed anew each time
 			b.ReportAllocs()

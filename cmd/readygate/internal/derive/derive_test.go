@@ -19,6 +19,7 @@ import (
 	"readygate/probes/machine"
 	"readygate/probes/pki"
 	"readygate/test/fixture"
+	"readygate/test/tree"
 )
 
 const etcdManifest = "/etc/kubernetes/manifests/etcd.yaml"
@@ -41,9 +42,9 @@ func derived(t testing.TB, r derive.Request) derivation {
 	return derivation{merged, result.Memory, result.Paths}
 }
 
-func on(t testing.TB, trees ...tree) derivation {
+func on(t testing.TB, trees ...tree.Files) derivation {
 	t.Helper()
-	return derived(t, derive.Request{Root: merge(trees...).write(t, t.TempDir())})
+	return derived(t, derive.Request{Root: tree.Merge(trees...).Write(t, t.TempDir())})
 }
 
 func (d derivation) gate(name gate.Name) gate.Gate {
@@ -80,8 +81,8 @@ func (d derivation) declaredFaults(t testing.TB, name gate.Name) (text string) {
 }
 
 // etcdPod has the host's /pki and /srv/db as volumes. spec has further lines of the pod's.
-func etcdPod(flags string, spec ...string) tree {
-	return pod("etcd", strings.Join(append(spec, `containers: [{command: [etcd, --cert-file=/pki/a.crt, --key-file=/pki/a.key, --data-dir=/db, `+flags+`],
+func etcdPod(flags string, spec ...string) tree.Files {
+	return tree.Pod("etcd", strings.Join(append(spec, `containers: [{command: [etcd, --cert-file=/pki/a.crt, --key-file=/pki/a.key, --data-dir=/db, `+flags+`],
     volumeMounts: [{name: pki, mountPath: /pki}, {name: db, mountPath: /db}]}]
   volumes: [{name: pki, hostPath: {path: /pki}}, {name: db, hostPath: {path: /srv/db}}]`), "\n  "))
 }
@@ -108,7 +109,7 @@ func TestNamesExistBeforeThePrograms(t *testing.T) {
 			t.Errorf("%s is not among %v", unit, d.Covers)
 		}
 	}
-	for _, g := range on(t, unitNode(), enabled("k3s.service", service("ExecStart=/bin/k3s server"))).Gates {
+	for _, g := range on(t, tree.UnitNode(), tree.Enabled("k3s.service", tree.Service("ExecStart=/bin/k3s server"))).Gates {
 		if !slices.Contains(derive.GateNames(), gate.Name(strings.TrimSuffix(string(g.Name), "-2"))) {
 			t.Errorf("GateNames lacks %s", g.Name)
 		}
@@ -117,10 +118,10 @@ func TestNamesExistBeforeThePrograms(t *testing.T) {
 
 func TestAProgramIsJudgedAsItsUser(t *testing.T) {
 	const flags = " --cert-file=/pki/a.crt --key-file=/pki/a.key"
-	as := func(wrapper string) tree {
-		return tree{"store.service": service("ExecStart=" + wrapper + " /usr/bin/etcd" + flags)}
+	as := func(wrapper string) tree.Files {
+		return tree.Files{"store.service": tree.Service("ExecStart=" + wrapper + " /usr/bin/etcd" + flags)}
 	}
-	for want, node := range map[string]tree{
+	for want, node := range map[string]tree.Files{
 		"a":                       as("/sbin/runuser -u a --"),
 		"b":                       as("/usr/bin/sudo -u b"),
 		"c:d":                     as("/usr/bin/setpriv --reuid=c --regid=d --clear-groups"),
@@ -136,7 +137,7 @@ func TestAProgramIsJudgedAsItsUser(t *testing.T) {
 
 func TestOnlyAStraightScriptIsFollowed(t *testing.T) {
 	run := func(script string) derivation {
-		return on(t, etcdUnit("WorkingDirectory=/opt", "ExecStart=/opt/run"), tree{"/opt/run": "#!/bin/sh\n" + script, "/opt/vars": "C=/pki/a.crt"})
+		return on(t, etcdUnit("WorkingDirectory=/opt", "ExecStart=/opt/run"), tree.Files{"/opt/run": "#!/bin/sh\n" + script, "/opt/vars": "C=/pki/a.crt"})
 	}
 	const start = "\nexec etcd --cert-file=$C --key-file=/pki/a.key"
 	if got := firstProbe[*pki.Cert](t, run(". ./vars"+start).gate("etcd-certs")).Path; got != "/pki/a.crt" {
@@ -151,7 +152,7 @@ func TestOnlyAStraightScriptIsFollowed(t *testing.T) {
 }
 
 func TestFilesThatAreMadeAfterTheWaitHoldNothing(t *testing.T) {
-	for name, node := range map[string]tree{
+	for name, node := range map[string]tree.Files{
 		"a script":          etcdUnit(`ExecStart=/bin/sh -c "fetch-keys; exec etcd --cert-file=/pki/a.crt --key-file=/pki/a.key"`),
 		"an init container": etcdPod("", "initContainers: [{name: fetch, volumeMounts: [{name: pki, mountPath: /out}]}]"),
 	} {
@@ -163,7 +164,7 @@ func TestFilesThatAreMadeAfterTheWaitHoldNothing(t *testing.T) {
 }
 
 func TestAStartIsJudgedByWhatItWillRun(t *testing.T) {
-	root := etcdPod("").write(t, t.TempDir())
+	root := etcdPod("").Write(t, t.TempDir())
 	launch := func(inImage []string, args ...string) derivation {
 		l := &gate.Launch{Args: args, Mounts: map[string]string{"/db": "/srv/new"}, InImage: inImage, User: "0:0"}
 		return derived(t, derive.Request{Root: root, Launches: map[gate.Unit]*gate.Launch{"pod/etcd": l}})
@@ -187,7 +188,7 @@ func TestAStartIsJudgedByWhatItWillRun(t *testing.T) {
 }
 
 func TestAStandInManifest(t *testing.T) {
-	root := etcdPod("").write(t, t.TempDir())
+	root := etcdPod("").Write(t, t.TempDir())
 	request := func(text string) derive.Request {
 		return derive.Request{Root: root, Pod: "pod/etcd", Manifest: fixture.WriteFile(t, t.TempDir()+"/new.yaml", text, 0o600)}
 	}
@@ -218,7 +219,7 @@ func TestAManifestThatIsAwayOrBadKeepsItsLastGates(t *testing.T) {
 		"huge": strings.Repeat("#\n", 1<<20), "many keys": keys.String(), "a wrong type": "spec: hunter2", "no anchor": "spec: *hunter2",
 	} {
 		t.Run(name, func(t *testing.T) {
-			root := merge(etcdPod(""), tree{"/pki/a.crt": ""}).write(t, t.TempDir())
+			root := tree.Merge(etcdPod(""), tree.Files{"/pki/a.crt": ""}).Write(t, t.TempDir())
 			before := derived(t, derive.Request{Root: root})
 			if fixture.Must(t, os.Remove(root+etcdManifest)); text != "" {
 				fixture.WriteFile(t, root+etcdManifest, text, 0o600)
@@ -239,7 +240,7 @@ func TestAManifestThatIsAwayOrBadKeepsItsLastGates(t *testing.T) {
 }
 
 func TestWithNoNRIEtcdsDiskHoldsKubelet(t *testing.T) {
-	root := merge(kubeadmImage(), noNRI(), etcdPod(""), tree{"/etc/fstab": "LABEL=etcd /srv xfs", "/pki/a.crt": ""}).write(t, t.TempDir())
+	root := tree.Merge(kubeadmImage(), noNRI(), etcdPod(""), tree.Files{"/etc/fstab": "LABEL=etcd /srv xfs", "/pki/a.crt": ""}).Write(t, t.TempDir())
 	d := derived(t, derive.Request{Root: root})
 	if firstProbe[*machine.Mount](t, d.gate("kubelet")).Label != "etcd" || len(d.holders()) != 1 || slices.ContainsFunc(d.Covers, gate.Unit.IsPod) || !d.noted(gate.NotHeld, "no pod is held") {
 		t.Errorf("got the holds %v, the covers %v and the notes %v", d.holders(), d.Covers, d.Notes)
@@ -251,17 +252,17 @@ func TestWithNoNRIEtcdsDiskHoldsKubelet(t *testing.T) {
 }
 
 func TestDangers(t *testing.T) {
-	kubelet := func(files tree) tree {
-		return merge(enabled("kubelet.service", service("ExecStart=/usr/bin/kubelet --config=/config.yaml --kubeconfig=/kubelet.conf --bootstrap-kubeconfig=/bootstrap.conf")), files)
+	kubelet := func(files tree.Files) tree.Files {
+		return tree.Merge(tree.Enabled("kubelet.service", tree.Service("ExecStart=/usr/bin/kubelet --config=/config.yaml --kubeconfig=/kubelet.conf --bootstrap-kubeconfig=/bootstrap.conf")), files)
 	}
 	const kubeconfig = "current-context: c\ncontexts: [{name: c, context: {cluster: c, user: u}}]\nclusters: [{name: c, cluster: {server: 'https://lb'}}]\n" +
 		"users: [{name: u, user: {client-certificate: /own.pem, client-key: /own.pem}}]"
-	backup := tree{etcdManifest + ".bak": strings.Replace(etcdPod("")[etcdManifest], "/srv/db", "/srv/old", 1)}
-	for want, c := range map[string]struct{ faulty, healthy tree }{
+	backup := tree.Files{etcdManifest + ".bak": strings.Replace(etcdPod("")[etcdManifest], "/srv/db", "/srv/old", 1)}
+	for want, c := range map[string]struct{ faulty, healthy tree.Files }{
 		"has --force-new-cluster":                {etcdPod("--force-new-cluster"), etcdPod("--force-new-cluster=false")},
-		"from " + etcdManifest + ".bak, and not": {merge(etcdPod(""), backup), merge(etcdPod(""), tree{"/etc/kubernetes/manifests/.etcd.yaml.swp": "x"})},
-		"/config.yaml is gone":                   {kubelet(tree{"/kubelet.conf": kubeconfig, "/own.pem": ""}), kubelet(nil)},
-		"/own.pem is gone":                       {kubelet(tree{"/kubelet.conf": kubeconfig, "/config.yaml": ""}), kubelet(tree{"/kubelet.conf": kubeconfig, "/config.yaml": "", "/bootstrap.conf": ""})},
+		"from " + etcdManifest + ".bak, and not": {tree.Merge(etcdPod(""), backup), tree.Merge(etcdPod(""), tree.Files{"/etc/kubernetes/manifests/.etcd.yaml.swp": "x"})},
+		"/config.yaml is gone":                   {kubelet(tree.Files{"/kubelet.conf": kubeconfig, "/own.pem": ""}), kubelet(nil)},
+		"/own.pem is gone":                       {kubelet(tree.Files{"/kubelet.conf": kubeconfig, "/config.yaml": ""}), kubelet(tree.Files{"/kubelet.conf": kubeconfig, "/config.yaml": "", "/bootstrap.conf": ""})},
 	} {
 		if d := on(t, c.faulty); !d.noted(gate.Danger, want) {
 			t.Errorf("want %q, got %v", want, d.Notes)
@@ -276,9 +277,9 @@ func TestDangers(t *testing.T) {
 }
 
 func TestDroppedEncryptionIsADangerUntilItsFileIsGone(t *testing.T) {
-	root := merge(apiserverUnit("--encryption-provider-config=/keys.yaml"), tree{"/keys.yaml": "resources: []"}).write(t, t.TempDir())
+	root := tree.Merge(apiserverUnit("--encryption-provider-config=/keys.yaml"), tree.Files{"/keys.yaml": "resources: []"}).Write(t, t.TempDir())
 	d := derived(t, derive.Request{Root: root})
-	apiserverUnit("").write(t, root)
+	apiserverUnit("").Write(t, root)
 	for range 2 {
 		if d = derived(t, derive.Request{Root: root, Last: d.Memory, Quick: true}); !d.noted(gate.Danger, "has lost its --encryption-provider-config") {
 			t.Fatalf("got %v", d.Notes)
@@ -293,22 +294,22 @@ func TestDroppedEncryptionIsADangerUntilItsFileIsGone(t *testing.T) {
 func TestPortsLogsAndNamesHaveChecks(t *testing.T) {
 	ca := fixture.NewCA(t, "ca")
 	own, encode := ca.Issue(t, fixture.CertSpec{Names: []string{"127.0.0.1"}}), base64.StdEncoding.EncodeToString
-	node := merge(enabled("kubelet.service", service("ExecStart=/usr/bin/kubelet --kubeconfig=/kubelet.conf")), tree{
+	node := tree.Merge(tree.Enabled("kubelet.service", tree.Service("ExecStart=/usr/bin/kubelet --kubeconfig=/kubelet.conf")), tree.Files{
 		"api.service": apiserverUnit("--secure-port=444 --audit-log-path=/log/audit")["api.service"] + "User=kube\n",
 		"/pki/a.crt":  string(own.CertPEM), "/pki/a.key": string(own.KeyPEM),
 		"/kubelet.conf": fmt.Sprintf("current-context: c\ncontexts: [{name: c, context: {cluster: c, user: u}}]\n"+
 			"users: [{name: u, user: {client-certificate-data: %s, client-key-data: %s}}]\nclusters: [{name: c, cluster: {server: 'https://lb', certificate-authority-data: %s}}]",
 			encode(own.CertPEM), encode(own.KeyPEM), encode(ca.CertPEM)),
 	})
-	text, _ := propose(t, node.write(t, t.TempDir()))
+	text, _ := propose(t, node.Write(t, t.TempDir()))
 	wantText(t, text, []string{"tcp: {address: :444, free: true, except: kube-apiserver}", "path: /log/audit, type: file, writable_by: kube, creatable: true", "names: lb} id: names-in-kubeconfigs advisory: true"}, []string{"is closed"})
 	node["/kubelet.conf"] = strings.Replace(node["/kubelet.conf"], "//lb", "//localhost:444", 1)
-	text, _ = propose(t, node.write(t, t.TempDir()))
+	text, _ = propose(t, node.Write(t, t.TempDir()))
 	wantText(t, text, []string{"is closed", "does not cover localhost"}, []string{"names-in-kubeconfigs"})
 }
 
 func TestWhatAPodWritesIsNotMountedReadOnly(t *testing.T) {
-	d := on(t, pod("kube-apiserver", `containers: [{command: [kube-apiserver, --audit-log-path=/pki/log], volumeMounts: [{name: v, mountPath: /pki/, readOnly: true}]}]
+	d := on(t, tree.Pod("kube-apiserver", `containers: [{command: [kube-apiserver, --audit-log-path=/pki/log], volumeMounts: [{name: v, mountPath: /pki/, readOnly: true}]}]
   volumes: [{name: v, hostPath: {path: /pki}}]`))
 	if got := d.declaredFaults(t, "apiserver-certs"); !strings.Contains(got, "--audit-log-path names /pki/log, which the static pod kube-apiserver mounts read-only") {
 		t.Errorf("got %q", got)
@@ -320,7 +321,7 @@ func TestAFileThatItsProgramIgnoresIsNotChecked(t *testing.T) {
 		"--cloud-config=/f --cloud-provider=gce": true, "--cloud-config=/f --cloud-provider=external": false, "--cloud-config=/f": false,
 		"--leader-migration-config=/f --enable-leader-migration": true, "--leader-migration-config=/f --enable-leader-migration=false": false,
 	} {
-		g := on(t, tree{"cm.service": service("ExecStart=/usr/bin/kube-controller-manager " + flags)}).gate("controller-manager-files")
+		g := on(t, tree.Files{"cm.service": tree.Service("ExecStart=/usr/bin/kube-controller-manager " + flags)}).gate("controller-manager-files")
 		if (g.Absent == "") != checked {
 			t.Errorf("%s: got %+v", flags, g)
 		}
@@ -328,14 +329,14 @@ func TestAFileThatItsProgramIgnoresIsNotChecked(t *testing.T) {
 }
 
 func TestAnInstallersSettingsAreNeverQuoted(t *testing.T) {
-	d := on(t, enabled("k3s.service", service("ExecStart=/bin/k3s server")), tree{"/etc/rancher/k3s/config.yaml": "token: *hunter2"})
+	d := on(t, tree.Enabled("k3s.service", tree.Service("ExecStart=/bin/k3s server")), tree.Files{"/etc/rancher/k3s/config.yaml": "token: *hunter2"})
 	if !d.noted(gate.CannotTell, "is not valid YAML") || d.noted(gate.CannotTell, "hunter") {
 		t.Errorf("got %v", d.Notes)
 	}
 }
 
 func TestTheLongForm(t *testing.T) {
-	root := merge(unitNode(), apiserverUnit(""), tree{"multi-user.target.wants/api.service": "-> ../api.service"}).write(t, t.TempDir())
+	root := tree.Merge(tree.UnitNode(), apiserverUnit(""), tree.Files{"multi-user.target.wants/api.service": "-> ../api.service"}).Write(t, t.TempDir())
 	d := derived(t, derive.Request{Root: root, Programs: []string{"kube-apiserver"}, EtcdPrefix: "/registry/", Without: []string{"etcd", "/pki/a.key", "/typo"}})
 	if got := d.holders(); len(got["etcd.service"])+len(got["kube-scheduler.service"]) > 0 || slices.Contains(got["api.service"], "etcd") || len(got["api.service"]) == 0 {
 		t.Errorf("got the holds %v", got)
@@ -346,14 +347,14 @@ func TestTheLongForm(t *testing.T) {
 }
 
 func TestAStartReadsNoUnrelatedUnit(t *testing.T) {
-	store := merge(etcdUnit("EnvironmentFile=/etc/store.env", "ExecStart=/usr/bin/etcd"), tree{"/etc/store.env": "", "/opt/other": "#!/bin/sh\nsleep 1"})
-	root := merge(store, tree{"other.service": service("ExecStart=/opt/other"), "huge.service": strings.Repeat("#\n", 1<<20)}).write(t, t.TempDir())
+	store := tree.Merge(etcdUnit("EnvironmentFile=/etc/store.env", "ExecStart=/usr/bin/etcd"), tree.Files{"/etc/store.env": "", "/opt/other": "#!/bin/sh\nsleep 1"})
+	root := tree.Merge(store, tree.Files{"other.service": tree.Service("ExecStart=/opt/other"), "huge.service": strings.Repeat("#\n", 1<<20)}).Write(t, t.TempDir())
 	all := derived(t, derive.Request{Root: root})
 	if !all.noted(gate.CannotTell, "huge.service") || !slices.Contains(all.Paths, "/etc/store.env") || slices.Contains(all.Paths, "/opt/other") {
 		t.Errorf("got the notes %v and the paths %v", all.Notes, all.Paths)
 	}
 	remembered := derived(t, derive.Request{Root: root, Quick: true, Last: all.Memory})
-	tree{"store.service.d/hold.conf": ""}.write(t, root)
+	tree.Files{"store.service.d/hold.conf": ""}.Write(t, root)
 	for notes, d := range []derivation{derived(t, derive.Request{Root: root, Quick: true}), remembered} {
 		if !maps.EqualFunc(d.holders(), all.holders(), slices.Equal) || len(d.Notes) != notes {
 			t.Errorf("got the holds %v and the notes %v", d.holders(), d.Notes)

@@ -7,6 +7,7 @@ import (
 
 	"readygate/cmd/readygate/internal/validate"
 	"readygate/test/fixture"
+	"readygate/test/tree"
 )
 
 // driftOf returns the warnings that only Options.Drift adds.
@@ -23,10 +24,10 @@ func TestDriftAfterInit(t *testing.T) {
 		etcd      = "/usr/bin/etcd --cert-file=/pki/etcd.crt --key-file=/pki/etcd.key --data-dir=/data/etcd"
 		apiserver = "--etcd-servers=http://127.0.0.1:2379 --client-ca-file=/pki/ca.crt"
 	)
-	units := merge(named(), enabled("etcd.service", service("ExecStart="+etcd)),
-		enabled("kube-apiserver.service", service("ExecStart=/usr/bin/kube-apiserver "+apiserver)),
-		enabled("kube-scheduler.service", service("ExecStart=/usr/bin/kube-scheduler --kubeconfig=/etc/scheduler.conf")))
-	config, _ := propose(t, units.write(t, t.TempDir()))
+	units := tree.Merge(tree.Named(), tree.Enabled("etcd.service", tree.Service("ExecStart="+etcd)),
+		tree.Enabled("kube-apiserver.service", tree.Service("ExecStart=/usr/bin/kube-apiserver "+apiserver)),
+		tree.Enabled("kube-scheduler.service", tree.Service("ExecStart=/usr/bin/kube-scheduler --kubeconfig=/etc/scheduler.conf")))
+	config, _ := propose(t, units.Write(t, t.TempDir()))
 	for name, c := range map[string]struct{ from, to, want string }{
 		"other certificates": {"/pki/etcd.", "/new/etcd.", "etcd.service names /new/etcd.crt (--cert-file), /new/etcd.key (--key-file), which its gates do not check"},
 		"another data dir":   {"/data/etcd", "/data/other", "/data/other (--data-dir)"},
@@ -37,11 +38,11 @@ func TestDriftAfterInit(t *testing.T) {
 		"the same member":    {"=http://127.0.0.1", "=http://master-0", ""},
 		"a plain setting":    {"--client-ca", "--v=2 --client-ca", ""},
 	} {
-		edited := tree{}
+		edited := tree.Files{}
 		for path, text := range units {
 			edited[path] = strings.ReplaceAll(text, c.from, c.to)
 		}
-		got := driftOf(t, edited.write(t, t.TempDir()), config)
+		got := driftOf(t, edited.Write(t, t.TempDir()), config)
 		if len(got) != min(len(c.want), 1) || c.want != "" && (got[0].Severity != validate.Warning || !strings.Contains(got[0].Message, c.want)) {
 			t.Errorf("%s: got %+v, want %q", name, got, c.want)
 		}
@@ -49,8 +50,8 @@ func TestDriftAfterInit(t *testing.T) {
 }
 
 func TestWhatCountsAsChecked(t *testing.T) {
-	root := pod("etcd", `containers: [{command: [etcd, --cert-file=/in/a.crt, --key-file=/in/a.key, --data-dir=/in/db], volumeMounts: [{name: v, mountPath: /in}]}]
-  volumes: [{name: v, hostPath: {path: /data}}]`).write(t, t.TempDir())
+	root := tree.Pod("etcd", `containers: [{command: [etcd, --cert-file=/in/a.crt, --key-file=/in/a.key, --data-dir=/in/db], volumeMounts: [{name: v, mountPath: /in}]}]
+  volumes: [{name: v, hostPath: {path: /data}}]`).Write(t, t.TempDir())
 	for gates, want := range map[string]string{
 		holding("pod/etcd", "{mount: /data}"):                                           "",
 		holding("pod/etcd", "{mount: /other}"):                                          "/data/db",

@@ -1,9 +1,13 @@
 package derive_test
 
-import "fmt"
+import (
+	"fmt"
 
-func app(lines ...string) tree {
-	return tree{"app.service": service(append([]string{"ExecStart=/bin/app"}, lines...)...)}
+	"readygate/test/tree"
+)
+
+func app(lines ...string) tree.Files {
+	return tree.Files{"app.service": tree.Service(append([]string{"ExecStart=/bin/app"}, lines...)...)}
 }
 
 func holding(unit, check string) string {

@@ -17,6 +17,7 @@ import (
 
 	"readygate/gate"
 	"readygate/test/fixture"
+	"readygate/test/tree"
 )
 
 // A scene is a node whose units name its files by this host's paths, so that
@@ -27,10 +28,10 @@ type scene struct {
 	network string // if set, a script that sets up a network of its own
 }
 
-func (s *scene) write(files tree) {
+func (s *scene) write(files tree.Files) {
 	s.Helper()
 	for path, text := range files {
-		tree{path: strings.ReplaceAll(text, "@", s.root)}.write(s, s.root)
+		tree.Files{path: strings.ReplaceAll(text, "@", s.root)}.Write(s, s.root)
 	}
 }
 
@@ -105,14 +106,14 @@ func TestFaultsOfEtcd(t *testing.T) {
 	own := ca.Issue(t, fixture.CertSpec{Names: []string{"192.0.2.10"}})
 	set := func(s *scene) {
 		s.network = "ip address add 192.0.2.10/24 dev a"
-		s.write(tree{
-			"etcd.service": service("User=daemon", "ExecStart=/usr/bin/etcd --data-dir=@/db --listen-peer-urls=https://192.0.2.10:2380 --initial-advertise-peer-urls=https://192.0.2.10:2380"+
+		s.write(tree.Files{
+			"etcd.service": tree.Service("User=daemon", "ExecStart=/usr/bin/etcd --data-dir=@/db --listen-peer-urls=https://192.0.2.10:2380 --initial-advertise-peer-urls=https://192.0.2.10:2380"+
 				" --cert-file=@/pki/server.crt --key-file=@/pki/own.key --trusted-ca-file=@/pki/ca.crt --peer-cert-file=@/pki/peer.crt --peer-key-file=@/pki/own.key --peer-trusted-ca-file=@/pki/ca.crt"),
 			"/pki/ca.crt": string(ca.CertPEM), "/pki/server.crt": string(own.CertPEM), "/pki/peer.crt": string(own.CertPEM), "/pki/own.key": string(own.KeyPEM), "/db/member/snap/db": "data",
 		})
 		fixture.Must(s, exec.Command("chown", "-R", "daemon", s.root+"/db").Run())
 	}
-	replace := func(file, text string) func(*scene) { return func(s *scene) { s.write(tree{file: text}) } }
+	replace := func(file, text string) func(*scene) { return func(s *scene) { s.write(tree.Files{file: text}) } }
 	giveToRoot := func(file string) func(*scene) {
 		return func(s *scene) { fixture.Must(s, os.Chown(s.root+file, 0, 0)) }
 	}
@@ -141,8 +142,8 @@ func TestFaultsOfTheAPIServer(t *testing.T) {
 	var kms net.Listener
 	set := func(flags string) func(*scene) {
 		return func(s *scene) {
-			s.write(tree{
-				"api.service": service("ExecStart=/usr/bin/kube-apiserver --service-account-key-file=@/sa.pub --service-account-signing-key-file=@/sa.key " +
+			s.write(tree.Files{
+				"api.service": tree.Service("ExecStart=/usr/bin/kube-apiserver --service-account-key-file=@/sa.pub --service-account-signing-key-file=@/sa.key " +
 					"--etcd-servers=" + store.Endpoints()[0] + " " + flags),
 				"/sa.pub": string(account.CertPEM), "/sa.key": string(account.KeyPEM),
 				"/encryption.yaml": "resources: [{resources: [secrets], providers: [{kms: {apiVersion: v2, name: k, endpoint: 'unix://@/kms.sock'}}, {identity: {}}]}]",
@@ -165,7 +166,7 @@ func TestFaultsOfTheAPIServer(t *testing.T) {
 		},
 		"another sa.pub": {
 			only: "apiserver-certs", set: set(advertised), cause: "sa.pub", warns: true,
-			damage: func(s *scene) { s.write(tree{"/sa.pub": string(fixture.NewCA(s, "other").CertPEM)}) },
+			damage: func(s *scene) { s.write(tree.Files{"/sa.pub": string(fixture.NewCA(s, "other").CertPEM)}) },
 		},
 		"the etcd of events is down": {
 			set: set(advertised + "--etcd-servers-overrides=/events#" + events.Endpoints()[0]), damage: func(*scene) { events.Stop() }, cause: events.Members[0].Address,
@@ -185,8 +186,8 @@ func TestTheAPIServersUserNeedsOnlyItsPrefix(t *testing.T) {
 	etcd.AddUser("apiserver", "unused", "/registry/")
 	etcd.EnableAuth()
 	s, user := &scene{T: t, root: fixture.Dir(t)}, etcd.CA.Issue(t, fixture.CertSpec{CommonName: "apiserver"})
-	s.write(tree{
-		"api.service": service("ExecStart=/usr/bin/kube-apiserver --etcd-cafile=@/ca.crt --etcd-certfile=@/c.crt --etcd-keyfile=@/c.key --etcd-servers=" + etcd.Endpoints()[0]),
+	s.write(tree.Files{
+		"api.service": tree.Service("ExecStart=/usr/bin/kube-apiserver --etcd-cafile=@/ca.crt --etcd-certfile=@/c.crt --etcd-keyfile=@/c.key --etcd-servers=" + etcd.Endpoints()[0]),
 		"/ca.crt":     string(etcd.CA.CertPEM), "/c.crt": string(user.CertPEM), "/c.key": string(user.KeyPEM),
 	})
 	config := fixture.Run(t, "init", "--explicit", "--root", s.root).Stdout
@@ -212,14 +213,14 @@ func TestEachClientIsHeldForItsOwnKubeconfig(t *testing.T) {
 	}
 	set := func(s *scene) {
 		for _, name := range []string{"scheduler", "controller-manager"} {
-			s.write(tree{name + ".service": service("ExecStart=/usr/bin/kube-" + name + " --kubeconfig=@/" + name + ".conf"), "/" + name + ".conf": kubeconfig(api.CA, time.Time{})})
+			s.write(tree.Files{name + ".service": tree.Service("ExecStart=/usr/bin/kube-" + name + " --kubeconfig=@/" + name + ".conf"), "/" + name + ".conf": kubeconfig(api.CA, time.Time{})})
 		}
 	}
 	for name, other := range map[string]gate.Unit{"scheduler": "controller-manager.service", "controller-manager": "scheduler.service"} {
 		for cause, text := range map[string]string{"expired": kubeconfig(api.CA, time.Now().Add(-time.Hour)), "401": kubeconfig(fixture.NewCA(t, "other"), time.Time{})} {
 			t.Run(name+" "+cause, fault{
 				unit: gate.Unit(name + ".service"), spared: other, set: set, cause: cause, warns: cause == "expired",
-				damage: func(s *scene) { s.write(tree{"/" + name + ".conf": text}) },
+				damage: func(s *scene) { s.write(tree.Files{"/" + name + ".conf": text}) },
 			}.run)
 		}
 	}

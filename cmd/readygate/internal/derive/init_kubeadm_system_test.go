@@ -19,6 +19,7 @@ import (
 	"readygate/gate"
 	"readygate/probes/servers"
 	"readygate/test/fixture"
+	"readygate/test/tree"
 )
 
 const kubeadmConfig = `apiVersion: kubeadm.k8s.io/v1beta4
@@ -47,7 +48,7 @@ func kubeadm(t *testing.T, args ...string) {
 // kubeadmTree makes a master's files. In place, its certificatesDir is a path
 // of this host's inside the tree; otherwise the tree is a root file system.
 func kubeadmTree(t *testing.T, inPlace bool) (root string) {
-	root = kubeadmImage().write(t, fixture.Dir(t))
+	root = kubeadmImage().Write(t, fixture.Dir(t))
 	inside := []string{"--rootfs", root, "--config", "/kubeadm.yaml"}
 	if inPlace {
 		file := fixture.WriteFile(t, root+"/kubeadm.yaml", fmt.Sprintf(kubeadmConfig, root+"/etc/kubernetes/pki"), 0o644)
@@ -129,7 +130,7 @@ func TestWhatHoldsWhatOnAKubeadmMaster(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			text := initConfig(c.endpoint, "kubernetesVersion: v1.34.3\nencryptionAlgorithm: ECDSA-P256\n"+c.cluster)
-			root := merge(kubeadmImage(), tree{"/kubeadm.yaml": text}).write(t, t.TempDir())
+			root := tree.Merge(kubeadmImage(), tree.Files{"/kubeadm.yaml": text}).Write(t, t.TempDir())
 			for _, phase := range []string{"certs all", "kubeconfig all", "etcd local", "control-plane all"} {
 				kubeadm(t, append(strings.Fields(phase), "--rootfs", root, "--config", "/kubeadm.yaml")...)
 			}

@@ -6,14 +6,15 @@ import (
 	"testing"
 
 	"readygate/test/fixture"
+	"readygate/test/tree"
 )
 
 // kubeadmImage is a node before kubeadm has run. Its containerd has the words by which version 2 is known.
-func kubeadmImage() tree {
-	return merge(
-		enabled("kubelet.service", service("ExecStart=/usr/bin/kubelet --kubeconfig=/etc/kubernetes/kubelet.conf")),
-		enabled("containerd.service", service("ExecStart=/usr/bin/containerd")),
-		tree{"/usr/bin/containerd": "NRI_PLUGIN_SOCKET containerd/containerd/v2/"},
+func kubeadmImage() tree.Files {
+	return tree.Merge(
+		tree.Enabled("kubelet.service", tree.Service("ExecStart=/usr/bin/kubelet --kubeconfig=/etc/kubernetes/kubelet.conf")),
+		tree.Enabled("containerd.service", tree.Service("ExecStart=/usr/bin/containerd")),
+		tree.Files{"/usr/bin/containerd": "NRI_PLUGIN_SOCKET containerd/containerd/v2/"},
 	)
 }
 
@@ -28,15 +29,15 @@ func joinConfig(rest string) string {
 	return kubeadmHeader + "JoinConfiguration\ndiscovery: {bootstrapToken: {token: hunter.2, apiServerEndpoint: 'lb:6443'}}\n" + rest + "\n"
 }
 
-func initWith(t *testing.T, node tree, config string) fixture.Result {
+func initWith(t *testing.T, node tree.Files, config string) fixture.Result {
 	t.Helper()
 	file := fixture.WriteFile(t, t.TempDir()+"/kubeadm.yaml", config, 0o600)
-	return fixture.Run(t, "init", "--root", merge(kubeadmImage(), node).write(t, t.TempDir()), "--kubeadm", file)
+	return fixture.Run(t, "init", "--root", tree.Merge(kubeadmImage(), node).Write(t, t.TempDir()), "--kubeadm", file)
 }
 
 // noNRI is a node that cannot hold pods, and has a disk for each of two places of etcd's data.
-func noNRI() tree {
-	return tree{
+func noNRI() tree.Files {
+	return tree.Files{
 		"/etc/containerd/config.toml": "[plugins.'io.containerd.nri.v1.nri']\ndisable = true",
 		"/etc/fstab":                  "LABEL=usual /var/lib/etcd xfs\nLABEL=other /data xfs",
 	}
@@ -45,10 +46,10 @@ func noNRI() tree {
 func TestKubeadmsConfigGivesOnlyTheDiskThatHoldsKubelet(t *testing.T) {
 	const elsewhere = "etcd: {local: {dataDir: /data/etcd}}"
 	for name, c := range map[string]struct {
-		node         tree
+		node         tree.Files
 		config, disk string
 	}{
-		"pods can be held": {tree{"/etc/fstab": noNRI()["/etc/fstab"]}, initConfig("{}", elsewhere), ""},
+		"pods can be held": {tree.Files{"/etc/fstab": noNRI()["/etc/fstab"]}, initConfig("{}", elsewhere), ""},
 		"the default":      {noNRI(), initConfig("{}", ""), "usual"},
 		"elsewhere":        {noNRI(), initConfig("{}", elsewhere), "other"},
 		"a later version":  {noNRI(), strings.ReplaceAll(initConfig("{}", elsewhere), "v1beta4", "v1"), "other"},

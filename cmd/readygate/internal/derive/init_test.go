@@ -8,10 +8,11 @@ import (
 	"readygate/gate"
 	"readygate/probes/etcd"
 	"readygate/test/fixture"
+	"readygate/test/tree"
 )
 
 func TestObserveChangesOnlyEnforce(t *testing.T) {
-	root := unitNode().write(t, t.TempDir())
+	root := tree.UnitNode().Write(t, t.TempDir())
 	plain, observed := fixture.Run(t, "init", "--explicit", "--root", root), fixture.Run(t, "init", "--explicit", "--root", root, "--observe")
 	if strings.ReplaceAll(observed.Stdout, "    enforce: false\n", "") != plain.Stdout {
 		t.Errorf("got %v", observed)
@@ -28,8 +29,8 @@ func TestEveryNodeGetsTheSameShortConfig(t *testing.T) {
 	if !strings.HasSuffix(bare.Stdout, "\ncontrol_plane: all\n") || !strings.Contains(bare.Stderr, "found no control plane yet") {
 		t.Errorf("on a bare node: %v", bare)
 	}
-	for found, node := range map[string]tree{"found etcd in etcd.service": unitNode(), "found etcd in the static pod etcd": podNode()} {
-		if got := fixture.Run(t, "init", "--root", node.write(t, t.TempDir())); got.Stdout != bare.Stdout || !strings.Contains(got.Stderr, found) {
+	for found, node := range map[string]tree.Files{"found etcd in etcd.service": tree.UnitNode(), "found etcd in the static pod etcd": tree.PodNode()} {
+		if got := fixture.Run(t, "init", "--root", node.Write(t, t.TempDir())); got.Stdout != bare.Stdout || !strings.Contains(got.Stderr, found) {
 			t.Errorf("want the bare node's config and %q, got %v", found, got)
 		}
 	}
@@ -42,38 +43,38 @@ func TestEveryNodeGetsTheSameShortConfig(t *testing.T) {
 }
 
 func TestWhatInitSays(t *testing.T) {
-	scheduler := func(env string) tree {
-		return merge(issue(t), tree{"sched.service": service("Environment="+env, "ExecStart=/usr/bin/kube-scheduler --kubeconfig=/pki/client.conf")})
+	scheduler := func(env string) tree.Files {
+		return tree.Merge(issue(t), tree.Files{"sched.service": tree.Service("Environment="+env, "ExecStart=/usr/bin/kube-scheduler --kubeconfig=/pki/client.conf")})
 	}
-	for want, c := range map[string]struct{ faulty, healthy tree }{
+	for want, c := range map[string]struct{ faulty, healthy tree.Files }{
 		"warning: the HTTPS_PROXY of sched.service covers lb": {scheduler("HTTPS_PROXY=http://proxy:3128"), scheduler("HTTPS_PROXY=http://proxy:3128 NO_PROXY=lb")},
 		"what api.service asks of its --future-file":          {apiserverUnit("--future-file=/a"), apiserverUnit("--log-file=/a")},
 		"pod/main: it runs etcd-manager": {
-			merge(apiserverUnit(""), pod("main", `containers: [{command: [/etcd-manager]}]`)), merge(apiserverUnit(""), pod("main", `containers: [{command: [/backup, etcd]}]`)),
+			tree.Merge(apiserverUnit(""), tree.Pod("main", `containers: [{command: [/etcd-manager]}]`)), tree.Merge(apiserverUnit(""), tree.Pod("main", `containers: [{command: [/backup, etcd]}]`)),
 		},
 		"member.service: it runs etcd:v3.5": {
-			merge(apiserverUnit(""), enabled("member.service", service("ExecStart=/usr/bin/rkt run quay.io/coreos/etcd:v3.5"))),
-			merge(apiserverUnit(""), enabled("member.service", service("ExecStart=/usr/bin/chown etcd:etcd /db"))),
+			tree.Merge(apiserverUnit(""), tree.Enabled("member.service", tree.Service("ExecStart=/usr/bin/rkt run quay.io/coreos/etcd:v3.5"))),
+			tree.Merge(apiserverUnit(""), tree.Enabled("member.service", tree.Service("ExecStart=/usr/bin/chown etcd:etcd /db"))),
 		},
 		"with a user of its own in a container": {
 			etcdUnit("ExecStart=/usr/bin/docker run --net host -u 232 etcd:v3.5"), etcdUnit("ExecStart=/usr/bin/docker run --net host -u 0 etcd:v3.5"),
 		},
 		"member.service: it runs etcd:3.5.9-0": {
-			enabled("member.service", service("ExecStart=/usr/bin/ctr run --net-host registry.k8s.io/etcd:3.5.9-0 etcd")),
-			enabled("member.service", service("ExecStart=/usr/bin/ctr run --net-host docker.io/nginx:1 web")),
+			tree.Enabled("member.service", tree.Service("ExecStart=/usr/bin/ctr run --net-host registry.k8s.io/etcd:3.5.9-0 etcd")),
+			tree.Enabled("member.service", tree.Service("ExecStart=/usr/bin/ctr run --net-host docker.io/nginx:1 web")),
 		},
 	} {
-		if got := fixture.Run(t, "init", "--root", c.faulty.write(t, t.TempDir())); got.Code != 0 || !strings.Contains(got.Stderr, want) {
+		if got := fixture.Run(t, "init", "--root", c.faulty.Write(t, t.TempDir())); got.Code != 0 || !strings.Contains(got.Stderr, want) {
 			t.Errorf("want %q on stderr, got %v", want, got)
 		}
-		if got := fixture.Run(t, "init", "--root", c.healthy.write(t, t.TempDir())); got.Code != 0 || strings.Contains(got.Stderr, want) {
+		if got := fixture.Run(t, "init", "--root", c.healthy.Write(t, t.TempDir())); got.Code != 0 || strings.Contains(got.Stderr, want) {
 			t.Errorf("want no %q, got %v", want, got)
 		}
 	}
 }
 
 func TestThisMemberAndItsCluster(t *testing.T) {
-	text, gates := propose(t, unitNode().write(t, t.TempDir()))
+	text, gates := propose(t, tree.UnitNode().Write(t, t.TempDir()))
 	wantText(t, text, []string{
 		`endpoints: ["http://master-0:2379", "http://master-1:2379", "http://192.0.2.12:2379"] require: all write: false id: one-cluster advisory: true`,
 	}, nil)
@@ -85,28 +86,28 @@ func TestThisMemberAndItsCluster(t *testing.T) {
 func TestInstallersAreHeldOnlyForTheHost(t *testing.T) {
 	const disk = "LABEL=data /var ext4"
 	for unit, c := range map[gate.Unit]struct {
-		node      tree
+		node      tree.Files
 		want, not []string
 	}{
 		"k3s.service": {
-			node: merge(enabled("k3s.service", service("ExecStart=/usr/local/bin/k3s server --cluster-init")), tree{"/etc/rancher/k3s/config.yaml": "node-ip: 192.0.2.10"}),
+			node: tree.Merge(tree.Enabled("k3s.service", tree.Service("ExecStart=/usr/local/bin/k3s server --cluster-init")), tree.Files{"/etc/rancher/k3s/config.yaml": "node-ip: 192.0.2.10"}),
 			want: []string{`address: {ip: "192.0.2.10"}`, "cert: /var/lib/rancher/k3s/server/tls/etcd/client.crt", "kubeconfig: /etc/rancher/k3s/k3s.yaml"},
 		},
-		"sqlite.service":      {node: enabled("sqlite.service", service("ExecStart=/usr/local/bin/k3s server")), want: []string{"- apiserver:"}, not: []string{"- etcd:"}},
-		"k3s-agent.service":   {node: enabled("k3s-agent.service", service("ExecStart=/usr/local/bin/k3s agent")), not: []string{"- etcd:", "- apiserver:"}},
-		"rke2-server.service": {node: enabled("rke2-server.service", service("ExecStart=/usr/local/bin/rke2 server")), want: []string{"- etcd:", "rke2.yaml"}},
+		"sqlite.service":      {node: tree.Enabled("sqlite.service", tree.Service("ExecStart=/usr/local/bin/k3s server")), want: []string{"- apiserver:"}, not: []string{"- etcd:"}},
+		"k3s-agent.service":   {node: tree.Enabled("k3s-agent.service", tree.Service("ExecStart=/usr/local/bin/k3s agent")), not: []string{"- etcd:", "- apiserver:"}},
+		"rke2-server.service": {node: tree.Enabled("rke2-server.service", tree.Service("ExecStart=/usr/local/bin/rke2 server")), want: []string{"- etcd:", "rke2.yaml"}},
 		"rke2-agent.service": {
-			node: merge(enabled("rke2-agent.service", service("ExecStart=/usr/local/bin/rke2 agent")), tree{"rke2-server.service": service("ExecStart=/usr/local/bin/rke2 server")}),
+			node: tree.Merge(tree.Enabled("rke2-agent.service", tree.Service("ExecStart=/usr/local/bin/rke2 agent")), tree.Files{"rke2-server.service": tree.Service("ExecStart=/usr/local/bin/rke2 server")}),
 			want: []string{"rke2-server.service, which is not enabled"}, not: []string{"- etcd:", "- apiserver:"},
 		},
-		"k0scontroller.service": {node: enabled("k0scontroller.service", service("ExecStart=/usr/local/bin/k0s controller")), want: []string{"- etcd:", "/var/lib/k0s/pki/admin.conf"}},
+		"k0scontroller.service": {node: tree.Enabled("k0scontroller.service", tree.Service("ExecStart=/usr/local/bin/k0s controller")), want: []string{"- etcd:", "/var/lib/k0s/pki/admin.conf"}},
 		"snap.microk8s.daemon-kubelite.service": {
-			node: enabled("snap.microk8s.daemon-kubelite.service", service("ExecStart=/usr/bin/snap run microk8s.daemon-kubelite")),
+			node: tree.Enabled("snap.microk8s.daemon-kubelite.service", tree.Service("ExecStart=/usr/bin/snap run microk8s.daemon-kubelite")),
 			want: []string{"https://127.0.0.1:16443"}, not: []string{"- etcd:"},
 		},
 	} {
 		t.Run(string(unit), func(t *testing.T) {
-			root := merge(c.node, tree{"/etc/fstab": disk}).write(t, t.TempDir())
+			root := tree.Merge(c.node, tree.Files{"/etc/fstab": disk}).Write(t, t.TempDir())
 			text, gates := propose(t, root)
 			wantText(t, text, append(c.want, "mount: {path: /var, label: data", "route: {to: default}", "clock: {after:", "holds: ["+string(unit)+"]"), c.not)
 			for _, g := range gates {
@@ -123,7 +124,7 @@ func TestInstallersAreHeldOnlyForTheHost(t *testing.T) {
 }
 
 func TestTurnsAreSharedWithAHandWrittenConfig(t *testing.T) {
-	root := unitNode().write(t, t.TempDir())
+	root := tree.UnitNode().Write(t, t.TempDir())
 	_, gates := propose(t, root)
 	want := firstProbe[*etcd.Probe](t, load(t, root, "gates: {etcd: {checks: [etcd: master-1]}}")[0]).Prefix
 	for _, name := range []gate.Name{"etcd", "etcd-member"} { // for the turns of starts, and of guard
@@ -149,7 +150,7 @@ func TestWhatAConfigFileMustHold(t *testing.T) {
 		{"audit-webhook-config-file", "clusters: [cluster: {server: 'http://a'}]\ncurrent-context: ''", true},
 		{"authorization-webhook-config-file", "clusters: [{name: a, cluster: {server: 'http://a'}}]", false},
 	} {
-		root := merge(apiserverUnit("--"+c.flag+"=/f"), tree{"/f": c.text}).write(t, t.TempDir())
+		root := tree.Merge(apiserverUnit("--"+c.flag+"=/f"), tree.Files{"/f": c.text}).Write(t, t.TempDir())
 		text, _ := propose(t, root)
 		if strings.Contains(text, "warning:") == c.good || strings.Contains(text, "hunter") {
 			t.Errorf("%+v: got\n%s", c, text)

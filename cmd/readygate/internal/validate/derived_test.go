@@ -8,11 +8,12 @@ import (
 	"readygate/cmd/readygate/internal/host"
 	"readygate/cmd/readygate/internal/validate"
 	"readygate/test/fixture"
+	"readygate/test/tree"
 )
 
-func findDerived(t *testing.T, node tree, text string, userData ...string) []validate.Finding {
+func findDerived(t *testing.T, node tree.Files, text string, userData ...string) []validate.Finding {
 	t.Helper()
-	root := node.write(t, t.TempDir())
+	root := node.Write(t, t.TempDir())
 	_, got, err := validate.Config(host.Derive(loadConfig(t, root, text), root, ""), userData, validate.Options{Root: root, Drift: true})
 	fixture.Must(t, err)
 	return got
@@ -24,26 +25,26 @@ func having(findings []validate.Finding, severity validate.Severity, text string
 
 func TestDerivedGatesAloneAreNeverAnError(t *testing.T) {
 	const all = "control_plane: all\n"
-	for name, node := range map[string]tree{"units": unitNode(), "a bare node": {}} {
+	for name, node := range map[string]tree.Files{"units": tree.UnitNode(), "a bare node": {}} {
 		if got := findDerived(t, node, all); having(got, validate.Error, "") || having(got, validate.Warning, "") {
 			t.Errorf("%s: got %+v, want at most notes", name, got)
 		}
 	}
-	ordered := merge(unitNode(), tree{"etcd.service.d/a.conf": "[Unit]\nAfter=kube-apiserver.service"})
+	ordered := tree.Merge(tree.UnitNode(), tree.Files{"etcd.service.d/a.conf": "[Unit]\nAfter=kube-apiserver.service"})
 	if got := findDerived(t, ordered, all); having(got, validate.Error, "") || !having(got, validate.Warning, "kube-apiserver.service") {
 		t.Errorf("etcd after the apiserver: got %+v, want a warning", got)
 	}
-	wrapped := merge(unitNode(), tree{"etcd.service": service("ExecStart=/opt/run"), "/opt/run": "#!/bin/sh\nexec etcd $(cat /opt/flags)\n"})
+	wrapped := tree.Merge(tree.UnitNode(), tree.Files{"etcd.service": tree.Service("ExecStart=/opt/run"), "/opt/run": "#!/bin/sh\nexec etcd $(cat /opt/flags)\n"})
 	if got := findDerived(t, wrapped, all); !having(got, validate.Note, "etcd.service") {
 		t.Errorf("a wrapper: got %+v, want a note of what cannot be told", got)
 	}
 }
 
 func TestWhatIsWrittenBesideDerivedGatesCanBeAnError(t *testing.T) {
-	if got := findDerived(t, unitNode(), "control_plane: all\ngates: {g: {needs: [apiserver], holds: [etcd]}}"); !having(got, validate.Error, `etcd.service waits for gate "g"`) {
+	if got := findDerived(t, tree.UnitNode(), "control_plane: all\ngates: {g: {needs: [apiserver], holds: [etcd]}}"); !having(got, validate.Error, `etcd.service waits for gate "g"`) {
 		t.Errorf("a hold: got %+v, want its deadlock", got)
 	}
-	if got := findDerived(t, tree{"kubelet.service": "[Service]"}, "control_plane: all\ngates: {g: {needs: [apiserver], holds: [kubelet]}}"); !having(got, validate.Warning, "would never start") {
+	if got := findDerived(t, tree.Files{"kubelet.service": "[Service]"}, "control_plane: all\ngates: {g: {needs: [apiserver], holds: [kubelet]}}"); !having(got, validate.Warning, "would never start") {
 		t.Errorf("kubelet before kubeadm has run: got %+v, want a warning", got)
 	}
 	userData := cloudConfig("readygate wait apiserver || exit", "kubeadm init") + writes("/etc/readygate/config.yaml", "control_plane: all")

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"readygate/cmd/readygate/internal/validate"
+	"readygate/test/tree"
 )
 
 func cloudConfig(steps ...string) string {
@@ -33,7 +34,7 @@ func TestWhatComesBeforeTheWait(t *testing.T) {
 
 func TestRunCmdWaitsForAHeldUnit(t *testing.T) {
 	keys := holding("app", "{file: {path: /pki/a.key, owner: app}}")
-	before := enabled("app.service", "[Unit]\nBefore=cloud-final.service")
+	before := tree.Enabled("app.service", "[Unit]\nBefore=cloud-final.service")
 	start := func(name, step string) trap {
 		return trap{name: name, node: app(), gates: keys, userData: cloudConfig("systemctl start app", step), from: "start", to: "start --no-block", want: "blocks until app.service"}
 	}

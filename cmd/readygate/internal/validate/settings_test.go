@@ -4,13 +4,14 @@ import (
 	"testing"
 
 	"readygate/cmd/readygate/internal/validate"
+	"readygate/test/tree"
 )
 
 // test/systemd shows on a real systemd what these settings do.
 func TestSettingsThatDefeatAHold(t *testing.T) {
 	const held = "g: {timeout: 5m, checks: [{file: /pki/a.key}], holds: [app]}"
-	socket := func(lines ...string) tree {
-		return merge(app(lines...), tree{"app.socket": "[Socket]\nListenStream=80"})
+	socket := func(lines ...string) tree.Files {
+		return tree.Merge(app(lines...), tree.Files{"app.socket": "[Socket]\nListenStream=80"})
 	}
 	testTraps(t, validate.Warning, []trap{
 		{name: "RefuseManualStart", node: app("[Unit]", "RefuseManualStart=yes"), gates: held, from: "5m", to: "never", want: "refuses the late start"},
@@ -20,7 +21,7 @@ func TestSettingsThatDefeatAHold(t *testing.T) {
 		{name: "a socket and a failure marker", node: socket(), gates: holding("app", "{file: {path: /a, fail_if_exists: /b}}"), from: ", fail_if_exists: /b", to: "", want: "close the socket"},
 		{name: "a hidden config", node: app("TemporaryFileSystem=/etc:ro", "BindReadOnlyPaths=/etc/ssl"), gates: held, from: "/etc/ssl", to: "/etc/readygate", want: "hides /etc/readygate"},
 		{name: "a hidden socket", node: app("TemporaryFileSystem=/srv /run/"), gates: held, from: "/run/", to: "/run/ready", want: "reaches no daemon"},
-		{name: "a hidden binary", node: merge(app("TemporaryFileSystem=/opt"), tree{"/opt/bin/readygate": ""}), gates: held, from: "/opt/bin", to: "/usr/bin", want: "cannot start"},
+		{name: "a hidden binary", node: tree.Merge(app("TemporaryFileSystem=/opt"), tree.Files{"/opt/bin/readygate": ""}), gates: held, from: "/opt/bin", to: "/usr/bin", want: "cannot start"},
 		{name: "a hidden file", node: app("TemporaryFileSystem=/pki", "BindPaths=/other:/pki/a.key"), gates: held, from: "/other:", to: "", want: "hides /pki/a.key"},
 		{name: "docker run -d", node: app("ExecStartPre=/usr/bin/docker run --name app -d example/app"), gates: held, from: " -d ", to: " --rm ", want: "therefore not held"},
 		{name: "podman start", node: app(`ExecStartPre=/bin/sh -c "podman start app"`), gates: held, from: "podman start", to: "podman pull", want: "therefore not held"},
@@ -29,8 +30,8 @@ func TestSettingsThatDefeatAHold(t *testing.T) {
 }
 
 func TestAWaitMayNameAUnit(t *testing.T) {
-	waits := func(name string) tree {
-		return merge(db(), app("ExecStartPre=/usr/bin/readygate wait --timeout 1m "+name))
+	waits := func(name string) tree.Files {
+		return tree.Merge(db(), app("ExecStartPre=/usr/bin/readygate wait --timeout 1m "+name))
 	}
 	testTraps(t, validate.Error, []trap{
 		{name: "its gates", node: waits("db.service"), gates: holding("db", "{unit: app}"), from: "{unit: app}", to: "{file: /x}", want: `app.service waits for gate "g"`},

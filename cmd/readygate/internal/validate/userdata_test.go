@@ -9,6 +9,7 @@ import (
 	"readygate/cmd/readygate/internal/validate"
 	"readygate/gate/config"
 	"readygate/test/fixture"
+	"readygate/test/tree"
 )
 
 const noGates = "unused: {checks: [{file: /unused}]}"
@@ -70,7 +71,7 @@ func TestUserDataWithoutAConfig(t *testing.T) {
 func TestAWaitBeforeKubeadm(t *testing.T) {
 	early := func(name, gates, wait, kubeadm, want string) trap {
 		wait += " || exit"
-		return trap{name: name, node: merge(podNode(), app()), gates: gates, userData: cloudConfig(wait, kubeadm), from: wait + "\n- " + kubeadm, to: kubeadm + "\n- " + wait, want: want}
+		return trap{name: name, node: tree.Merge(tree.PodNode(), app()), gates: gates, userData: cloudConfig(wait, kubeadm), from: wait + "\n- " + kubeadm, to: kubeadm + "\n- " + wait, want: want}
 	}
 	const local, provides = "readygate wait --apiserver https://127.0.0.1:6443", "which a later step (kubeadm, at "
 	testTraps(t, validate.Error, []trap{

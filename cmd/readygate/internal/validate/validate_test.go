@@ -8,6 +8,7 @@ import (
 
 	"readygate/cmd/readygate/internal/validate"
 	"readygate/test/fixture"
+	"readygate/test/tree"
 	"readygate/units/install"
 )
 
@@ -15,7 +16,7 @@ import (
 // which every from is replaced by to, gives none.
 type trap struct {
 	name     string
-	node     tree
+	node     tree.Files
 	gates    string
 	userData string
 	from, to string
@@ -23,7 +24,7 @@ type trap struct {
 }
 
 func (c trap) find(t *testing.T, edit func(string) string) []validate.Finding {
-	files := tree{}
+	files := tree.Files{}
 	for path, content := range c.node {
 		files[edit(path)] = edit(content)
 	}
@@ -31,7 +32,7 @@ func (c trap) find(t *testing.T, edit func(string) string) []validate.Finding {
 	if c.userData != "" {
 		userData = append(userData, fixture.WriteFile(t, filepath.Join(t.TempDir(), "user-data"), edit(c.userData), 0o644))
 	}
-	return findTraps(t, files.write(t, t.TempDir()), "gates: {"+edit(c.gates)+"}", userData...)
+	return findTraps(t, files.Write(t, t.TempDir()), "gates: {"+edit(c.gates)+"}", userData...)
 }
 
 func testTraps(t *testing.T, severity validate.Severity, traps []trap) {
@@ -49,8 +50,8 @@ func testTraps(t *testing.T, severity validate.Severity, traps []trap) {
 	}
 }
 
-func app(lines ...string) tree {
-	return tree{"app.service": service(append([]string{"ExecStart=/bin/app"}, lines...)...)}
+func app(lines ...string) tree.Files {
+	return tree.Files{"app.service": tree.Service(append([]string{"ExecStart=/bin/app"}, lines...)...)}
 }
 
 const (
@@ -65,108 +66,108 @@ func holding(unit, check string) string {
 func TestDeadlocks(t *testing.T) {
 	testTraps(t, validate.Error, []trap{
 		{
-			name: "etcd held for itself", node: unitNode(), gates: holding("etcd", localEtcd),
+			name: "etcd held for itself", node: tree.UnitNode(), gates: holding("etcd", localEtcd),
 			from: "holds: [etcd]", to: "holds: [kube-apiserver]",
 			want: `deadlock: etcd.service waits for gate "g", which checks 127.0.0.1:2379, which is served by etcd.service`,
 		},
 		{
-			name: "etcd held for its other members", node: unitNode(), gates: holding("etcd", `{etcd: "master-1:2379,master-2:2379"}`),
+			name: "etcd held for its other members", node: tree.UnitNode(), gates: holding("etcd", `{etcd: "master-1:2379,master-2:2379"}`),
 			from: "master-1:2379,master-2:2379", to: "other-cluster:2379", want: "no quorum",
 		},
 		{
-			name: "a member known by its address", node: unitNode(), gates: holding("etcd", `{etcd: "master-2:2379"}`),
+			name: "a member known by its address", node: tree.UnitNode(), gates: holding("etcd", `{etcd: "master-2:2379"}`),
 			from: "master-2:2379", to: "master-2:4001", want: "hold etcd only for its certificates",
 		},
 		{
-			name: "etcd held under an alias", node: merge(unitNode(), tree{"etcd2.service": "-> etcd.service"}),
+			name: "etcd held under an alias", node: tree.Merge(tree.UnitNode(), tree.Files{"etcd2.service": "-> etcd.service"}),
 			gates: holding("etcd2", `{tcp: 2379}`), from: "{tcp: 2379}", to: "{tcp: {address: 2379, free: true}}", want: "etcd.service waits",
 		},
 		{
-			name: "etcd held for the apiserver", node: unitNode(), gates: holding("etcd", localAPIServer),
+			name: "etcd held for the apiserver", node: tree.UnitNode(), gates: holding("etcd", localAPIServer),
 			from: "servers=http://127.0.0.1", to: "servers=http://elsewhere", want: "kube-apiserver.service, which keeps its data in etcd.service",
 		},
 		{
-			name: "through needs", node: unitNode(), gates: `a: {needs: [b], holds: [etcd]}, b: {checks: [{file: /x}, {etcd: "localhost:2379"}]}`,
+			name: "through needs", node: tree.UnitNode(), gates: `a: {needs: [b], holds: [etcd]}, b: {checks: [{file: /x}, {etcd: "localhost:2379"}]}`,
 			from: `2379"}]}`, to: `2379", start_only: true}]}`, want: `gate "a", which needs gate "b"`,
 		},
 		{
-			name: "an advisory check waits for nothing", node: unitNode(), gates: holding("etcd", `{file: /x}, {http: "http://master-0:2379/health", advisory: no}`),
+			name: "an advisory check waits for nothing", node: tree.UnitNode(), gates: holding("etcd", `{file: /x}, {http: "http://master-0:2379/health", advisory: no}`),
 			from: "advisory: no", to: "advisory: yes", want: "master-0:2379",
 		},
 		{
-			name: "members take turns", node: unitNode(),
+			name: "members take turns", node: tree.UnitNode(),
 			gates: `g: {checks: [{etcd: "other:2379"}], holds: [etcd], one_at_a_time: {until: up}}, up: {checks: [{file: /up}]}`,
 			from:  "holds: [etcd]", to: "holds: [kube-apiserver]", want: "members take turns",
 		},
 		{
-			name: "kubelet held for its apiserver", node: merge(podNode(), app()), gates: holding("kubelet", localAPIServer),
+			name: "kubelet held for its apiserver", node: tree.Merge(tree.PodNode(), app()), gates: holding("kubelet", localAPIServer),
 			from: "[kubelet]", to: "[app]", want: "the static pod kube-apiserver, which is started by kubelet.service",
 		},
 		{
-			name: "kubelet held for stacked etcd", node: podNode(), gates: holding("kubelet", `{etcd: "master-1:2379"}`),
+			name: "kubelet held for stacked etcd", node: tree.PodNode(), gates: holding("kubelet", `{etcd: "master-1:2379"}`),
 			from: "master-1:2379", to: "external:2379", want: "as pod/NAME",
 		},
 		{
 			name: "kubelet held for a pod in its staticPodPath",
-			node: merge(podNode(), app(), tree{
+			node: tree.Merge(tree.PodNode(), app(), tree.Files{
 				"/var/lib/kubelet/config.yaml": "staticPodPath: /pods",
 				"/pods/proxy.json":             `{"kind": "Pod", "metadata": {"name": "proxy"}, "spec": {"containers": [{"ports": [{"containerPort": 80, "hostPort": 8443}]}]}}`,
 			}),
 			gates: holding("kubelet", `{tcp: 8443}`), from: "[kubelet]", to: "[app]", want: "the static pod proxy",
 		},
 		{
-			name: "kubelet held for its own certificate", node: podNode(), gates: holding("kubelet", `{cert: /var/lib/kubelet/pki/kubelet-client-current.pem}`),
+			name: "kubelet held for its own certificate", node: tree.PodNode(), gates: holding("kubelet", `{cert: /var/lib/kubelet/pki/kubelet-client-current.pem}`),
 			from: "/var/lib/kubelet/pki/kubelet-client-current.pem", to: "/etc/kubernetes/pki/ca.crt", want: "created by kubelet.service",
 		},
 		{
-			name: "kubelet held for the kubeconfig that it writes", node: podNode(), gates: holding("kubelet", `{file: /etc/kubernetes/kubelet.conf}`),
+			name: "kubelet held for the kubeconfig that it writes", node: tree.PodNode(), gates: holding("kubelet", `{file: /etc/kubernetes/kubelet.conf}`),
 			from: "--bootstrap-kubeconfig", to: "--other", want: "created by kubelet.service",
 		},
 		{
-			name: "etcd held for its own data", node: tree{"etcd.service": service("ExecStart=/usr/bin/etcd --data-dir /data")},
+			name: "etcd held for its own data", node: tree.Files{"etcd.service": tree.Service("ExecStart=/usr/bin/etcd --data-dir /data")},
 			gates: holding("etcd", `{file: /data/member/snap/db}`), from: "/data/member/snap/db", to: "/data", want: "created by etcd.service",
 		},
 		{
-			name: "etcd held for its own log", node: tree{"etcd.service": service("ExecStart=/usr/bin/etcd --wal-dir /wal/")},
+			name: "etcd held for its own log", node: tree.Files{"etcd.service": tree.Service("ExecStart=/usr/bin/etcd --wal-dir /wal/")},
 			gates: holding("etcd", `{file: /wal/*.wal}`), from: "/wal/*.wal", to: "/wal", want: "created by etcd.service",
 		},
 		{
-			name: "etcd held for anything in its log's directory", node: tree{"etcd.service": service("Environment=ETCD_WAL_DIR=/wal", "ExecStart=/usr/bin/etcd")},
+			name: "etcd held for anything in its log's directory", node: tree.Files{"etcd.service": tree.Service("Environment=ETCD_WAL_DIR=/wal", "ExecStart=/usr/bin/etcd")},
 			gates: holding("etcd", `{file: /wal/*}`), from: "/wal/*", to: "/wal/lost+found", want: "created by etcd.service",
 		},
 		{
-			name: "After=", node: merge(unitNode(), tree{"etcd.service.d/a.conf": "[Unit]\nRequires=kube-apiserver.service\nAfter=kube-apiserver.service"}),
+			name: "After=", node: tree.Merge(tree.UnitNode(), tree.Files{"etcd.service.d/a.conf": "[Unit]\nRequires=kube-apiserver.service\nAfter=kube-apiserver.service"}),
 			gates: holding("kube-apiserver", localEtcd) + ", h: {checks: [{file: /x}], holds: [etcd]}",
 			from:  "After=", to: "Wants=", want: "etcd.service.d/a.conf:3",
 		},
 		{
-			name: "Before= and a unit check", node: merge(app("[Unit]", "Before=db.service"), tree{"db.service": service("ExecStart=/bin/db")}),
+			name: "Before= and a unit check", node: tree.Merge(app("[Unit]", "Before=db.service"), tree.Files{"db.service": tree.Service("ExecStart=/bin/db")}),
 			gates: holding("app", `{unit: db}`), from: "Before=", to: "After=", want: "checks db.service, which is ordered after app.service",
 		},
 		{
-			name: "two gates", node: merge(app(), tree{"db.service": service("ExecStart=/bin/db")}),
+			name: "two gates", node: tree.Merge(app(), tree.Files{"db.service": tree.Service("ExecStart=/bin/db")}),
 			gates: holding("app", `{unit: db}`) + ", h: {checks: [{unit: app}], holds: [db]}", from: "{unit: app}", to: "{file: /x}", want: `db.service, which waits for gate "h"`,
 		},
 		{
-			name: "a mount", node: merge(app(), tree{"/etc/fstab": `LABEL=d /my\040data ext4 x-systemd.requires=app.service 0 0`}),
+			name: "a mount", node: tree.Merge(app(), tree.Files{"/etc/fstab": `LABEL=d /my\040data ext4 x-systemd.requires=app.service 0 0`}),
 			gates: holding("app", `{mount: /my data}`), from: "x-systemd.requires=app.service", to: "nofail", want: `my\x20data.mount`,
 		},
 		{
-			name: "a socket", node: merge(app(), tree{"containerd.service": service("ExecStart=/bin/containerd", "[Unit]", "After=app.service")}),
+			name: "a socket", node: tree.Merge(app(), tree.Files{"containerd.service": tree.Service("ExecStart=/bin/containerd", "[Unit]", "After=app.service")}),
 			gates: holding("app", `{unix: /var/run/containerd/containerd.sock}`), from: "After=", to: "Before=", want: "served by containerd.service",
 		},
 		{
-			name: "an activated service", node: merge(app(), tree{"app.socket": "[Socket]\nListenStream=8080"}),
+			name: "an activated service", node: tree.Merge(app(), tree.Files{"app.socket": "[Socket]\nListenStream=8080"}),
 			gates: holding("app", `{http: "http://127.0.0.1:8080"}`), from: `http: "http://`, to: `tcp: "`, want: "app.socket, which needs app.service",
 		},
 		{
-			name: "a wait written by hand", node: merge(unitNode(), tree{"etcd.service.d/a.conf": "[Unit]\nDefaultDependencies=no\n" + service("ExecStartPre=/usr/bin/readygate wait --timeout 1m g")}),
+			name: "a wait written by hand", node: tree.Merge(tree.UnitNode(), tree.Files{"etcd.service.d/a.conf": "[Unit]\nDefaultDependencies=no\n" + tree.Service("ExecStartPre=/usr/bin/readygate wait --timeout 1m g")}),
 			gates: "g: {checks: [" + localEtcd + "]}", from: "ExecStartPre", to: "ExecStartPost", want: "take the wait out of etcd.service",
 		},
 		{
 			name: "a one-off in a script",
-			node: tree{
-				"etcd.service": service("ExecStart=/opt/run"),
+			node: tree.Files{
+				"etcd.service": tree.Service("ExecStart=/opt/run"),
 				"/opt/run":     "#!/bin/sh\nexec readygate exec --etcd=127.0.0.1:2379 -- /usr/bin/etcd",
 			},
 			gates: "g: {checks: [{file: /x}]}", from: "--etcd=127.0.0.1:2379", to: "--file /x", want: "one-off",
@@ -176,7 +177,7 @@ func TestDeadlocks(t *testing.T) {
 			gates: "g: {checks: [{file: /x}]}, h: {needs: [g]}", from: "--unit-active", to: "--unit", want: "checks app.service",
 		},
 		{
-			name: "a pod's entry point", node: merge(podNode(), tree{"/etc/kubernetes/manifests/store.yaml": "kind: Pod\nmetadata: {name: store}\nspec: {hostNetwork: true, containers: [{command: [readygate, exec, g, --, etcd]}]}"}),
+			name: "a pod's entry point", node: tree.Merge(tree.PodNode(), tree.Files{"/etc/kubernetes/manifests/store.yaml": "kind: Pod\nmetadata: {name: store}\nspec: {hostNetwork: true, containers: [{command: [readygate, exec, g, --, etcd]}]}"}),
 			gates: "g: {checks: [" + localEtcd + "]}", from: localEtcd, to: "{file: /x}", want: `the static pod store waits for gate "g"`,
 		},
 	})
@@ -200,28 +201,28 @@ func TestTurns(t *testing.T) {
 	at := func(host string) string { return turn(`checks: [{apiserver: "https://` + host + `"}]`) }
 	const kubeconfig = "contexts: [{name: c, context: {cluster: c}}]\nclusters: [{name: c, cluster: {server: 'https://lb:6443'}}]"
 	testTraps(t, validate.Error, []trap{
-		{name: "a load balancer", node: unitNode(), gates: at("lb.example.com:6443"), from: "lb.example.com", to: "${HOSTNAME}", want: "lb.example.com:6443, which is not this node"},
-		{name: "another master", node: unitNode(), gates: at("master-1:6443"), from: "master-1:6443", to: "MASTER-0.example.com:6443", want: "another master would answer"},
-		{name: "an address from the hosts file", node: unitNode(), gates: at("192.0.2.11:6443"), from: "192.0.2.11:", to: "192.0.2.10:", want: "not this node"},
-		{name: "IPv6", node: unitNode(), gates: at("[2001:db8::1]:6443"), from: "2001:db8::1", to: "::1", want: "not this node"},
+		{name: "a load balancer", node: tree.UnitNode(), gates: at("lb.example.com:6443"), from: "lb.example.com", to: "${HOSTNAME}", want: "lb.example.com:6443, which is not this node"},
+		{name: "another master", node: tree.UnitNode(), gates: at("master-1:6443"), from: "master-1:6443", to: "MASTER-0.example.com:6443", want: "another master would answer"},
+		{name: "an address from the hosts file", node: tree.UnitNode(), gates: at("192.0.2.11:6443"), from: "192.0.2.11:", to: "192.0.2.10:", want: "not this node"},
+		{name: "IPv6", node: tree.UnitNode(), gates: at("[2001:db8::1]:6443"), from: "2001:db8::1", to: "::1", want: "not this node"},
 		{
-			name: "an advertised address", node: unitNode(), gates: at("198.51.100.7:6443"),
+			name: "an advertised address", node: tree.UnitNode(), gates: at("198.51.100.7:6443"),
 			from: "--authorization-mode", to: "--advertise-address 198.51.100.7 --authorization-mode", want: "not this node",
 		},
 		{
-			name: "a kubeconfig's server", node: merge(unitNode(), tree{"/k": kubeconfig}), gates: turn("checks: [{apiserver: {kubeconfig: /k}}]"),
+			name: "a kubeconfig's server", node: tree.Merge(tree.UnitNode(), tree.Files{"/k": kubeconfig}), gates: turn("checks: [{apiserver: {kubeconfig: /k}}]"),
 			from: "{kubeconfig: /k", to: "{url: 'localhost:6443', kubeconfig: /k", want: "lb:6443",
 		},
-		{name: "a proxy or a wrong port", node: unitNode(), gates: at("127.0.0.1:8443"), from: "--authorization-mode", to: "--secure-port=8443 --authorization-mode", want: "listens on :6443"},
-		{name: "stable for too long", node: unitNode(), gates: turn("stable_for: 2m, checks: [" + localAPIServer + "]"), from: "for: 2m", to: "for: 2s", want: "raise max_turn"},
+		{name: "a proxy or a wrong port", node: tree.UnitNode(), gates: at("127.0.0.1:8443"), from: "--authorization-mode", to: "--secure-port=8443 --authorization-mode", want: "listens on :6443"},
+		{name: "stable for too long", node: tree.UnitNode(), gates: turn("stable_for: 2m, checks: [" + localAPIServer + "]"), from: "for: 2m", to: "for: 2s", want: "raise max_turn"},
 		{
-			name: "two units in one queue", node: unitNode(),
+			name: "two units in one queue", node: tree.UnitNode(),
 			gates: strings.Replace(at("localhost:6443"), "[kube-apiserver]", "[kube-scheduler, kube-apiserver]", 1),
 			from:  "kube-scheduler, ", to: "", want: "kube-scheduler.service keeps the turn",
 		},
 	})
 	testTraps(t, validate.Warning, []trap{{
-		name: "a kubeconfig yet to come", node: merge(unitNode(), tree{"/other": strings.ReplaceAll(kubeconfig, "lb", "localhost")}),
+		name: "a kubeconfig yet to come", node: tree.Merge(tree.UnitNode(), tree.Files{"/other": strings.ReplaceAll(kubeconfig, "lb", "localhost")}),
 		gates: turn("checks: [{apiserver: {kubeconfig: /k}}]"), from: "/k}", to: "/other}", want: "cannot tell",
 	}})
 }
@@ -231,8 +232,8 @@ func TestUnitWarnings(t *testing.T) {
 		wait = "/usr/bin/readygate wait g --timeout 1m"
 		g    = "g: {checks: [{file: /pki/a.key}]}"
 	)
-	waiter := func(kind, dependency string) tree {
-		return merge(app("[Unit]", "After=w.service", dependency+"=w.service"), tree{"w.service": service("Type="+kind, "ExecStart="+wait)})
+	waiter := func(kind, dependency string) tree.Files {
+		return tree.Merge(app("[Unit]", "After=w.service", dependency+"=w.service"), tree.Files{"w.service": tree.Service("Type="+kind, "ExecStart="+wait)})
 	}
 	held := holding("app", "{file: {path: /pki/*.key, readable_by: app}}")
 	testTraps(t, validate.Warning, []trap{
@@ -247,37 +248,37 @@ func TestUnitWarnings(t *testing.T) {
 		{name: "the start timeout", node: app("ExecStartPre=/usr/bin/readygate wait g", "NotifyAccess=main"), gates: g, from: "=main", to: "=exec", want: "may last 10m, but systemd ends the start of app.service after 1m30s"},
 		{name: "the unit's own start timeout", node: app("ExecStartPre="+wait, "TimeoutSec=30"), gates: g, from: "=30", to: "=infinity", want: "after 30s"},
 		{
-			name: "the manager's start timeout", node: merge(app("ExecStartPre="+wait), tree{"/etc/systemd/system.conf.d/a.conf": "[Manager]\nDefaultTimeoutStartSec=15s"}),
+			name: "the manager's start timeout", node: tree.Merge(app("ExecStartPre="+wait), tree.Files{"/etc/systemd/system.conf.d/a.conf": "[Manager]\nDefaultTimeoutStartSec=15s"}),
 			gates: g, from: "15s", to: "5min", want: "after 15s",
 		},
 		{
-			name: "a wait in the boot's way", node: enabled("app.service", service("ExecStartPre="+wait, "[Unit]", "DefaultDependencies=yes")),
+			name: "a wait in the boot's way", node: tree.Enabled("app.service", tree.Service("ExecStartPre="+wait, "[Unit]", "DefaultDependencies=yes")),
 			gates: g, from: "=yes", to: "=no", want: "delays multi-user.target",
 		},
 		{
-			name: "ordered after a held unit", node: merge(unitNode(), tree{"kube-apiserver.service.d/a.conf": "[Unit]\nAfter=etcd.service"}),
+			name: "ordered after a held unit", node: tree.Merge(tree.UnitNode(), tree.Files{"kube-apiserver.service.d/a.conf": "[Unit]\nAfter=etcd.service"}),
 			gates: holding("etcd", "{file: /x}"), from: "[etcd]", to: "[etcd, kube-apiserver]", want: "kube-apiserver.service is ordered after the held etcd.service",
 		},
 		{
-			name: "ordered after it, and enabled", node: merge(unitNode(), enabled("app.service", "[Unit]\nAfter=etcd.service")),
+			name: "ordered after it, and enabled", node: tree.Merge(tree.UnitNode(), tree.Enabled("app.service", "[Unit]\nAfter=etcd.service")),
 			gates: holding("etcd", "{file: /x}"), from: "wants/app", to: "wants/other", want: "list app.service under",
 		},
-		{name: "held, but before the target", node: enabled("app.service", "[Unit]\nBefore=multi-user.target"), gates: held, from: "Before=multi-user", to: "Before=shutdown", want: "remove the ordering"},
+		{name: "held, but before the target", node: tree.Enabled("app.service", "[Unit]\nBefore=multi-user.target"), gates: held, from: "Before=multi-user", to: "Before=shutdown", want: "remove the ordering"},
 		{name: "PrivateNetwork", node: app("PrivateNetwork=yes"), gates: holding("app", `{tcp: "db:80"}`), from: `{tcp: "db:80"}`, to: "{file: /x}", want: "network namespace"},
 		{name: "RootDirectory", node: app("RootDirectory=/srv", "RootDirectoryStartOnly=no"), gates: held, from: "Only=no", to: "Only=yes", want: "RootDirectory= of app.service"},
 		{name: "RootImage", node: app("RootImage=/a.raw"), gates: held, from: "RootImage=/a.raw", to: "RootImage=", want: "RootImage="},
-		{name: "DynamicUser", node: merge(app("DynamicUser=yes", "User=app"), tree{"/etc/passwd": "other:x:5:5::/:"}), gates: held, from: "other:", to: "app:", want: "static User="},
+		{name: "DynamicUser", node: tree.Merge(app("DynamicUser=yes", "User=app"), tree.Files{"/etc/passwd": "other:x:5:5::/:"}), gates: held, from: "other:", to: "app:", want: "static User="},
 		{name: "an earlier chown", node: app("ExecStartPre=/bin/chown app /pki/a.key"), gates: held, from: "=/bin/chown", to: "=-/bin/chown", want: "its chown uses /pki/a.key"},
 		{name: "an earlier touch", node: app("ExecStartPre=-/bin/touch /pki/a.key"), gates: held, from: "touch", to: "cp /src", want: "its touch uses /pki/a.key"},
 		{name: "an earlier mkdir", node: app("ExecStartPre=/bin/mkdir -p /data/db"), gates: holding("app", "{mount: /data}"), from: "/data/db", to: "/data", want: "uses /data/db"},
-		{name: "an earlier client", node: merge(unitNode(), app("ExecStartPre=/bin/etcdctl --endpoints=http://127.0.0.1:2379 get a")), gates: holding("app", localEtcd), from: "StartPre", to: "StartPost", want: "127.0.0.1:2379"},
+		{name: "an earlier client", node: tree.Merge(tree.UnitNode(), app("ExecStartPre=/bin/etcdctl --endpoints=http://127.0.0.1:2379 get a")), gates: holding("app", localEtcd), from: "StartPre", to: "StartPost", want: "127.0.0.1:2379"},
 		{name: "a condition", node: app("[Unit]", "ConditionPathExists=/pki/a.key"), gates: held, from: "=/pki/a.key", to: "=/bin/app", want: "never runs"},
 		{name: "a late EnvironmentFile", node: app("EnvironmentFile=/pki/a.key"), gates: held, from: "File=/", to: "File=-/", want: "EnvironmentFile=-/pki/a.key"},
-		{name: "a missing unit", node: unitNode(), gates: holding("kube-schedular", "{file: /x}"), from: "schedular", to: "scheduler", want: "did you mean kube-scheduler.service?"},
-		{name: "a static pod is no unit", node: podNode(), gates: holding("kube-apiserver", "{file: /x}"), from: "holds: [kube-apiserver]", to: "holds: [kubelet]", want: "did you mean pod/kube-apiserver?"},
-		{name: "a masked unit", node: tree{"app.service": "-> /dev/null"}, gates: held, from: "-> /dev/null", to: "[Service]", want: "masked"},
-		{name: "kubelet before kubeadm has run", node: merge(app(), tree{"kubelet.service": "[Service]"}), gates: holding("kubelet", localAPIServer), from: "[kubelet]", to: "[kubelet], provided_by: app", want: "if it needs kubelet.service"},
-		{name: "a broken manifest", node: merge(podNode(), tree{"/etc/kubernetes/manifests/a": "kind: [Pod"}), gates: holding("kubelet", "{file: /x}"), from: "[Pod", to: "Pod\nmetadata: {name: a}\nspec: {containers: [{name: a}]}", want: "cannot look for deadlocks"},
+		{name: "a missing unit", node: tree.UnitNode(), gates: holding("kube-schedular", "{file: /x}"), from: "schedular", to: "scheduler", want: "did you mean kube-scheduler.service?"},
+		{name: "a static pod is no unit", node: tree.PodNode(), gates: holding("kube-apiserver", "{file: /x}"), from: "holds: [kube-apiserver]", to: "holds: [kubelet]", want: "did you mean pod/kube-apiserver?"},
+		{name: "a masked unit", node: tree.Files{"app.service": "-> /dev/null"}, gates: held, from: "-> /dev/null", to: "[Service]", want: "masked"},
+		{name: "kubelet before kubeadm has run", node: tree.Merge(app(), tree.Files{"kubelet.service": "[Service]"}), gates: holding("kubelet", localAPIServer), from: "[kubelet]", to: "[kubelet], provided_by: app", want: "if it needs kubelet.service"},
+		{name: "a broken manifest", node: tree.Merge(tree.PodNode(), tree.Files{"/etc/kubernetes/manifests/a": "kind: [Pod"}), gates: holding("kubelet", "{file: /x}"), from: "[Pod", to: "Pod\nmetadata: {name: a}\nspec: {containers: [{name: a}]}", want: "cannot look for deadlocks"},
 	})
 }
 
@@ -294,14 +295,14 @@ func TestUserDataWarnings(t *testing.T) {
 		{name: "once records nothing", gates: g, userData: runcmd("readygate wait g --once", "readygate status --unmet"), from: " --once", to: "", want: "lost"},
 		{name: "an exit of the inner shell", gates: g, userData: runcmd("[sh, -c, readygate wait g || exit]", "date"), from: "- date", to: "", want: "lost"},
 		{name: "bootcmd", gates: g, userData: "#cloud-config\nbootcmd: [readygate wait g, date]\nruncmd: [true]", from: "[true]", to: "[readygate status --unmet]", want: "bootcmd"},
-		{name: "bootcmd waits for a service", node: unitNode(), gates: "g: {checks: [" + localEtcd + "]}", userData: "#cloud-config\nbootcmd: [readygate wait g]", from: "bootcmd", to: "runcmd", want: "waits for bootcmd to end"},
+		{name: "bootcmd waits for a service", node: tree.UnitNode(), gates: "g: {checks: [" + localEtcd + "]}", userData: "#cloud-config\nbootcmd: [readygate wait g]", from: "bootcmd", to: "runcmd", want: "waits for bootcmd to end"},
 		{name: "a script", gates: g, userData: "#!/bin/bash\r\nreadygate wait g\r\ndate\r\n", from: "bash", to: "bash -e", want: "lost"},
 		{name: "an unknown gate", gates: g, userData: runcmd("readygate wait other"), from: "other", to: "g", want: "does not define"},
 	})
 }
 
 func TestAFindingIsWhereTheUserCanOpenIt(t *testing.T) {
-	root := app("ExecStartPre=-/usr/bin/readygate wait --http '{url: h, headers: {a: hunter2}}' --timeout 1").write(t, t.TempDir())
+	root := app("ExecStartPre=-/usr/bin/readygate wait --http '{url: h, headers: {a: hunter2}}' --timeout 1").Write(t, t.TempDir())
 	got := findTraps(t, root, "gates: {g: {checks: [{file: /x}]}}")
 	if want := root + "/etc/systemd/system/app.service:3"; len(got) != 1 || got[0].At.String() != want || strings.Contains(got[0].Message, "hunter2") {
 		t.Errorf("got %+v, want one finding at %s, without the secret", got, want)
@@ -309,10 +310,10 @@ func TestAFindingIsWhereTheUserCanOpenIt(t *testing.T) {
 }
 
 func TestTheUsualThreeGates(t *testing.T) {
-	if got := findTraps(t, unitNode().write(t, t.TempDir()), threeGates); len(got) > 0 {
+	if got := findTraps(t, tree.UnitNode().Write(t, t.TempDir()), tree.ThreeGates); len(got) > 0 {
 		t.Errorf("on a master: got %+v, want nothing", got)
 	}
-	got := findTraps(t, t.TempDir(), threeGates)
+	got := findTraps(t, t.TempDir(), tree.ThreeGates)
 	for _, finding := range got {
 		if finding.Severity != validate.Warning || !strings.Contains(finding.Message, "not installed") {
 			t.Errorf("on a bare node: got %+v", finding)
@@ -324,7 +325,7 @@ func TestTheUsualThreeGates(t *testing.T) {
 }
 
 func TestAStaleDropInIsNoHold(t *testing.T) {
-	root := unitNode().write(t, t.TempDir())
+	root := tree.UnitNode().Write(t, t.TempDir())
 	changes, err := install.Plan(load(t, root, "gates: {"+holding("etcd", localEtcd)+"}"), install.Options{Root: root, Binary: "/usr/bin/readygate"})
 	fixture.Must(t, err)
 	fixture.Must(t, install.Apply(changes))
