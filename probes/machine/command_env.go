@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -17,6 +18,7 @@ import (
 
 	"readygate/gate/sys"
 	"readygate/probes/files"
+	"readygate/units/unitfile"
 )
 
 const (
@@ -73,24 +75,21 @@ func (c *Command) runAs(ctx context.Context, attributes *syscall.SysProcAttr) (f
 
 // addDefaults adds PATH and the variables of defaultsFile, and finds the program by them.
 func addDefaults(cmd *exec.Cmd) error {
-	text, err := sys.ReadFile("", defaultsFile)
+	env, err := unitfile.ReadEnvironment("", defaultsFile)
 	if err != nil && !sys.Absent(err) && !errors.Is(err, fs.ErrPermission) {
 		return err
 	}
-	path := commandPath
-	for _, a := range sys.ParseEnv(strings.ReplaceAll(string(text), "\r\n", "\n")) {
-		if a.Exported { // systemd skips it too
-			continue
-		}
-		if cmd.Env = append(cmd.Env, a.Name+"="+a.Value); a.Name == "PATH" {
-			path = a.Value
-		}
+	if _, set := env["PATH"]; !set {
+		env["PATH"] = commandPath
 	}
-	cmd.Env, cmd.Path = append(cmd.Env, "PATH="+path), cmd.Args[0]
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		cmd.Env = append(cmd.Env, name+"="+env[name])
+	}
+	cmd.Path = cmd.Args[0]
 	if strings.Contains(cmd.Path, "/") {
 		return nil
 	}
-	for _, dir := range filepath.SplitList(path) {
+	for _, dir := range filepath.SplitList(env["PATH"]) {
 		if cmd.Path, err = exec.LookPath(filepath.Join("/", dir, cmd.Args[0])); err == nil {
 			return nil
 		}
