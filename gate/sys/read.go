@@ -110,7 +110,7 @@ func ReadDir(root, path string) ([]fs.DirEntry, error) {
 	if len(entries) > maxEntries {
 		return nil, fmt.Errorf("%s has more than the limit of %d entries", dir.Name(), maxEntries)
 	}
-	if errors.Is(err, io.EOF) {
+	if errors.Is(err, io.EOF) || Absent(err) { // it may have been removed since it was opened
 		return nil, nil
 	}
 	return entries, err
