@@ -41,24 +41,21 @@ func (e *EarlyFailures) Watch(ctx context.Context) {
 			e.judge(ctx, start)
 		}
 	}
-	for ctx.Err() == nil {
+	heldNow := func() ([]gate.Unit, <-chan struct{}) {
 		gates, changed := e.Gates()
-		held := HeldServices(gates)
-		watching, stop := context.WithCancel(ctx)
-		go func() {
-			defer stop()
-			select {
-			case <-changed:
-			case <-watching.Done():
-			}
-		}()
-		for len(held) > 0 {
-			err := e.Services.FailedStarts(watching, held, found)
-			if errors.Is(err, systemd.ErrNoSystemd) || !gate.Sleep(watching, retryPause) {
-				break
-			}
+		return HeldServices(gates), changed
+	}
+	for ctx.Err() == nil {
+		held, changed := heldNow()
+		var retry <-chan time.Time
+		if len(held) > 0 && !errors.Is(e.Services.FailedStarts(ctx, heldNow, found), systemd.ErrNoSystemd) {
+			retry = time.After(retryPause)
 		}
-		<-watching.Done()
+		select {
+		case <-changed:
+		case <-retry:
+		case <-ctx.Done():
+		}
 	}
 }
 

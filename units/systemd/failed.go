@@ -12,7 +12,7 @@ import (
 	"readygate/units/unitfile"
 )
 
-// gatherPause lets systemd fail the jobs of a failed unit's dependents too.
+// gatherPause makes one look do for a burst of signals.
 const gatherPause = 50 * time.Millisecond
 
 // A FailedStart is a start that ended before the service's own command began.
@@ -26,15 +26,22 @@ type FailedStart struct {
 	Dependents []gate.Unit // their starts failed with it
 }
 
-// FailedStarts calls found for each such start of the services or templates,
-// first for those that have failed already, until ctx ends or systemd fails.
-func (m *Manager) FailedStarts(ctx context.Context, held []gate.Unit, found func(FailedStart)) (err error) {
+// FailedStarts calls found for each such start of the held services or templates, first for those that have
+// failed already, until none is held, ctx ends or systemd fails. The channel is closed when others may be held.
+// One watch lasts through such changes, since only systemd's signals tell whose starts failed together.
+func (m *Manager) FailedStarts(ctx context.Context, heldNow func() ([]gate.Unit, <-chan struct{}), found func(FailedStart)) (err error) {
 	w := m.watch()
 	defer w.close()
 	w.takeFailures()
 	var names map[gate.Unit]bool
-	for f, first := (&failures{missed: true}), true; ; f, first = w.takeFailures(), false {
-		if f.missed {
+	for last := (<-chan struct{})(nil); ; {
+		f := w.takeFailures()
+		held, changed := heldNow()
+		first := changed != last
+		if last = changed; len(held) == 0 {
+			return nil
+		}
+		if first || f.missed {
 			var loaded []gate.Unit
 			if names, loaded, err = m.loadedAs(ctx, held); err != nil {
 				return err
@@ -42,13 +49,20 @@ func (m *Manager) FailedStarts(ctx context.Context, held []gate.Unit, found func
 			f.units = append(f.units, loaded...)
 		}
 		for i, unit := range f.units {
-			if (names[unit] || names[unitfile.Template(unit)]) && !slices.Contains(f.units[:i], unit) {
-				if start, failed := m.failedStart(ctx, unit, f.lostJob, first); failed {
-					found(start)
-				}
+			if !names[unit] && !names[unitfile.Template(unit)] || slices.Contains(f.units[:i], unit) {
+				continue
+			}
+			s, _ := m.state(ctx, unit) // a systemd that was away announces its return, and all are read again
+			w.addLostJobs(f)           // s may show a failure that is newer than f
+			if start, failed := m.failedStart(ctx, s, f.lostJob, first); failed {
+				found(start)
 			}
 		}
-		w.changed.Await(ctx, gate.Never)
+		select {
+		case <-w.changed:
+		case <-changed:
+		case <-ctx.Done():
+		}
 		if !gate.Sleep(ctx, gatherPause) {
 			return ctx.Err()
 		}
@@ -99,12 +113,9 @@ func (s state) failedStart() FailedStart {
 
 // failedStart looks at one unit. lostJob holds those whose jobs have just failed
 // with a dependency. The first look has seen no jobs, and goes by what is left.
-func (m *Manager) failedStart(ctx context.Context, unit gate.Unit, lostJob map[gate.Unit]time.Duration, first bool) (FailedStart, bool) {
-	s, err := m.state(ctx, unit)
-	start := s.failedStart()
+func (m *Manager) failedStart(ctx context.Context, s state, lostJob map[gate.Unit]time.Duration, first bool) (FailedStart, bool) {
+	start, unit := s.failedStart(), s.name
 	switch lost := lostJob[unit]; {
-	case err != nil:
-		return start, false
 	case s.active.atRest() && !s.hasJob && (lost > 0 || first && s.began == 0 && m.missedItsStart(ctx, s)):
 		start.Invocation, start.Began, start.Inferred = "", lost, lost == 0
 		start.Reason = "a unit that it requires failed to start; see: journalctl -u " + string(unit)

@@ -30,6 +30,7 @@ func TestManager(t *testing.T) {
 	case "root":
 		t.Run("start", testFollowsAStart)
 		t.Run("queue", testQueuedBehind)
+		t.Run("failed", testFailedStartsKeepTheirDependents)
 		t.Run("unloaded", testWatchesAnUnloadedUnit)
 		t.Run("reset", testTellsItsOwnResetFromAnOperators)
 		t.Run("loaded", testLoadedDiffersFromTheFiles)
@@ -184,6 +185,46 @@ func testQueuedBehind(t *testing.T) {
 	got, err := m.QueuedBehind(ctx, "base.service")
 	if want := []gate.Unit{"all.target", "requires.service", "binds.service"}; err != nil || !slices.Equal(got, want) {
 		t.Errorf("QueuedBehind = %v, %v; want %v", got, err, want)
+	}
+}
+
+// Each unit fails while the one before it is being dealt with: during the first look, and across a change of what is held.
+func testFailedStartsKeepTheirDependents(t *testing.T) {
+	files, units := map[gate.Unit]string{}, []gate.Unit{"early-a.service", "early-b.service", "early-c.service"}
+	for _, unit := range units {
+		files[unit] = "[Service]\nExecStartPre=false\nExecStart=true"
+		files["after-"+unit] = fmt.Sprintf("[Unit]\nRequires=%s\nAfter=%[1]s\n[Service]\nExecStart=true", unit)
+	}
+	ctx, m := install(t, files)
+	fail := func(unit gate.Unit) { _ = exec.Command("systemctl", "start", string(unit)).Run() }
+	fail(units[0]) // so that the first look lists both
+	fail(units[1])
+
+	held, changed := units[:2], make(chan struct{})
+	var (
+		seen int
+		want gate.Unit
+	)
+	err := m.FailedStarts(ctx, func() ([]gate.Unit, <-chan struct{}) { return held, changed }, func(start FailedStart) {
+		if seen > 0 && start.Unit != want {
+			return
+		} else if seen > 0 && !slices.Equal(start.Dependents, []gate.Unit{"after-" + want}) {
+			t.Errorf("%s failed with %v", start.Unit, start.Dependents)
+		}
+		switch seen++; seen {
+		case 1:
+			want = units[1-slices.Index(units, start.Unit)]
+		case 2:
+			want, held = units[2], units
+		default:
+			held = nil
+		}
+		fail("after-" + want)
+		close(changed)
+		changed = make(chan struct{})
+	})
+	if err != nil || seen < len(units) {
+		t.Errorf("found %d failures, and then %v", seen, err)
 	}
 }
 

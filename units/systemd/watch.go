@@ -2,6 +2,7 @@ package systemd
 
 import (
 	"fmt"
+	"maps"
 	"time"
 
 	"github.com/godbus/dbus/v5"
@@ -62,6 +63,14 @@ func (w *watch) takeFailures() *failures {
 	taken := w.failures
 	w.failures = &failures{lostJob: map[gate.Unit]time.Duration{}}
 	return taken
+}
+
+// addLostJobs adds to f those that were lost since it was taken. systemd announces
+// all the jobs that fail together before it answers another call.
+func (w *watch) addLostJobs(f *failures) {
+	w.m.mu.Lock()
+	defer w.m.mu.Unlock()
+	maps.Copy(f.lostJob, w.failures.lostJob)
 }
 
 // wakeWatches wakes each watch for which isNews holds.
