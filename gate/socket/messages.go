@@ -85,7 +85,7 @@ func (r WaitRequest) Event(result gate.Result, took time.Duration) gate.Event {
 type WaitMessage struct {
 	Next     time.Duration `json:"next_ns"`              // the next line comes within this
 	Uptime   time.Duration `json:"uptime_ns"`            // when this one was written
-	Timeout  time.Duration `json:"timeout_ns,omitempty"` // in the first line
+	Timeout  time.Duration `json:"timeout_ns,omitempty"` // once, as soon as the gates are known
 	Notice   string        `json:"notice,omitempty"`     // a fallback to announce
 	Scope    *Scope        `json:"scope,omitempty"`      // in the first line, and when it changes
 	Progress *gate.Span    `json:"progress,omitempty"`

@@ -65,7 +65,7 @@ func (s *stream) send(message WaitMessage) error {
 	// its daemon has time left to run the checks itself.
 	s.timeout = cmp.Or(s.timeout, message.Timeout)
 	elapsed := time.Since(s.began)
-	message.Next, message.Uptime = gate.Backstop(min(elapsed, (s.timeout-elapsed)/2)), sys.Uptime()
+	message.Next, message.Uptime = gate.Backstop(min(elapsed, (cmp.Or(s.timeout, gate.DefaultTimeout)-elapsed)/2)), sys.Uptime()
 	err := cmp.Or(s.conn.SetWriteDeadline(time.Now().Add(stallTimeout)), reply(s.conn, s.peer, message))
 	if err == nil {
 		s.beat.Reset(message.Next)

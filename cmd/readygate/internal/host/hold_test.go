@@ -12,6 +12,7 @@ import (
 
 	"readygate/gate"
 	"readygate/gate/socket"
+	"readygate/test/fixture"
 )
 
 // An edit replaces the config, at a time that counts from the wait's start.
@@ -65,8 +66,12 @@ func TestAHoldFollowsEdits(t *testing.T) {
 		"a gate comes as the first opens": {
 			first, "gates: {a: {OPEN, holds: [pod/etcd]}, b: {CLOSED, holds: [pod/etcd]}}", gate.TimedOut, []gate.Name{"a", "b"}, time.Minute,
 		},
-		"the config breaks": {first, "gates: [", gate.TimedOut, []gate.Name{"a"}, time.Minute},
-		"a config comes":    {"", "gates: {a: {OPEN, holds: [pod/etcd]}}", gate.Passed, []gate.Name{"a"}, then},
+		"the config breaks":                         {first, "gates: [", gate.TimedOut, []gate.Name{"a"}, time.Minute},
+		"a config comes":                            {"", "gates: {a: {OPEN, holds: [pod/etcd]}}", gate.Passed, []gate.Name{"a"}, then},
+		"its gates get their own time from then on": {"", first, gate.TimedOut, []gate.Name{"a"}, then + time.Minute},
+		"even if that is more than the default": {
+			"", "gates: {a: {CLOSED, timeout: 1h, holds: [pod/etcd]}}", gate.TimedOut, []gate.Name{"a"}, then + time.Hour,
+		},
 		"no good one comes": {"", "gates: [", gate.TimedOut, nil, gate.DefaultTimeout},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -79,6 +84,24 @@ func TestAHoldFollowsEdits(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAHoldThatIsTakenOverWithNoTimeoutYet(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := t.TempDir()
+		h := New(Options{Paths: Paths{Config: filepath.Join(dir, "config.yaml"), RuntimeDir: dir, StateDir: dir}})
+		defer h.Close()
+		_ = h.hub.Close()
+		fixture.WriteFile(t, h.opts.Paths.Config, "gates: {a: {checks: [file: "+dir+"/never], timeout: 1m, holds: [pod/etcd]}}", 0o600)
+		const blind = 5 * time.Minute
+		req := socket.WaitRequest{Hold: true, Unit: "pod/etcd", Elapsed: blind, Spent: []gate.Span{{Gate: gate.NoConfig, Took: blind}}}
+		began := time.Now()
+		var told time.Duration
+		fixture.Must(t, h.Wait(t.Context(), req, func(message socket.WaitMessage) { told += message.Timeout }))
+		if took := time.Since(began); took != time.Minute || told != blind+time.Minute {
+			t.Errorf("it went on for %s, with a timeout of %s", took, told)
+		}
+	})
 }
 
 func TestAFaultThatPassesUnannounced(t *testing.T) {

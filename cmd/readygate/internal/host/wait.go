@@ -38,13 +38,21 @@ func badConfig(refused error) error {
 	return &socket.Error{Code: socket.BadConfig, Message: refused.Error()}
 }
 
-// Timeout returns the timeout of a wait, or why this host cannot run it.
+// Timeout returns the timeout of a wait, 0 if that is not settled yet, or why this host cannot run it.
 func (h *Host) Timeout(req socket.WaitRequest) (time.Duration, error) {
 	s, err := h.admit(req)
 	if err != nil {
 		return 0, err
 	}
-	return cmp.Or(req.Timeout, h.Engine.Timeout(s.gates)), nil
+	return h.firstTimeout(req, s), nil
+}
+
+// firstTimeout is 0 for a hold that has not learnt its gates at once. Their timeout runs from when it does.
+func (h *Host) firstTimeout(req socket.WaitRequest, s scope) time.Duration {
+	if s.fault != "" || slices.ContainsFunc(req.Spent, func(span gate.Span) bool { return span.Gate == gate.NoConfig }) {
+		return req.Timeout
+	}
+	return cmp.Or(req.Timeout, h.Engine.Timeout(s.gates))
 }
 
 // admit settles what a wait is for.
@@ -147,8 +155,8 @@ func (h *Host) WaitInTurn(ctx context.Context, req socket.WaitRequest, queue fun
 	if err != nil {
 		return err
 	}
-	req.Timeout = cmp.Or(req.Timeout, h.Engine.Timeout(s.gates))
-	hear(socket.WaitMessage{Timeout: req.Timeout, Notice: h.configNotice(req), Scope: &socket.Scope{Gates: s.gates, Hold: req.Hold}})
+	timeout := h.firstTimeout(req, s)
+	hear(socket.WaitMessage{Timeout: timeout, Notice: h.configNotice(req), Scope: &socket.Scope{Gates: s.gates, Hold: req.Hold}})
 	h.observe(ctx, req, s.observed, hear)
 	news := &progress{hear: hear}
 	stopGlancing := gate.Go(ctx, func(ctx context.Context) { h.glance(ctx, news) })
@@ -158,8 +166,13 @@ func (h *Host) WaitInTurn(ctx context.Context, req socket.WaitRequest, queue fun
 			told = s.gates
 			news.send(socket.WaitMessage{Scope: &socket.Scope{Gates: told, Hold: req.Hold}})
 		}
+		if spent := time.Since(began); timeout == 0 && s.fault == "" {
+			timeout = spent + min(h.Engine.Timeout(s.gates), gate.Never-spent)
+			news.send(socket.WaitMessage{Timeout: timeout})
+		}
+		limit := cmp.Or(timeout, gate.DefaultTimeout)
 		request := gate.Request{
-			Timeout: max(req.Timeout-time.Since(began), min(leastLook, req.Timeout)), StableFor: req.StableFor, Once: req.Once,
+			Timeout: max(limit-time.Since(began), min(leastLook, limit)), StableFor: req.StableFor, Once: req.Once,
 			Progress: func(span gate.Span) { news.send(socket.WaitMessage{Progress: &span}) },
 		}
 		if queue != nil && len(s.turns) > 0 {

@@ -27,7 +27,7 @@ type remoteChecker interface {
 // A localChecker is a host.Host in this process.
 type localChecker interface {
 	Wait(ctx context.Context, req socket.WaitRequest, hear func(socket.WaitMessage)) error
-	// Timeout returns the timeout of a wait, or why this host cannot run it.
+	// Timeout returns the timeout of a wait, 0 if that is not settled yet, or why this host cannot run it.
 	Timeout(socket.WaitRequest) (time.Duration, error)
 }
 
@@ -77,6 +77,9 @@ func (w *Wait) Names() []gate.Name {
 // Waited reports whether anything held the wait.
 func (w *Wait) Waited() bool { return w.cause.Cause != "" }
 
+// limit returns how long the wait may last, as far as is known.
+func (w *Wait) limit() time.Duration { return cmp.Or(w.Request.Timeout, gate.DefaultTimeout) }
+
 // leaveDaemon announces that the wait goes on in this process after the daemon's err, or returns why it cannot.
 func (w *Wait) leaveDaemon(err error) error {
 	if socket.HasCode(err, socket.Forbidden, socket.TooLarge) && !w.Request.Hold {
@@ -92,7 +95,7 @@ func (w *Wait) leaveDaemon(err error) error {
 		if reason != gate.DaemonSilent || !socket.HasCode(cannot, socket.BadConfig) || os.Geteuid() == 0 || w.Request.Once {
 			return cannot
 		}
-		w.hear(socket.WaitMessage{Timeout: gate.DefaultTimeout, Progress: w.spanOf(text)})
+		w.hear(socket.WaitMessage{Progress: w.spanOf(text)})
 	}
 	w.fallback = reason
 	w.announce(w.Request.Fallback(reason, text+"; checking in this process"))
@@ -151,7 +154,7 @@ func (w *Wait) awaitGates(ctx context.Context, cannot error) bool {
 	span.Cause = gate.OneLine("the daemon is not running this wait, and this process cannot (" + cannot.Error() + "); last seen: " + span.Cause)
 	w.hear(socket.WaitMessage{Progress: &span})
 	for {
-		switch left := w.Request.Timeout - time.Since(w.began); {
+		switch left := w.limit() - time.Since(w.began); {
 		case left <= 0:
 			w.giveUp(gate.TimedOut)
 			return false
@@ -189,7 +192,7 @@ func (w *Wait) request() socket.WaitRequest {
 }
 
 func (w *Wait) learnTimeout() error {
-	timeout, err := w.here.Timeout(w.Request)
+	timeout, err := w.here.Timeout(w.request())
 	w.hear(socket.WaitMessage{Timeout: timeout})
 	return err
 }
@@ -203,11 +206,11 @@ func (w *Wait) hear(message socket.WaitMessage) {
 	}
 	if message.Progress != nil {
 		if !w.Waited() && w.onFirstCause != nil {
-			go w.onFirstCause(w.Request.Timeout)
+			go w.onFirstCause(cmp.Or(w.Request.Timeout, gate.Never)) // gates that are yet to be learnt may have any
 		}
 		w.cause = *message.Progress
 		w.sheet.Note(w.cause, time.Now())
-		w.Show(w.Names(), w.cause.Cause, w.Request.Timeout)
+		w.Show(w.Names(), w.cause.Cause, w.limit())
 	}
 	if message.Result != nil {
 		w.Result = *message.Result
