@@ -86,6 +86,27 @@ func TestAHoldFollowsEdits(t *testing.T) {
 	}
 }
 
+func TestAHoldThatBeganWithNoConfigSeesALastMinuteEdit(t *testing.T) {
+	const (
+		open    = "gates: {a: {OPEN, holds: [pod/etcd]}}"
+		closed  = "gates: {a: {CLOSED, timeout: 63s, holds: [pod/etcd]}}"
+		inTime  = 1500 * time.Millisecond
+		arrives = 22 * time.Second
+	)
+	for name, edits := range map[string][]edit{
+		"before the default timeout": {{0, ""}, {gate.DefaultTimeout - inTime, open}},
+		"before its gate's":          {{0, ""}, {arrives, closed}, {arrives + 63*time.Second - inTime, open}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				if result, _ := holdThrough(t, edits); result.Outcome != gate.Passed {
+					t.Errorf("%s: %s", result.Outcome, result.Cause.Cause)
+				}
+			})
+		})
+	}
+}
+
 func TestAHoldThatIsTakenOverWithNoTimeoutYet(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir := t.TempDir()

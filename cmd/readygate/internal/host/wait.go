@@ -5,6 +5,7 @@ import (
 	"context"
 	"os"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"readygate/gate"
@@ -121,16 +122,21 @@ func (h *Host) TurnsOf(req socket.WaitRequest) []gate.Gate {
 
 // Wait runs a wait in this process, as socket.Client has the daemon run one. It takes no turn.
 func (h *Host) Wait(ctx context.Context, req socket.WaitRequest, hear func(socket.WaitMessage)) error {
+	var settled atomic.Int64
 	if len(req.Gates) > 0 || req.Hold {
-		defer gate.Go(ctx, func(ctx context.Context) { h.poll(ctx, req) })()
+		timeout := func() time.Duration { return cmp.Or(time.Duration(settled.Load()), gate.DefaultTimeout) }
+		defer gate.Go(ctx, func(ctx context.Context) { h.poll(ctx, req, timeout) })()
 	}
-	return h.WaitInTurn(ctx, req, nil, hear)
+	return h.WaitInTurn(ctx, req, nil, func(message socket.WaitMessage) {
+		settled.CompareAndSwap(0, int64(message.Timeout))
+		hear(message)
+	})
 }
 
 // poll stands in for the messages with which the daemon is told of a bypass or a new config.
-func (h *Host) poll(ctx context.Context, req socket.WaitRequest) {
+func (h *Host) poll(ctx context.Context, req socket.WaitRequest, timeout func() time.Duration) {
 	for began := time.Now().Add(-req.Elapsed); ; {
-		pause := gate.Backstop(min(time.Since(began), cmp.Or(req.Timeout, gate.Never)-time.Since(began)))
+		pause := gate.Backstop(min(time.Since(began), timeout()-time.Since(began)))
 		if len(h.ReadBypasses()) > 0 {
 			pause = clearPoll
 		}
