@@ -6,6 +6,7 @@ gates:
     timeout: 10m
     checks:
       - cert: {path: /pki/etcd.crt, key: /pki/etcd.key, ca: /pki/ca.crt, readable_by: etcd}
+      - cert: {path: /pki/etcd-peer.crt, key: /pki/etcd-peer.key, ca: /pki/ca.crt, readable_by: etcd}
       - file: {path: /pki/etcd*.key, at_least: 2, owner: etcd, mode: "0600", repair: true}
     holds: [etcd.service]
 

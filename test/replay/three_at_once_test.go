@@ -108,7 +108,13 @@ func TestThreeAPIServersAtOnce(t *testing.T) {
 	}
 	time.Sleep(4 * time.Second) // the other provisioner is slow
 	for _, n := range c.Nodes {
-		p.WriteEtcdKeys(n)
+		n.WriteFile("/pki/etcd-peer.key", "", 0o600) // created, and not written yet
+		p.WriteCert(n, "etcd")
+		awaitHeld(t, n, controlplane.Etcd, "/pki/etcd-peer.")
+		p.WriteCert(n, "etcd-peer")
+	}
+	for _, n := range c.Nodes {
+		n.AwaitActive(controlplane.Etcd)
 	}
 	for _, start := range starts {
 		start.Must()
