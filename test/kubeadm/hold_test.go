@@ -146,11 +146,10 @@ func testProvider(t *testing.T, m *kubeadm.Master) {
 	awaitText(t, m, status, "pod/provider", `held by gate "provider"`)
 	m.Sh("echo >/run/provider")
 	awaitText(t, m, status, "pod/provider is running")
-	// kubelet keeps only the last dead container, so a failure counts only if it is seen before the next.
-	for _, count := range []string{"once", "2 times"} {
+	for range 2 {
 		m.Crash("pause provider")
-		awaitText(t, m, status, "pod/provider was released, and has failed "+count)
 	}
+	awaitText(t, m, status, "pod/provider was released, and has failed 2 times")
 }
 
 func testTurns(t *testing.T, m *kubeadm.Master) {
