@@ -121,8 +121,10 @@ func (a *app) parse(args []string) (cmd command, err error) {
 		return cmd, err
 	}
 	given := cmdline.DefinePaths(cmd.flags)
-	if err := cmdline.Parse(cmd.flags, args); err != nil {
-		return cmd, err
+	if err := cmdline.Parse(cmd.flags, args); errors.Is(err, pflag.ErrHelp) {
+		return a.parse([]string{"help", name})
+	} else if err != nil {
+		return cmd, usagef("%v", err)
 	}
 	return cmd, a.settlePaths(given)
 }
@@ -130,18 +132,17 @@ func (a *app) parse(args []string) (cmd command, err error) {
 func (a *app) dispatch(args []string) error {
 	cmd, err := a.parse(args)
 	switch {
-	case errors.Is(err, pflag.ErrHelp):
-		return a.help(cmd.name)
 	case err != nil:
+		return err
 	case cmd.wait != nil:
 		err = cmd.wait.Finish()
 	case cmd.takesGates:
 		a.gates, err = cmdline.Gates(cmd.flags.Args())
 	case cmd.flags.NArg() > 0 && (cmd.args == "" || cmd.args == "[FLAGS]"):
-		err = usagef("%s takes no argument, but got %s", cmd.name, option.Quote(cmd.flags.Arg(0)))
+		err = fmt.Errorf("%s takes no argument, but got %s", cmd.name, option.Quote(cmd.flags.Arg(0)))
 	}
 	if err != nil {
-		return err
+		return usagef("%v", err)
 	}
 	return cmd.run(cmd.flags.Args())
 }
@@ -150,9 +151,7 @@ func (a *app) dispatch(args []string) error {
 // runs nothing. If partial, words are missing, so only its flags are judged.
 func checkUsage(args []string, partial bool) error {
 	cmd, err := new(app).parse(args)
-	if errors.Is(err, pflag.ErrHelp) {
-		return nil
-	} else if err == nil && cmd.wait != nil && !partial {
+	if err == nil && cmd.wait != nil && !partial {
 		return cmd.wait.Finish()
 	}
 	return err
@@ -160,7 +159,7 @@ func checkUsage(args []string, partial bool) error {
 
 // suggest ends a message about an unknown word with the nearest valid one, or with all.
 func suggest[T ~string](word T, valid []T, what string) string {
-	if near, ok := option.Nearest(string(word), strings.Fields(gate.Join(valid, " "))); ok {
+	if near, ok := option.Nearest(string(word), valid); ok {
 		return fmt.Sprintf("; did you mean %q?", near)
 	}
 	return fmt.Sprintf("; the %s are: %s", what, cmp.Or(gate.OneLine(gate.Join(valid, ", ")), "none"))

@@ -12,7 +12,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"readygate/cmd/readygate/internal/cmdline"
 	"readygate/gate"
 	"readygate/gate/socket"
 )
@@ -44,7 +43,9 @@ const exitCodeHelp = `0        open
 126, 127 exec, guard: COMMAND cannot be run, or is not found
 128+N    stopped by signal N`
 
-func usagef(format string, args ...any) error { return cmdline.Errorf(format, args...) }
+func usagef(format string, args ...any) error {
+	return fmt.Errorf("%s%w", fmt.Sprintf(format, args...), exitUsage)
+}
 
 // badConfig makes any failure to load a config, even a missing file, exit 2.
 func badConfig(err error) error { return fmt.Errorf("%w%w", err, exitUsage) }
@@ -67,7 +68,7 @@ func (a *app) exit(err error) ExitCode {
 		code = given
 	} else if e, ok := errors.AsType[*gate.UnknownGateError](err); ok {
 		code, message = exitUsage, a.explainUnknown(e)
-	} else if _, ok := errors.AsType[cmdline.Error](err); ok || socket.HasCode(err, socket.BadRequest, socket.BadConfig, socket.TooLarge) {
+	} else if socket.HasCode(err, socket.BadRequest, socket.BadConfig, socket.TooLarge) {
 		code = exitUsage
 	}
 	for line := range strings.Lines(message) {

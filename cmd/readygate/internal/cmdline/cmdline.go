@@ -17,14 +17,6 @@ import (
 	"readygate/gate/socket"
 )
 
-// An Error is bad usage.
-type Error string
-
-func (e Error) Error() string { return string(e) }
-
-// Errorf returns an Error.
-func Errorf(format string, args ...any) error { return Error(fmt.Sprintf(format, args...)) }
-
 // NewFlagSet returns the empty flag set of a command.
 func NewFlagSet(command string) *pflag.FlagSet {
 	flags := pflag.NewFlagSet(command, pflag.ContinueOnError)
@@ -61,14 +53,14 @@ func Gates(args []string) ([]gate.Name, error) {
 		for word := range strings.SplitSeq(arg, ",") {
 			switch name, err := option.ParseTarget(word); {
 			case strings.HasPrefix(word, "/"):
-				return nil, Errorf("%s is not a gate's name; to wait for a file, use --file, and quote a glob", option.Quote(word))
+				return nil, fmt.Errorf("%s is not a gate's name; to wait for a file, use --file, and quote a glob", option.Quote(word))
 			case err != nil:
-				return nil, Error(err.Error())
+				return nil, err
 			case !slices.Contains(names, name):
 				names = append(names, name)
 			}
 			if len(names) >= socket.MaxGates {
-				return nil, Errorf("too many gates; name fewer than %d, or one that needs them all", socket.MaxGates)
+				return nil, fmt.Errorf("too many gates; name fewer than %d, or one that needs them all", socket.MaxGates)
 			}
 		}
 	}
@@ -129,12 +121,12 @@ func Command(args []string) (name string, rest []string) {
 	return "", nil
 }
 
-// Parse sets flags from args. Its error is pflag.ErrHelp or an Error.
+// Parse sets flags from args. Any error but pflag.ErrHelp is bad usage.
 func Parse(flags *pflag.FlagSet, args []string) error {
 	// In "--file $UNSET --once", the wait would be for a file called --once.
 	for _, item := range Split(flags, args) {
 		if len(item.Words) == 2 && strings.HasPrefix(item.Value, "--") {
-			return Errorf("--%s needs a value, but got the flag %s; if that is its value, write --%[1]s=VALUE", item.Flag, option.Quote(item.Value))
+			return fmt.Errorf("--%s needs a value, but got the flag %s; if that is its value, write --%[1]s=VALUE", item.Flag, option.Quote(item.Value))
 		}
 	}
 	err := flags.Parse(args)
@@ -142,7 +134,7 @@ func Parse(flags *pflag.FlagSet, args []string) error {
 		return err
 	}
 	if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
-		return Errorf("--%s: %v", invalid.GetFlag().Name, invalid.Unwrap())
+		return fmt.Errorf("--%s: %w", invalid.GetFlag().Name, invalid.Unwrap())
 	}
 	hint := fmt.Sprintf("see: readygate %s --help", flags.Name())
 	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
@@ -152,5 +144,5 @@ func Parse(flags *pflag.FlagSet, args []string) error {
 			hint = "did you mean --" + near + "?"
 		}
 	}
-	return Errorf("%s; %s", gate.OneLine(err.Error()), hint)
+	return fmt.Errorf("%s; %s", gate.OneLine(err.Error()), hint)
 }

@@ -2,6 +2,8 @@ package cmdline
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/spf13/pflag"
@@ -64,7 +66,7 @@ func (w *Wait) Finish() (err error) {
 	r, operands := &w.Request, w.flags.Args()
 	if dash := w.flags.ArgsLenAtDash(); w.IsExec() {
 		if dash < 0 || dash == len(operands) {
-			return Error(`exec needs "--" and then a command`)
+			return errors.New(`exec needs "--" and then a command`)
 		}
 		operands, w.Command = operands[:dash], operands[dash:]
 	}
@@ -74,28 +76,28 @@ func (w *Wait) Finish() (err error) {
 	case err != nil:
 		return err
 	case w.held != "" && (len(r.Gates) > 0 || len(w.OneOffs) > 0 || r.Once || r.Unit != "" || w.name != ""):
-		return Errorf("--hold takes its gates from the config; to look at them, use: readygate wait --once %s", w.held)
+		return fmt.Errorf("--hold takes its gates from the config; to look at them, use: readygate wait --once %s", w.held)
 	case w.held != "":
 		r.Unit, r.Hold = w.held, true
 		return nil
 	case len(r.Gates) == 0 && len(w.OneOffs) == 0 && r.Unit != "":
-		return Errorf("nothing to wait for: --unit names the unit that a wait holds; to wait for a unit, use --unit-active %s", r.Unit)
+		return fmt.Errorf("nothing to wait for: --unit names the unit that a wait holds; to wait for a unit, use --unit-active %s", r.Unit)
 	case len(r.Gates) == 0 && len(w.OneOffs) == 0:
-		return Error("nothing to wait for: name a gate, or give a check such as --file PATH")
+		return errors.New("nothing to wait for: name a gate, or give a check such as --file PATH")
 	case w.name != "" && len(w.OneOffs) == 0:
-		return Error("--name names one-off checks, but none is given")
+		return errors.New("--name names one-off checks, but none is given")
 	case r.Turn && (r.Once || len(w.OneOffs) > 0):
-		return Error("--turn needs a gate with one_at_a_time, and does not go with --once or one-off checks")
+		return errors.New("--turn needs a gate with one_at_a_time, and does not go with --once or one-off checks")
 	case r.Timeout != 0 && r.StableFor >= r.Timeout:
-		return Errorf("--stable-for %s cannot pass within --timeout %s", option.Duration(r.StableFor), option.Duration(r.Timeout))
+		return fmt.Errorf("--stable-for %s cannot pass within --timeout %s", option.Duration(r.StableFor), option.Duration(r.Timeout))
 	case len(w.OneOffs) == 0:
 		return nil
 	case slices.Contains(r.Gates, name):
-		return Errorf("%q names both a gate and the one-off checks; give another --name", name)
+		return fmt.Errorf("%q names both a gate and the one-off checks; give another --name", name)
 	}
 	oneOff, err := host.Loader("").OneOff(name, w.OneOffs)
 	if err != nil {
-		return Error(err.Error())
+		return err
 	}
 	w.OneOff = &oneOff
 	return nil
