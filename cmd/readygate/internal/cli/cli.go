@@ -86,7 +86,7 @@ type app struct {
 	paths          host.Paths
 	configGiven    bool         // the user named the config, which the daemon must then share
 	here           *host.Host   // looks at gates once the daemon has failed to
-	hosts          []*host.Host // those of thisMaster, whose checks must not outlive the command
+	hosts          []*host.Host // all that the command made, whose checks must not outlive the command
 
 	// Several commands have these operands and flags.
 	gates  []gate.Name

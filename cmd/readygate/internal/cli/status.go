@@ -153,6 +153,7 @@ func (a *app) look(names []gate.Name, say func(string)) (socket.Status, error) {
 	first := a.here == nil
 	if first {
 		a.here = host.New(host.Options{Paths: a.paths})
+		a.hosts = append(a.hosts, a.here)
 	}
 	status, err := a.here.Status(a.ctx, socket.StatusRequest{Gates: names})
 	if unknown, ok := socket.UnknownGateOf(daemonErr); ok && socket.HasCode(err, socket.BadConfig) {
