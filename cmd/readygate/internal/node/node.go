@@ -6,7 +6,6 @@ package node
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -42,8 +41,8 @@ type Gap struct {
 	Err  error
 }
 
-// Read reads the node under root, with all its units. It also loads the named
-// ones, which may be instances that nothing on the node mentions.
+// Read reads the node under root, which is absolute or "", with all its units. It also
+// loads the named ones, which may be instances that nothing on the node mentions.
 func Read(root string, named ...gate.Unit) (*Node, error) {
 	return read(root, named, func(gate.Unit) bool { return true })
 }
@@ -59,9 +58,7 @@ func ReadLikely(root string, named ...gate.Unit) (*Node, error) {
 
 func read(root string, named []gate.Unit, likely func(gate.Unit) bool) (_ *Node, err error) {
 	if root != "" {
-		if root, err = filepath.Abs(root); err != nil {
-			return nil, err
-		} else if info, err := os.Stat(root); err != nil {
+		if info, err := os.Stat(root); err != nil {
 			return nil, fmt.Errorf("cannot read the root: %w", err)
 		} else if !info.IsDir() {
 			return nil, fmt.Errorf("the root %s is not a directory", root)
