@@ -90,7 +90,7 @@ func (d *decoder) check(g *draft, kind option.Kind, head entry, beside []entry) 
 	}
 
 	check := gate.Check{
-		Kind: kind.Name, Probe: spec, Source: d.source(head.line), From: from,
+		Kind: kind.Name, Probe: spec, Source: d.position(head.line), From: from,
 		Advisory: keys.Advisory, StartOnly: keys.StartOnly,
 		Interval: time.Duration(keys.Interval), Timeout: time.Duration(keys.Timeout),
 	}

@@ -44,7 +44,7 @@ func (d *decoder) clusterKey(n *yaml.Node) {
 	case n.Kind != yaml.MappingNode:
 		d.fail(n.Line, "found %s, want {etcd: GATE, apiserver: GATE}", shape(n))
 	case d.readKeys(given, entry{line: n.Line, value: n}, &keys):
-		d.cluster = &cluster.Config{Etcd: keys.Etcd, APIServer: keys.APIServer, Masters: keys.masters, Source: d.source(n.Line)}
+		d.cluster = &cluster.Config{Etcd: keys.Etcd, APIServer: keys.APIServer, Masters: keys.masters, Source: d.position(n.Line)}
 		d.findGate(keys.Etcd, nil, "etcd", given)
 		d.findGate(keys.APIServer, nil, "apiserver", given)
 	}

@@ -42,19 +42,14 @@ func (l Loader) newDecoder() *decoder {
 	}
 }
 
+// position is the place that a user would edit to change what is at line.
 func (d *decoder) position(line int) gate.Position {
 	if d.oneOff {
 		line = 0
-	}
-	return gate.Position{File: d.file, Line: line}
-}
-
-// source is the place that a user would edit to change what is at line.
-func (d *decoder) source(line int) gate.Position {
-	if d.derivedFrom != nil {
+	} else if d.derivedFrom != nil && line == 0 { // a derived gate has no lines of its own
 		return *d.derivedFrom
 	}
-	return d.position(line)
+	return gate.Position{File: d.file, Line: line}
 }
 
 // fold makes stable_for, stable-for and StableFor the same key.

@@ -58,7 +58,7 @@ type draft struct {
 
 // addGate adds a gate that has nothing but a name.
 func (d *decoder) addGate(name gate.Name, line int) *draft {
-	g := &draft{Gate: gate.Gate{Name: name, Source: d.source(line)}, given: entrySet{}, writtenIDs: map[gate.CheckID]int{}}
+	g := &draft{Gate: gate.Gate{Name: name, Source: d.position(line)}, given: entrySet{}, writtenIDs: map[gate.CheckID]int{}}
 	d.drafts, d.byName[name] = append(d.drafts, g), g
 	return g
 }
@@ -145,6 +145,6 @@ func (d *decoder) turn(g *draft, e entry) {
 	if on, err := option.ParseBool(e.value.Value); on || isNull(e.value) {
 		d.validate(&keys, e.line, nil) // to ask for until
 	} else if err != nil && d.readKeys(g.given, e, &keys) {
-		g.Turn = &gate.Turn{Lock: string(keys.Lock), Until: keys.Until, MaxTurn: time.Duration(keys.MaxTurn), Source: d.source(e.line)}
+		g.Turn = &gate.Turn{Lock: string(keys.Lock), Until: keys.Until, MaxTurn: time.Duration(keys.MaxTurn), Source: d.position(e.line)}
 	}
 }
