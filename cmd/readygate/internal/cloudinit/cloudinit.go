@@ -8,10 +8,10 @@ import (
 	"io"
 	"maps"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
 
 	"go.yaml.in/yaml/v3"
 
@@ -115,12 +115,7 @@ func (r *reader) note(line int, text string) { r.Notes = append(r.Notes, Note{Li
 // scriptKey sorts the scripts of one kind by their file names, as cloud-init cleans them.
 func scriptKey(kind, name string) string {
 	order := slices.Index([]string{userScript + "-per-once", userScript + "-per-boot", userScript + "-per-instance", userScript}, kind)
-	return strconv.Itoa(order) + strings.Map(func(c rune) rune {
-		if c < unicode.MaxASCII && (unicode.IsLetter(c) || unicode.IsDigit(c) || strings.ContainsRune("_-.()", c)) {
-			return c
-		}
-		return -1
-	}, strings.ReplaceAll(name, "/", "_"))
+	return strconv.Itoa(order) + regexp.MustCompile(`[^\w.()-]`).ReplaceAllString(strings.ReplaceAll(name, "/", "_"), "")
 }
 
 func (r *reader) addScript(stage Stage, p part) error {
