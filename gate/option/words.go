@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"strconv"
 	"strings"
+
+	"github.com/hbollon/go-edlib"
 )
 
 // maxQuoted is the most of a user's word that a message repeats, or that Nearest compares.
@@ -30,7 +32,7 @@ func Nearest[T ~string](word string, valid []T) (best T, ok bool) {
 		lower := strings.ToLower(string(candidate))
 		d := max(len(word)-len(lower), len(lower)-len(word))
 		if d < least { // or else the lengths alone rule it out, and a variable's name may be very long
-			d = editDistance(word, lower)
+			d = edlib.OSADamerauLevenshteinDistance(word, lower) // a swap of neighbours is one slip
 		}
 		if d < least && d < max(len(word), len(lower)) {
 			best, least = candidate, d
@@ -40,27 +42,4 @@ func Nearest[T ~string](word string, valid []T) (best T, ok bool) {
 	}
 	best = cmp.Or(best, stem)
 	return best, best != ""
-}
-
-// editDistance counts the insertions, deletions, changes and swaps of neighbours that turn a into b.
-func editDistance(a, b string) int {
-	older, previous, row := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := 1; i <= len(a); i++ {
-		older, previous, row = previous, row, older
-		row[0] = i
-		for j := 1; j <= len(b); j++ {
-			change := previous[j-1]
-			if a[i-1] != b[j-1] {
-				change++
-			}
-			row[j] = min(previous[j]+1, row[j-1]+1, change)
-			if i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1] {
-				row[j] = min(row[j], older[j-2]+1)
-			}
-		}
-	}
-	return row[len(b)]
 }
