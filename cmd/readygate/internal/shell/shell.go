@@ -300,7 +300,9 @@ func (w *walker) call(call *syntax.CallExpr, s *scope, o outcome) {
 	body := outcome{s.fate(o), o.exit, o.tested}
 	switch name := argv[0]; {
 	case name == "set":
-		s.set(argv[1:])
+		if _, args := s.set(argv[1:]); len(args) > 0 || slices.Contains(argv, "--") {
+			s.args = args
+		}
 	case name == "cd" && len(argv) == 2:
 		s.dir = Join(s.dir, argv[1])
 	case (name == "." || name == "source") && len(argv) > 1:
@@ -322,6 +324,7 @@ func (w *walker) call(call *syntax.CallExpr, s *scope, o outcome) {
 		} else if name == "exit" {
 			c.Fate = o.exit
 		}
+		s.alter(name, argv[1:])
 		if w.run(c); w.onTrial {
 			s.vars["?"] = "0"
 		}

@@ -131,6 +131,27 @@ func TestArguments(t *testing.T) {
 	}
 }
 
+func TestArgumentsThatAScriptChanges(t *testing.T) {
+	for script, want := range map[string]string{
+		`set -- -d /x "$@"; exec p "$@"`: "p|-d|/x|one|two",
+		`set --; p "$@"`:                 "p",
+		`set -eo pipefail; p "$@"`:       "p|one|two",
+		`shift; p -d "$1"`:               "p|-d|two",
+		`shift 2; p "$@"`:                "p",
+		`shift $N; p "$@"`:               "p|" + Unknown,
+		`p "${@:2}"`:                     "p|" + Unknown,
+		`D=/a; read -r D </f; p $D`:      "p|" + Unknown,
+		`D=/a; unset D; p ${D:-/b}`:      "p|/b",
+		`A=-a; B=" -b"; p $A$B "$A$B"`:   "p|-a|-b|-a -b",
+		`A="1 -b"; p -a=$A c\ d`:         "p|-a=1|-b|c d",
+	} {
+		commands := Reader{}.Argv([]string{"sh", "-c", script, "sh", "one", "two"}, nil)
+		if got := strings.Join(commands[len(commands)-1].Argv, "|"); got != want {
+			t.Errorf("%s: got %q, want %q", script, got, want)
+		}
+	}
+}
+
 func TestWhoRunsItAndHowSurely(t *testing.T) {
 	reader := Reader{Dir: "/srv", ReadFile: func(path string) ([]byte, error) {
 		if path == "/srv/vars" {

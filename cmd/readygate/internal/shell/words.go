@@ -2,6 +2,7 @@ package shell
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -42,6 +43,26 @@ func (s *scope) assign(assigns []*syntax.Assign, into map[string]string) {
 	}
 }
 
+// alter applies the builtins that change variables or arguments with no assignment.
+func (s *scope) alter(builtin string, args []string) {
+	switch builtin {
+	case "shift":
+		if n, err := strconv.Atoi(cmp.Or(strings.Join(args, ""), "1")); err == nil && n >= 0 && n <= len(s.args) {
+			s.args = s.args[n:]
+		} else {
+			s.args = []string{Unknown}
+		}
+	case "read":
+		for _, name := range args {
+			s.vars[name] = Unknown
+		}
+	case "unset":
+		for _, name := range args {
+			delete(s.vars, name)
+		}
+	}
+}
+
 // words expands words into arguments, splitting unquoted variables.
 func (s *scope) words(words []*syntax.Word) []string {
 	var argv []string
@@ -53,13 +74,22 @@ func (s *scope) words(words []*syntax.Word) []string {
 			argv = append(argv, s.args...)
 			continue
 		}
-		if _, bare := word.Parts[0].(*syntax.ParamExp); bare && len(word.Parts) == 1 {
+		if _, bare := word.Parts[0].(*syntax.ParamExp); bare && len(word.Parts) == 1 || !slices.ContainsFunc(word.Parts, mayQuote) {
 			argv = append(argv, strings.Fields(s.text(word))...)
 			continue
 		}
 		argv = append(argv, s.text(word))
 	}
 	return argv
+}
+
+// mayQuote reports whether a part may give a blank that does not end an argument.
+func mayQuote(part syntax.WordPart) bool {
+	if literal, ok := part.(*syntax.Lit); ok {
+		return strings.Contains(literal.Value, `\`)
+	}
+	variable, ok := part.(*syntax.ParamExp)
+	return !ok || variable.Exp != nil
 }
 
 func isAllArgs(parts []syntax.WordPart) bool {
@@ -70,7 +100,7 @@ func isAllArgs(parts []syntax.WordPart) bool {
 	case *syntax.DblQuoted:
 		return isAllArgs(part.Parts)
 	case *syntax.ParamExp:
-		return part.Param != nil && (part.Param.Value == "@" || part.Param.Value == "*")
+		return part.Param != nil && part.Slice == nil && (part.Param.Value == "@" || part.Param.Value == "*")
 	}
 	return false
 }
