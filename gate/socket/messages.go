@@ -2,6 +2,7 @@
 package socket
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -60,8 +61,14 @@ type Scope struct {
 	Hold  bool        `json:"hold,omitempty"`
 }
 
-// Adopt takes over the scope in a message, if it has one.
+// Limit returns how long the wait may last. Until its timeout is settled, that is the default.
+func (r WaitRequest) Limit() time.Duration { return cmp.Or(r.Timeout, gate.DefaultTimeout) }
+
+// Adopt takes over what a message settles. The first timeout stands.
 func (r *WaitRequest) Adopt(message WaitMessage) {
+	if message.Timeout != 0 && r.Timeout == 0 {
+		r.Timeout = message.Timeout
+	}
 	if scope := message.Scope; scope != nil {
 		r.Gates, r.Hold = scope.Gates, scope.Hold
 	}

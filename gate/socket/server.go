@@ -125,7 +125,7 @@ func (c call) wait() (any, error) {
 	}
 	ctx, gone := context.WithCancelCause(c.r.Context())
 	defer gone(nil)
-	s := &stream{call: c, gone: gone, began: time.Now().Add(-req.Elapsed)}
+	s := &stream{call: c, gone: gone, req: req, began: time.Now().Add(-req.Elapsed)}
 	defer s.end()
 	return nil, c.service.Wait(ctx, c.peer, req, s.send)
 }

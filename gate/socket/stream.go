@@ -27,10 +27,10 @@ type stream struct {
 	gone  context.CancelCauseFunc
 	began time.Time
 
-	mu      sync.Mutex // guards the rest
-	conn    net.Conn   // from the first line on
-	timeout time.Duration
-	beat    *time.Timer
+	mu   sync.Mutex  // guards the rest
+	conn net.Conn    // from the first line on
+	req  WaitRequest // as its client knows it
+	beat *time.Timer
 }
 
 // open takes the connection over from net/http, which would not tell a goodbye from a death.
@@ -61,11 +61,11 @@ func (s *stream) send(message WaitMessage) error {
 			return err
 		}
 	}
+	s.req.Adopt(message)
 	// Beats come closer again near the deadline, so that a client that loses
 	// its daemon has time left to run the checks itself.
-	s.timeout = cmp.Or(s.timeout, message.Timeout)
 	elapsed := time.Since(s.began)
-	message.Next, message.Uptime = gate.Backstop(min(elapsed, (cmp.Or(s.timeout, gate.DefaultTimeout)-elapsed)/2)), sys.Uptime()
+	message.Next, message.Uptime = gate.Backstop(min(elapsed, (s.req.Limit()-elapsed)/2)), sys.Uptime()
 	err := cmp.Or(s.conn.SetWriteDeadline(time.Now().Add(stallTimeout)), reply(s.conn, s.peer, message))
 	if err == nil {
 		s.beat.Reset(message.Next)

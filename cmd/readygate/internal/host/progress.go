@@ -18,6 +18,7 @@ const (
 type progress struct {
 	mu   sync.Mutex
 	hear func(socket.WaitMessage)
+	req  socket.WaitRequest
 	last gate.Span // as the engine gave it
 	told string    // what has been added to its cause
 }
@@ -25,10 +26,18 @@ type progress struct {
 func (p *progress) send(message socket.WaitMessage) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.req.Adopt(message)
 	if message.Progress != nil {
 		p.last, p.told = *message.Progress, ""
 	}
 	p.hear(message)
+}
+
+// request returns the wait with what its messages have settled so far.
+func (p *progress) request() socket.WaitRequest {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.req
 }
 
 // end keeps a glance that is under way from being heard after the result.

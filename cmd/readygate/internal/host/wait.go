@@ -5,7 +5,6 @@ import (
 	"context"
 	"os"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"readygate/gate"
@@ -122,21 +121,14 @@ func (h *Host) TurnsOf(req socket.WaitRequest) []gate.Gate {
 
 // Wait runs a wait in this process, as socket.Client has the daemon run one. It takes no turn.
 func (h *Host) Wait(ctx context.Context, req socket.WaitRequest, hear func(socket.WaitMessage)) error {
-	var settled atomic.Int64
-	if len(req.Gates) > 0 || req.Hold {
-		timeout := func() time.Duration { return cmp.Or(time.Duration(settled.Load()), gate.DefaultTimeout) }
-		defer gate.Go(ctx, func(ctx context.Context) { h.poll(ctx, req, timeout) })()
-	}
-	return h.WaitInTurn(ctx, req, nil, func(message socket.WaitMessage) {
-		settled.CompareAndSwap(0, int64(message.Timeout))
-		hear(message)
-	})
+	return h.WaitInTurn(ctx, req, nil, hear)
 }
 
 // poll stands in for the messages with which the daemon is told of a bypass or a new config.
-func (h *Host) poll(ctx context.Context, req socket.WaitRequest, timeout func() time.Duration) {
-	for began := time.Now().Add(-req.Elapsed); ; {
-		pause := gate.Backstop(min(time.Since(began), timeout()-time.Since(began)))
+func (h *Host) poll(ctx context.Context, p *progress, began time.Time) {
+	for {
+		req := p.request()
+		pause := gate.Backstop(min(time.Since(began), req.Limit()-time.Since(began)))
 		if len(h.ReadBypasses()) > 0 {
 			pause = clearPoll
 		}
@@ -152,7 +144,10 @@ func (h *Host) poll(ctx context.Context, req socket.WaitRequest, timeout func() 
 // WaitInTurn is Wait with a queue, if not nil, for the gates that take turns.
 // An error comes before the first message.
 func (h *Host) WaitInTurn(ctx context.Context, req socket.WaitRequest, queue func([]gate.Gate) gate.Queue, hear func(socket.WaitMessage)) error {
-	began := time.Now().Add(-req.Elapsed)
+	began, news := time.Now().Add(-req.Elapsed), &progress{hear: hear, req: req}
+	if !h.opts.Daemon && (len(req.Gates) > 0 || req.Hold) {
+		defer gate.Go(ctx, func(ctx context.Context) { h.poll(ctx, news, began) })()
+	}
 	if req.Hold {
 		defer h.judgeStart(req)()
 	}
@@ -161,22 +156,18 @@ func (h *Host) WaitInTurn(ctx context.Context, req socket.WaitRequest, queue fun
 	if err != nil {
 		return err
 	}
-	timeout := h.firstTimeout(req, s)
-	hear(socket.WaitMessage{Timeout: timeout, Notice: h.configNotice(req), Scope: &socket.Scope{Gates: s.gates, Hold: req.Hold}})
+	news.send(socket.WaitMessage{Timeout: h.firstTimeout(req, s), Notice: h.configNotice(req), Scope: &socket.Scope{Gates: s.gates, Hold: req.Hold}})
 	h.observe(ctx, req, s.observed, hear)
-	news := &progress{hear: hear}
 	stopGlancing := gate.Go(ctx, func(ctx context.Context) { h.glance(ctx, news) })
-	told, wasHeld := s.gates, len(s.gates) > 0
+	wasHeld := len(s.gates) > 0
 	attempt := func(ctx context.Context, now scope) (gate.Result, error) {
-		if s = now; !slices.Equal(s.gates, told) {
-			told = s.gates
-			news.send(socket.WaitMessage{Scope: &socket.Scope{Gates: told, Hold: req.Hold}})
+		if s = now; !slices.Equal(s.gates, news.request().Gates) {
+			news.send(socket.WaitMessage{Scope: &socket.Scope{Gates: s.gates, Hold: req.Hold}})
 		}
-		if spent := time.Since(began); timeout == 0 && s.fault == "" {
-			timeout = spent + min(h.Engine.Timeout(s.gates), gate.Never-spent)
-			news.send(socket.WaitMessage{Timeout: timeout})
+		if spent := time.Since(began); news.request().Timeout == 0 && s.fault == "" {
+			news.send(socket.WaitMessage{Timeout: spent + min(h.Engine.Timeout(s.gates), gate.Never-spent)})
 		}
-		limit := cmp.Or(timeout, gate.DefaultTimeout)
+		limit := news.request().Limit()
 		request := gate.Request{
 			Timeout: max(limit-time.Since(began), min(leastLook, limit)), StableFor: req.StableFor, Once: req.Once,
 			Progress: func(span gate.Span) { news.send(socket.WaitMessage{Progress: &span}) },

@@ -77,9 +77,6 @@ func (w *Wait) Names() []gate.Name {
 // Waited reports whether anything held the wait.
 func (w *Wait) Waited() bool { return w.cause.Cause != "" }
 
-// limit returns how long the wait may last, as far as is known.
-func (w *Wait) limit() time.Duration { return cmp.Or(w.Request.Timeout, gate.DefaultTimeout) }
-
 // leaveDaemon announces that the wait goes on in this process after the daemon's err, or returns why it cannot.
 func (w *Wait) leaveDaemon(err error) error {
 	if socket.HasCode(err, socket.Forbidden, socket.TooLarge) && !w.Request.Hold {
@@ -154,7 +151,7 @@ func (w *Wait) awaitGates(ctx context.Context, cannot error) bool {
 	span.Cause = gate.OneLine("the daemon is not running this wait, and this process cannot (" + cannot.Error() + "); last seen: " + span.Cause)
 	w.hear(socket.WaitMessage{Progress: &span})
 	for {
-		switch left := w.limit() - time.Since(w.began); {
+		switch left := w.Request.Limit() - time.Since(w.began); {
 		case left <= 0:
 			w.giveUp(gate.TimedOut)
 			return false
@@ -197,10 +194,9 @@ func (w *Wait) learnTimeout() error {
 	return err
 }
 
-// hear takes in a message from either checker. The first timeout stands.
+// hear takes in a message from either checker.
 func (w *Wait) hear(message socket.WaitMessage) {
 	w.Request.Adopt(message)
-	w.Request.Timeout = cmp.Or(w.Request.Timeout, message.Timeout)
 	if message.Notice != "" {
 		w.Say(message.Notice)
 	}
@@ -210,7 +206,7 @@ func (w *Wait) hear(message socket.WaitMessage) {
 		}
 		w.cause = *message.Progress
 		w.sheet.Note(w.cause, time.Now())
-		w.Show(w.Names(), w.cause.Cause, w.limit())
+		w.Show(w.Names(), w.cause.Cause, w.Request.Limit())
 	}
 	if message.Result != nil {
 		w.Result = *message.Result
