@@ -37,7 +37,7 @@ type Engine struct {
 	gates    map[Name]*gateState
 	listed   []Name             // in config order
 	runners  map[string]*runner // by fingerprint
-	bypassed map[Name]bool
+	bypassed []Name
 	waiters  map[*waiter]bool
 	clock    tick
 
@@ -105,15 +105,11 @@ func (e *Engine) Load(gates []Gate) {
 
 // SetBypassed names the gates that count as open from now on.
 func (e *Engine) SetBypassed(names []Name) {
-	bypassed := map[Name]bool{}
-	for _, name := range names {
-		bypassed[name] = true
-	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if !maps.Equal(bypassed, e.bypassed) {
+	if !slices.Equal(names, e.bypassed) {
 		e.review()
-		e.bypassed = bypassed
+		e.bypassed = names
 		e.replan()
 	}
 }
@@ -182,9 +178,9 @@ func (e *Engine) Knows(names []Name) error {
 }
 
 // lookUp returns an error for the first name that is neither a gate's nor excused.
-func (e *Engine) lookUp(names []Name, excused map[Name]bool) error {
+func (e *Engine) lookUp(names []Name, excused []Name) error {
 	for _, name := range names {
-		if e.gates[name] == nil && !excused[name] {
+		if e.gates[name] == nil && !slices.Contains(excused, name) {
 			return &UnknownGateError{Name: name, Known: slices.Sorted(maps.Keys(e.gates))}
 		}
 	}

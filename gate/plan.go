@@ -36,7 +36,7 @@ type step struct {
 }
 
 // newPlan ties gates, each after its needs, to their runners. Only a gate that w names has its start_only checks.
-func newPlan(gates []*gateState, bypassed map[Name]bool, w *waiter) *plan {
+func newPlan(gates []*gateState, bypassed []Name, w *waiter) *plan {
 	pl := &plan{byName: map[Name]*part{}}
 	for _, g := range gates {
 		p, starts := &part{gateState: g, stableFor: g.StableFor}, false
@@ -44,7 +44,7 @@ func newPlan(gates []*gateState, bypassed map[Name]bool, w *waiter) *plan {
 			p.asked, starts = w.req.StableFor, !w.req.Started
 		}
 		for _, name := range g.Needs {
-			if need := pl.byName[name]; !bypassed[name] {
+			if need := pl.byName[name]; !slices.Contains(bypassed, name) {
 				p.needs, need.needed = append(p.needs, need), true
 			}
 		}
@@ -87,13 +87,13 @@ func (pl *plan) sampleDensely(wanted func(*part) bool) {
 
 // needsFirst returns the named gates that exist and all that they need, each
 // after its needs. It does not look behind a gate in leaves.
-func (e *Engine) needsFirst(names []Name, leaves map[Name]bool) (order []*gateState) {
+func (e *Engine) needsFirst(names, leaves []Name) (order []*gateState) {
 	seen := map[Name]bool{}
 	var visit func([]Name)
 	visit = func(names []Name) {
 		for _, name := range names {
 			if g := e.gates[name]; g != nil && !seen[name] {
-				if seen[name] = true; !leaves[name] {
+				if seen[name] = true; !slices.Contains(leaves, name) {
 					visit(g.Needs)
 				}
 				order = append(order, g)

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"slices"
 	"time"
 )
 
@@ -91,7 +92,7 @@ func (e *Engine) describe(p *part, ev evidence) Status {
 		Name: p.Name, State: Open, Since: p.since, Cause: p.found.explain(ev.now).Cause, Checks: make([]CheckStatus, len(p.Checks)),
 		Needs: p.Needs, Holds: p.Holds, Observe: p.Observe, ProvidedBy: p.ProvidedBy, Settling: p.found.finding == settling,
 	}
-	if e.bypassed[p.Name] {
+	if slices.Contains(e.bypassed, p.Name) {
 		status.State = Bypassed
 	} else if p.found.finding != passing {
 		status.State = Closed

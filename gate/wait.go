@@ -32,10 +32,9 @@ type waiter struct {
 	blockers []*step
 
 	// Only the waiting goroutine touches these.
-	turn          turn
-	timesheet     Timesheet
-	didFinalCheck bool
-	judged        *plan // at the last look
+	turn      turn
+	timesheet Timesheet
+	judged    *plan // at the last look
 }
 
 // Wait blocks until the gates are open, the timeout passes or ctx ends. It
@@ -92,7 +91,7 @@ func (w *waiter) replan() {
 	}
 	w.gates, w.bypassed, w.missing = e.needsFirst(w.req.Gates, skip), nil, ""
 	for _, name := range w.req.Gates {
-		if e.gates[name] == nil && skip[name] {
+		if e.gates[name] == nil && slices.Contains(skip, name) {
 			w.bypassed = append(w.bypassed, name)
 		} else if e.gates[name] == nil {
 			w.missing = name
@@ -100,7 +99,7 @@ func (w *waiter) replan() {
 	}
 	var judged []*gateState
 	for _, g := range w.gates {
-		if skip[g.Name] {
+		if slices.Contains(skip, g.Name) {
 			w.bypassed = append(w.bypassed, g.Name)
 			continue
 		}
@@ -229,8 +228,7 @@ func (w *waiter) requestRuns(v verdict, left time.Duration, now time.Time) (paus
 	// Slowly polled checks run once more just before the deadline, so that no wait times out on an old failure.
 	if pause = left; left > finalCheckLead {
 		pause -= finalCheckLead
-	} else if v.finding == failing && !w.didFinalCheck {
-		w.didFinalCheck = true
+	} else if v.finding == failing {
 		w.rerun(func(s *step) bool { return !s.runner.last.passed() && now.Sub(s.runner.last.ended) > finalCheckLead })
 	}
 	if v.finding == settling && now.Before(v.window.end) {
