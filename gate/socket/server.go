@@ -27,7 +27,7 @@ const (
 // A Service is the daemon as the socket sees it. Requests reach it checked.
 type Service interface {
 	// Wait sends the lines of the answer; send fails once the client is gone.
-	// An error, if any, comes before the first.
+	// An error after the first only closes the connection, and the client asks again.
 	Wait(ctx context.Context, peer Peer, req WaitRequest, send func(WaitMessage) error) error
 	Status(ctx context.Context, req StatusRequest) (Status, error)
 	Cluster(ctx context.Context, req ClusterRequest) (ClusterAnswer, error)

@@ -2,6 +2,7 @@ package host
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -123,6 +124,17 @@ func TestAHoldThatIsTakenOverWithNoTimeoutYet(t *testing.T) {
 			t.Errorf("it went on for %s, with a timeout of %s", took, told)
 		}
 	})
+}
+
+func TestAGateThatGoesAsItsWaitBeginsIsAnError(t *testing.T) {
+	dir := t.TempDir()
+	config := fixture.WriteFile(t, dir+"/config.yaml", "gates: {a: {checks: [file: "+dir+"]}}", 0o600)
+	h := New(Options{Paths: Paths{Config: config, RuntimeDir: dir, StateDir: dir}})
+	defer h.Close()
+	err := h.Wait(t.Context(), socket.WaitRequest{Gates: []gate.Name{"a"}}, func(socket.WaitMessage) { h.Engine.Load(nil) })
+	if _, ok := errors.AsType[*gate.UnknownGateError](err); !ok {
+		t.Errorf("got %v, want an unknown gate", err)
+	}
 }
 
 func TestAFaultThatPassesUnannounced(t *testing.T) {

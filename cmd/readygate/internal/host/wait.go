@@ -142,7 +142,7 @@ func (h *Host) poll(ctx context.Context, p *progress, began time.Time) {
 }
 
 // WaitInTurn is Wait with a queue, if not nil, for the gates that take turns.
-// An error comes before the first message.
+// It ends with a result or an error.
 func (h *Host) WaitInTurn(ctx context.Context, req socket.WaitRequest, queue func([]gate.Gate) gate.Queue, hear func(socket.WaitMessage)) error {
 	began, news := time.Now().Add(-req.Elapsed), &progress{hear: hear, req: req}
 	if !h.opts.Daemon && (len(req.Gates) > 0 || req.Hold) {
@@ -185,7 +185,7 @@ func (h *Host) WaitInTurn(ctx context.Context, req socket.WaitRequest, queue fun
 	}
 	stopGlancing()
 	if news.end(); err != nil {
-		return nil //nolint:nilerr // a reload has just taken the gate away; the client asks again and is told
+		return err // a reload has just taken the gate away
 	}
 	if result.Cause.Phase == gate.PhaseCheck {
 		if provider := h.provider(ctx, result.Cause.Gate); provider != "" {
