@@ -8,13 +8,16 @@ import (
 	"fmt"
 	"net"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"google.golang.org/grpc"
 
+	"readygate/gate"
 	etcdcheck "readygate/probes/etcd"
 	"readygate/test/fixture"
 )
@@ -201,4 +204,38 @@ func TestAStoreThatNamesNoLeaderCanBeRead(t *testing.T) {
 		go func() { _ = server.Serve(listener) }()
 		newNetProbe(t, "etcd", "{endpoints: %q, write: false}", listener.Addr()).passes()
 	}
+}
+
+// A slowLogin is a member on a busy machine. Each login costs it a bcrypt, whether or not the client waits.
+type slowLogin struct {
+	pb.UnimplementedAuthServer
+	logins atomic.Int32
+}
+
+func (s *slowLogin) Authenticate(ctx context.Context, _ *pb.AuthenticateRequest) (*pb.AuthenticateResponse, error) {
+	if s.logins.Add(1) > 1 {
+		return nil, rpctypes.ErrGRPCAuthFailed // so that the test need not wait
+	}
+	gate.Sleep(ctx, 4*time.Second)
+	return &pb.AuthenticateResponse{Token: "token"}, nil
+}
+
+func TestASlowLoginIsNotBegunAgain(t *testing.T) {
+	t.Parallel()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	fixture.Must(t, err)
+	server, member := grpc.NewServer(), &slowLogin{}
+	t.Cleanup(server.Stop)
+	pb.RegisterAuthServer(server, member)
+	go func() { _ = server.Serve(listener) }()
+	probe := newNetProbe(t, "etcd", "{endpoints: %q, username: gate, password_file: %s}",
+		listener.Addr(), fixture.WriteFile(t, fixture.Dir(t)+"/password", "SECRET", 0o600)).Probe.(*etcdcheck.Probe)
+
+	ctx, cancel := context.WithTimeout(t.Context(), fixture.Patience)
+	defer cancel()
+	client, err := probe.Connect(ctx)
+	if err != nil {
+		t.Fatalf("after %d logins: %v; want the first one to be waited for", member.logins.Load(), err)
+	}
+	_ = client.Close()
 }

@@ -26,10 +26,10 @@ func (e *Probe) connect(ctx context.Context, endpoints ...string) (*clientv3.Cli
 	if err != nil {
 		return nil, err
 	}
+	// There is no DialTimeout, which would abandon a slow login before ctx ends, and have a busy etcd begin another.
 	config := clientv3.Config{
 		Endpoints: endpoints, Username: login.User, Password: login.Password,
-		Logger:      zap.NewNop(),
-		DialTimeout: 3 * time.Second,
+		Logger: zap.NewNop(),
 		// These take a member that hangs out of the rotation. gRPC allows no shorter time.
 		DialKeepAliveTime: 10 * time.Second, DialKeepAliveTimeout: 3 * time.Second,
 		MaxCallRecvMsgSize: 4 * maxResponseSize,
