@@ -67,20 +67,18 @@ func newPlan(target gate.Unit, gates []gate.Gate, key cluster.Config) (p Plan, e
 	if p.Provided, err = gatesOf(target, gates, func(g gate.Gate) []gate.Unit { return []gate.Unit{g.ProvidedBy} }); err != nil {
 		return p, err
 	}
-	byName := map[gate.Name]gate.Gate{}
-	unnamed, pod := target != WholeNode && len(p.Holding)+len(p.Provided) == 0, gate.PodUnit(strings.TrimSuffix(string(target), ".service"))
-	for _, g := range gates {
-		// A unit that does not exist would seem to be back before kubelet had begun to stop the pod.
-		if unnamed && (g.ProvidedBy == pod || slices.Contains(g.Holds, pod)) {
-			return p, socket.Errorf(socket.BadConfig, "the config does not name %s; did you mean %s?", target, pod)
-		}
-		byName[g.Name] = g
+	// A unit that does not exist would seem to be back before kubelet had begun to stop the pod.
+	pod := gate.PodUnit(strings.TrimSuffix(string(target), ".service"))
+	namesPod := func(g gate.Gate) bool { return g.ProvidedBy == pod || slices.Contains(g.Holds, pod) }
+	if target != WholeNode && len(p.Holding)+len(p.Provided) == 0 && slices.ContainsFunc(gates, namesPod) {
+		return p, socket.Errorf(socket.BadConfig, "the config does not name %s; did you mean %s?", target, pod)
 	}
 	// Unless the config shows otherwise, a target takes both parts with it: it may be their runtime, or misspelt.
 	isMember, isAPIServer := slices.Contains(p.Provided, key.Etcd), slices.Contains(p.Provided, key.APIServer)
 	waitsFor, isNode := gate.WithNeeds(gates, p.Holding...), target == WholeNode
 	// One unit may be both, as k3s is, so to be the apiserver shows nothing unless etcd is known to be elsewhere.
-	isOnlyAPIServer := isAPIServer && (byName[key.Etcd].ProvidedBy != "" || len(key.Masters) > 0)
+	etcdHasProvider := slices.ContainsFunc(gates, func(g gate.Gate) bool { return g.Name == key.Etcd && g.ProvidedBy != "" })
+	isOnlyAPIServer := isAPIServer && (etcdHasProvider || len(key.Masters) > 0)
 	p.Takes.Member = isNode || isMember || !isOnlyAPIServer && !slices.Contains(waitsFor, key.Etcd) && !slices.Contains(waitsFor, key.APIServer)
 	p.Takes.APIServer = key.APIServer != "" && (isNode || isAPIServer || !isMember && !slices.Contains(waitsFor, key.APIServer))
 
