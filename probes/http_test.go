@@ -95,6 +95,17 @@ func TestHTTPToAnotherProtocol(t *testing.T) {
 	newNetProbe(t, "http", "%s", listener.Addr()).fails("does not answer in HTTP")
 }
 
+func TestHTTPThatStallsInItsHeaders(t *testing.T) {
+	server := serveHTTP(t, nil, func(w http.ResponseWriter, _ *http.Request) {
+		if conn, _, err := http.NewResponseController(w).Hijack(); err == nil {
+			defer conn.Close()
+			fmt.Fprint(conn, "HTTP/1.1 200 OK\r\nServer: SECRET")
+			_, _ = io.Copy(io.Discard, conn)
+		}
+	})
+	newNetProbe(t, "http", "%s", server.URL).timesOut("accepts connections but does not answer")
+}
+
 func TestHTTPS(t *testing.T) {
 	ca, other := fixture.NewCA(t, "ours"), fixture.NewCA(t, "theirs")
 	serve := func(spec fixture.CertSpec, auth tls.ClientAuthType) string {

@@ -55,9 +55,6 @@ func Secure(ctx context.Context, raw net.Conn, host string, c *Credentials, prot
 	return conn, nil
 }
 
-// IsTLS reports whether the connection has TLS.
-func (c *Conn) IsTLS() bool { return c.credentials != nil }
-
 // Explain words the error of a handshake, a read or a write.
 func (c *Conn) Explain(err error) error {
 	if failed, ok := errors.AsType[*tls.CertificateVerificationError](err); ok && len(failed.UnverifiedCertificates) > 0 {

@@ -42,7 +42,7 @@ func (v *visit) get(ctx context.Context, u *endpoint.URL) error {
 		gate.Doing(ctx, silence)
 		if _, err := io.CopyN(io.Discard, v.answer.Body, maxBody); errors.Is(err, io.EOF) {
 			// The server may have closed the connection since, which is no fault.
-			if err := v.exchange(u); err == nil || errors.Is(err, endpoint.ErrSilent) {
+			if err := v.exchange(ctx, u); err == nil || errors.Is(err, endpoint.ErrSilent) {
 				return err
 			}
 		}
@@ -61,7 +61,7 @@ func (v *visit) get(ctx context.Context, u *endpoint.URL) error {
 		return err
 	}
 	v.stop = context.AfterFunc(ctx, func() { _ = raw.SetDeadline(time.Unix(1, 0)) })
-	return v.exchange(u)
+	return v.exchange(ctx, u)
 }
 
 func (v *visit) close() {
@@ -72,7 +72,7 @@ func (v *visit) close() {
 	v.conn, v.answer = nil, nil
 }
 
-func (v *visit) exchange(u *endpoint.URL) (err error) {
+func (v *visit) exchange(ctx context.Context, u *endpoint.URL) (err error) {
 	request := &http.Request{Method: http.MethodGet, URL: &u.URL, Host: v.header.Get("Host"),
 		Header: http.Header{"User-Agent": {"readygate"}, "Accept": {"*/*"}}}
 	if u.User != nil {
@@ -82,8 +82,12 @@ func (v *visit) exchange(u *endpoint.URL) (err error) {
 	maps.Copy(request.Header, v.header)
 	// A server that rejects a TLS 1.3 client breaks the write, and says why to the read.
 	_ = request.Write(v.conn)
-	source := &recorder{LimitedReader: io.LimitedReader{R: v.conn, N: maxHeaderSize}}
-	for reader := bufio.NewReader(source); ; {
+	source := &io.LimitedReader{R: v.conn, N: maxHeaderSize}
+	reader := bufio.NewReader(source)
+	if _, err := reader.Peek(1); err != nil { // the HTTP parser would hide the connection's error
+		return v.conn.Explain(err)
+	}
+	for {
 		switch v.answer, err = http.ReadResponse(reader, request); { //nolint:bodyclose // the visit closes the connection
 		case err == nil && (v.answer.StatusCode >= http.StatusOK || v.answer.StatusCode == http.StatusSwitchingProtocols):
 			source.N = maxFraming
@@ -91,8 +95,8 @@ func (v *visit) exchange(u *endpoint.URL) (err error) {
 		case err == nil: // such as 100 Continue
 		case source.N == 0:
 			return errors.New("answers with more than 64 KiB of headers, the limit")
-		case source.err != nil && (source.N == maxHeaderSize || endpoint.IsTimeout(source.err)):
-			return v.conn.Explain(source.err)
+		case ctx.Err() != nil:
+			return endpoint.ErrSilent
 		case !u.IsTLS(): // err quotes what the server sent
 			return errors.New("does not answer in HTTP; if it speaks TLS, use https://")
 		default:
@@ -111,21 +115,10 @@ func (v *visit) advice() string {
 	if v.answer.StatusCode/100 == 3 && v.answer.Header.Get("Location") != "" {
 		return "; redirects are not followed"
 	}
-	if v.answer.StatusCode == http.StatusBadRequest && !v.conn.IsTLS() {
+	if v.answer.StatusCode == http.StatusBadRequest && v.answer.Request.URL.Scheme == "http" {
 		if start, _ := io.ReadAll(io.LimitReader(v.answer.Body, 512)); strings.Contains(string(start), "HTTPS") {
 			return "; it speaks TLS, so use https://"
 		}
 	}
 	return ""
-}
-
-// A recorder keeps the connection's error, which the HTTP parser hides.
-type recorder struct {
-	io.LimitedReader
-	err error
-}
-
-func (r *recorder) Read(p []byte) (n int, err error) {
-	n, r.err = r.LimitedReader.Read(p)
-	return n, r.err
 }
