@@ -3,6 +3,8 @@ package sys
 import (
 	"cmp"
 	"strings"
+
+	"readygate/gate"
 )
 
 // An Assignment is one NAME=value of an env file.
@@ -42,13 +44,7 @@ func ParseEnv(text string) []Assignment {
 
 // IsVariableName reports whether s is letters, digits and "_", with no digit first.
 func IsVariableName(s string) bool {
-	for i, r := range s {
-		letter := r == '_' || 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z'
-		if !letter && (i == 0 || r < '0' || r > '9') {
-			return false
-		}
-	}
-	return s != ""
+	return s != "" && gate.ConsistsOf(s, "_") && (s[0] < '0' || s[0] > '9')
 }
 
 // scan reads a value, which may span lines: quoted pieces, then bare text up to the end of the line.
