@@ -23,13 +23,9 @@ func At(host string, port int) gate.Endpoint {
 func IsLoopback(e gate.Endpoint) bool { return loopbacks(e) != nil }
 
 func loopbacks(e gate.Endpoint) []netip.Addr {
-	v4, v6 := netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()
-	if e.Host == "" || strings.EqualFold(e.Host, "localhost") {
-		return []netip.Addr{v4, v6}
-	}
 	switch ip, _ := netip.ParseAddr(e.Host); {
-	case ip.IsUnspecified():
-		return []netip.Addr{v4, v6}
+	case e.Host == "", strings.EqualFold(e.Host, "localhost"), ip.IsUnspecified():
+		return []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()}
 	case ip.IsLoopback():
 		return []netip.Addr{ip.Unmap()}
 	}
