@@ -128,6 +128,13 @@ func (r *Runtime) remember(pod gate.Unit, s sight) sight {
 	return s
 }
 
+// CountFailures is for each start of a pod. kubelet may drop the run before it within seconds, between two other looks.
+func (r *Runtime) CountFailures(ctx context.Context, pod gate.Unit) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), runtimePatience)
+	defer cancel()
+	_, _, _ = r.lookAt(ctx, pod) // a later look may still see it
+}
+
 // lookAt asks about one pod, which need not be held.
 func (r *Runtime) lookAt(ctx context.Context, pod gate.Unit) (Holds, sight, error) {
 	h, _ := holdsOrUsual() // without them, the usual places will do

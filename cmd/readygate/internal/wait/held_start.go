@@ -95,6 +95,9 @@ func (s *Server) Wait(ctx context.Context, peer socket.Peer, req socket.WaitRequ
 		}
 		req.Unit, req.Invocation = "", ""
 	}
+	if req.Hold && req.Unit.IsPod() && !req.Once {
+		go s.Host.Runtimes.Pods.CountFailures(ctx, req.Unit)
+	}
 
 	// The host judges the gates, and then has the wait queue for its turn, if one of them has one_at_a_time.
 	var result *gate.Result
