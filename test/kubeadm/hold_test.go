@@ -4,6 +4,7 @@ package kubeadm
 
 import (
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -19,6 +20,7 @@ const extraGates = `gates:
   bypassed: {checks: [{file: /run/never}], holds: [pod/bypassed, pod/not-bypassed]}
   dropped: {checks: [{file: /run/never}], holds: [pod/dropped]}
   observed: {checks: [{file: /run/never}], holds: [pod/observed], enforce: false}
+  crashed: {checks: [{file: /run/crashed}], holds: [pod/crashed]}
   provider: {checks: [{file: /run/provider}], holds: [pod/provider]}
   provided: {checks: [{file: /run/provided}], provided_by: pod/provider}
   turn:
@@ -43,14 +45,17 @@ func TestAHoldOfFiveMinutes(t *testing.T) {
 	awaitHeld(t, m, "kube-scheduler", "kube-scheduler")
 	awaitHeld(t, m, "short", "pause short")
 	began := time.Now()
+	awaitText(t, m, m.PodStatus("kube-scheduler"), "pod/kube-scheduler is held", kubeconfig+" is empty")
 
+	var beside sync.WaitGroup
+	defer beside.Wait()
+	beside.Go(func() { t.Run("in the longest back-off", func(t *testing.T) { testBackOff(t, m.In(t)) }) })
 	for _, c := range []struct {
 		name string
 		test func(*testing.T, *kubeadm.Master)
 	}{{"bypass", testBypass}, {"enforce false", testObserve}, {"provided_by", testProvider}, {"turns", testTurns}, {"a failure marker", testMarker}, {"a dropped pod", testDropped}} {
 		t.Run(c.name, func(t *testing.T) { c.test(t, m.In(t)) })
 	}
-	awaitText(t, m, m.PodStatus("kube-scheduler"), "pod/kube-scheduler is held", kubeconfig+" is empty")
 	server.Await(`readygate_unit_held{unit="pod/kube-scheduler"} == 1`)
 	server.Await(`ALERTS{alertname="ReadygateWaitTimedOut", alertstate="firing", gate="short", unit="pod/short", check="file:/run/short"}`)
 
@@ -64,6 +69,7 @@ func TestAHoldOfFiveMinutes(t *testing.T) {
 			t.Fatalf("waiters have piled up for %s: %s", pod, ids)
 		}
 	}
+	awaitText(t, m, m.PodStatus("kube-scheduler"), "pod/kube-scheduler is held", kubeconfig+" is empty")
 	if logs := m.Sh("ls /var/log/pods/*_short-*/main | wc -l"); logs != "0" && logs != "1" {
 		t.Fatalf("the refused attempts have left %s logs", logs)
 	}
@@ -87,6 +93,25 @@ func TestAHoldOfFiveMinutes(t *testing.T) {
 	}
 	server.Await(`absent(ALERTS{alertname="ReadygateWaitTimedOut"})`)
 	wantText(t, m.Must("readygate", "history", "--svg"), "pod/kube-scheduler")
+}
+
+// testBackOff opens the gate of a pod that has crashed just when kubelet has put its next attempt off the furthest.
+func testBackOff(t *testing.T, m *kubeadm.Master) {
+	m.Sh("echo >/run/crashed")
+	m.AddPod("crashed")
+	m.Await(kubeadm.Running("pause crashed")...)
+	m.Must("rm", "/run/crashed")
+	m.Crash("pause crashed")
+	time.Sleep(160 * time.Second) // the attempt that comes then is the last for 140 s
+	awaitText(t, m, kubeadm.API("/api/v1/namespaces/default/pods/crashed-"+m.Name), "back-off 5m0s")
+	awaitHeld(t, m, "crashed", "pause crashed")
+	m.Sh("echo >/run/crashed")
+	opened := time.Now()
+	m.Await(kubeadm.Running("pause crashed")...)
+	took := time.Since(opened)
+	if t.Logf("the pod was seen running %v after its gate opened", took); took > 45*time.Second {
+		t.Fatal("it has sat out the back-off")
+	}
 }
 
 func testBypass(t *testing.T, m *kubeadm.Master) {
@@ -149,6 +174,8 @@ func testProvider(t *testing.T, m *kubeadm.Master) {
 	for range 2 {
 		m.Crash("pause provider")
 	}
+	// No one asks until kubelet has dropped the first run.
+	m.Await("sh", "-c", "test ! -e /var/log/pods/*_provider-*/main/0.log")
 	awaitText(t, m, status, "pod/provider was released, and has failed 2 times")
 }
 
