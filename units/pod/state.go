@@ -39,6 +39,7 @@ type Runtime struct {
 
 // A sight is what the runtime has of one pod.
 type sight struct {
+	listedAt   time.Time
 	ready      bool        // it has a sandbox that runs
 	containers []container // the oldest first
 	// These outlast their containers, of which kubelet keeps only the last dead one.
@@ -55,6 +56,7 @@ func (r *Runtime) look(ctx context.Context, h Holds, pods ...gate.Unit) (map[gat
 	if err != nil {
 		return nil, err
 	}
+	listedAt := time.Now()
 	all, err := runtime.ListContainers(ctx, &api.ListContainersRequest{})
 	if err != nil {
 		return nil, err
@@ -68,7 +70,7 @@ func (r *Runtime) look(ctx context.Context, h Holds, pods ...gate.Unit) (map[gat
 				own[sandbox.GetId()] = true
 			}
 		}
-		s, before := sight{ready: len(own) > 0}, r.recall(pod)
+		s, before := sight{listedAt: listedAt, ready: len(own) > 0}, r.recall(pod)
 		for _, listed := range all.GetContainers() {
 			if !own[listed.GetPodSandboxId()] || listed.GetMetadata().GetName() == markerName {
 				continue
@@ -106,9 +108,12 @@ func (r *Runtime) remember(pod gate.Unit, s sight) sight {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	before := r.memory[pod]
+	if s.listedAt.Before(before.listedAt) { // a look that was overtaken may show a failure that is counted and gone
+		return before
+	}
 	s.failures, s.lastError = before.failures, before.lastError
 	for i, c := range s.containers {
-		if counted, _ := before.find(c.GetId()); counted.GetState() == exited { // perhaps by a look that overtook this one
+		if counted, _ := before.find(c.GetId()); counted.GetState() == exited {
 			s.containers[i] = counted
 			continue
 		}

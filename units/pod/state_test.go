@@ -73,6 +73,16 @@ func TestFailuresOutlastTheirContainersUntilARunStaysUp(t *testing.T) {
 	}
 }
 
+func TestALookThatWasOvertakenCountsNothingAgain(t *testing.T) {
+	var r Runtime
+	crashed, next, now := ended("1", "a", 1, time.Second), waiting("2", "a"), time.Now()
+	r.remember(etcd, sight{listedAt: now, containers: []container{crashed}})
+	r.remember(etcd, sight{listedAt: now.Add(2 * time.Second), containers: []container{next}})
+	if got := r.remember(etcd, sight{listedAt: now.Add(time.Second), containers: []container{crashed, next}}); got.failures != 1 {
+		t.Errorf("got %d failures, want 1", got.failures)
+	}
+}
+
 func TestOnlyRunsThatWouldCauseABackOffAreRemoved(t *testing.T) {
 	for name, c := range map[string]struct {
 		attempt uint32
