@@ -106,13 +106,12 @@ func (s *scope) set(args []string) (options string, rest []string) {
 		} else if strings.HasPrefix(letters, "-") {
 			continue
 		}
-		if options += letters; strings.HasSuffix(letters, "o") && len(args) > 1 {
-			args = args[1:]
-		}
-		if strings.Contains(letters, "e") || args[0] == "errexit" {
+		named := args[1:min(1+strings.Count(letters, "o"), len(args))] // each o takes a word, wherever it stands
+		options, args = options+letters, args[len(named):]
+		if strings.Contains(letters, "e") || slices.Contains(named, "errexit") {
 			s.errexit = on
 		}
-		if args[0] == "pipefail" {
+		if slices.Contains(named, "pipefail") {
 			s.pipefail = on
 		}
 	}

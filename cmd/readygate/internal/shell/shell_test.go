@@ -133,17 +133,23 @@ func TestArguments(t *testing.T) {
 
 func TestArgumentsThatAScriptChanges(t *testing.T) {
 	for script, want := range map[string]string{
-		`set -- -d /x "$@"; exec p "$@"`: "p|-d|/x|one|two",
-		`set --; p "$@"`:                 "p",
-		`set -eo pipefail; p "$@"`:       "p|one|two",
-		`shift; p -d "$1"`:               "p|-d|two",
-		`shift 2; p "$@"`:                "p",
-		`shift $N; p "$@"`:               "p|" + Unknown,
-		`p "${@:2}"`:                     "p|" + Unknown,
-		`D=/a; read -r D </f; p $D`:      "p|" + Unknown,
-		`D=/a; unset D; p ${D:-/b}`:      "p|/b",
-		`A=-a; B=" -b"; p $A$B "$A$B"`:   "p|-a|-b|-a -b",
-		`A="1 -b"; p -a=$A c\ d`:         "p|-a=1|-b|c d",
+		`set -- -d /x "$@"; exec p "$@"`:   "p|-d|/x|one|two",
+		`set --; p "$@"`:                   "p",
+		`set -eo pipefail; p "$@"`:         "p|one|two",
+		`shift; p -d "$1"`:                 "p|-d|two",
+		`shift 2; p "$@"`:                  "p",
+		`shift $N; p "$@"`:                 "p|" + Unknown,
+		`p "${@:2}"`:                       "p|" + Unknown,
+		`D=/a; read -r D </f; p $D`:        "p|" + Unknown,
+		`D=/a; unset D; p ${D:-/b}`:        "p|/b",
+		`A=-a; B=" -b"; p $A$B "$A$B"`:     "p|" + Unknown + "|-a -b",
+		`A="1 -b"; p -a=$A c\ d`:           "p|" + Unknown + "|c d",
+		`A="1 -b"; p "-a="$A`:              "p|" + Unknown,
+		`set -oue pipefail; p "$@"`:        "p|one|two",
+		`set -oo errexit pipefail; p "$@"`: "p|one|two",
+		`set -- $(cat /f); shift; p "$@"`:  "p|" + Unknown,
+		`set -- $(cat /f); p ${2:-/d}`:     "p|" + Unknown,
+		`D=/a; unset -f D; p ${D:-/b}`:     "p|/a",
 	} {
 		commands := Reader{}.Argv([]string{"sh", "-c", script, "sh", "one", "two"}, nil)
 		if got := strings.Join(commands[len(commands)-1].Argv, "|"); got != want {

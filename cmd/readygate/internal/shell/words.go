@@ -2,6 +2,7 @@ package shell
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -47,7 +48,7 @@ func (s *scope) assign(assigns []*syntax.Assign, into map[string]string) {
 func (s *scope) alter(builtin string, args []string) {
 	switch builtin {
 	case "shift":
-		if n, err := strconv.Atoi(cmp.Or(strings.Join(args, ""), "1")); err == nil && n >= 0 && n <= len(s.args) {
+		if n, err := strconv.Atoi(cmp.Or(strings.Join(args, ""), "1")); err == nil && n >= 0 && n <= len(s.args) && s.knowsArgs(n) {
 			s.args = s.args[n:]
 		} else {
 			s.args = []string{Unknown}
@@ -57,11 +58,12 @@ func (s *scope) alter(builtin string, args []string) {
 			s.vars[name] = Unknown
 		}
 	case "unset":
-		for _, name := range args {
-			delete(s.vars, name)
-		}
+		maps.DeleteFunc(s.vars, func(name, _ string) bool { return slices.Contains(args, name) && args[0] != "-f" })
 	}
 }
+
+// knowsArgs reports whether the first n arguments are known. One that is not may be any number of words.
+func (s *scope) knowsArgs(n int) bool { return Known(strings.Join(s.args[:min(n, len(s.args))], "")) }
 
 // words expands words into arguments, splitting unquoted variables.
 func (s *scope) words(words []*syntax.Word) []string {
@@ -70,26 +72,24 @@ func (s *scope) words(words []*syntax.Word) []string {
 		if len(argv) > maxWord {
 			return append(argv, Unknown)
 		}
-		if isAllArgs(word.Parts) {
+		switch _, bare := word.Parts[0].(*syntax.ParamExp); {
+		case isAllArgs(word.Parts):
 			argv = append(argv, s.args...)
-			continue
-		}
-		if _, bare := word.Parts[0].(*syntax.ParamExp); bare && len(word.Parts) == 1 || !slices.ContainsFunc(word.Parts, mayQuote) {
+		case bare && len(word.Parts) == 1:
 			argv = append(argv, strings.Fields(s.text(word))...)
-			continue
+		case slices.ContainsFunc(word.Parts, s.maySplit):
+			argv = append(argv, Unknown)
+		default:
+			argv = append(argv, s.text(word))
 		}
-		argv = append(argv, s.text(word))
 	}
 	return argv
 }
 
-// mayQuote reports whether a part may give a blank that does not end an argument.
-func mayQuote(part syntax.WordPart) bool {
-	if literal, ok := part.(*syntax.Lit); ok {
-		return strings.Contains(literal.Value, `\`)
-	}
+// maySplit reports whether a part is an unquoted variable with a blank, at which the shell may end the word.
+func (s *scope) maySplit(part syntax.WordPart) bool {
 	variable, ok := part.(*syntax.ParamExp)
-	return !ok || variable.Exp != nil
+	return ok && strings.ContainsAny(s.param(variable), " \t\n")
 }
 
 func isAllArgs(parts []syntax.WordPart) bool {
@@ -136,7 +136,9 @@ func (s *scope) param(p *syntax.ParamExp) string {
 		return Unknown
 	}
 	value, set := s.vars[p.Param.Value]
-	if n, err := strconv.Atoi(p.Param.Value); err == nil && n >= 1 && n <= len(s.args) {
+	if n, _ := strconv.Atoi(p.Param.Value); n >= 1 && !s.knowsArgs(n-1) {
+		return Unknown
+	} else if n >= 1 && n <= len(s.args) {
 		value, set = s.args[n-1], true
 	}
 	if p.Exp != nil {
