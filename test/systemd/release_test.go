@@ -162,7 +162,7 @@ After=readygate.service
 [Service]
 RemainAfterExit=yes
 ExecStart=true
-ExecStop=sh -c 'touch /run/open/closing; until readygate history | grep -q "shutting down"; do sleep 0.1; done'
+ExecStop=sh -c 'touch /run/open/closing; until readygate history | grep -q "closing.service .*shutting down"; do sleep 0.1; done'
 `)
 	h.boot()
 
