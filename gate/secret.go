@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"bytes"
 	"regexp"
 	"strings"
 )
@@ -18,18 +19,23 @@ func Secret(text string) string {
 }
 
 // Public returns text as any user may see it. A secret that was cut short runs to the end.
-func Public(text string) string { return hide(text, `[^`+secretEnds+`]`) }
+func Public(text string) string {
+	var public strings.Builder
+	for {
+		before, rest, found := strings.Cut(text, secretBegins)
+		if public.WriteString(before); !found {
+			return public.String()
+		}
+		public.WriteString(secretHidden)
+		_, text, _ = strings.Cut(rest, secretEnds)
+	}
+}
 
 // PublicJSON is Public for every string of a JSON document, so that no field can be forgotten.
 func PublicJSON(document []byte) []byte {
-	return []byte(hide(string(document), `[^"\\`+secretEnds+`]|\\.`))
-}
-
-// hide replaces each secret, which goes on for as long as its characters match the pattern.
-func hide(text, character string) string {
-	if !strings.Contains(text, secretBegins) {
-		return text
+	if !bytes.Contains(document, []byte(secretBegins)) {
+		return document
 	}
-	secret := regexp.MustCompile(secretBegins + `(?:` + character + `)*` + secretEnds + `?`)
-	return secret.ReplaceAllLiteralString(text, secretHidden)
+	secret := regexp.MustCompile(secretBegins + `([^"\\` + secretEnds + `]|\\.)*` + secretEnds + `?`)
+	return secret.ReplaceAllLiteral(document, []byte(secretHidden))
 }
