@@ -7,7 +7,6 @@ import (
 
 	"readygate/gate"
 	"readygate/gate/record"
-	"readygate/gate/socket"
 )
 
 // A rootCause is a failing check that nothing deeper explains, with all that follows from it.
@@ -27,20 +26,25 @@ type trace struct {
 
 // A tracer follows closed gates down their needs, and their providers that are held or failing.
 type tracer struct {
-	gates  map[gate.Name]gate.Status
-	heldAt map[gate.Unit][]gate.Name
-	holds  []socket.Hold
-	traces map[gate.Name]trace
-	roots  map[string]*rootCause // by failure, so that one bad file under several gates is one cause
+	gates   map[gate.Name]gate.Status
+	heldAt  map[gate.Unit][]gate.Name
+	failing map[gate.Unit][]gate.Name // the gates that hold each unit which keeps failing
+	traces  map[gate.Name]trace
+	roots   map[string]*rootCause // by failure, so that one bad file under several gates is one cause
 }
 
 func rootCauses(s Snapshot, holds map[record.Hold]bool) map[string]*rootCause {
 	t := tracer{
-		gates: map[gate.Name]gate.Status{}, heldAt: map[gate.Unit][]gate.Name{}, holds: s.Holds,
+		gates: map[gate.Name]gate.Status{}, heldAt: map[gate.Unit][]gate.Name{}, failing: map[gate.Unit][]gate.Name{},
 		traces: map[gate.Name]trace{}, roots: map[string]*rootCause{},
 	}
 	for _, g := range s.Gates {
 		t.gates[g.Name] = g
+	}
+	for _, hold := range s.Holds {
+		if hold.Failures > 0 {
+			t.failing[hold.Unit] = append(t.failing[hold.Unit], hold.Gate)
+		}
 	}
 	for _, hold := range slices.SortedFunc(maps.Keys(holds), func(a, b record.Hold) int { return cmp.Compare(a.Gate, b.Gate) }) {
 		if holds[hold] {
@@ -110,9 +114,9 @@ func (t *tracer) deeper(g gate.Status) trace {
 			}
 		}
 		// A provider that fails while one of its own gates is closed most likely fails for that.
-		for _, hold := range t.holds {
-			if hold.Unit == g.ProvidedBy && hold.Failures > 0 && t.gates[hold.Gate].State == gate.Closed {
-				if found := t.follow(hold.Gate); found.root != nil {
+		for _, name := range t.failing[g.ProvidedBy] {
+			if t.gates[name].State == gate.Closed {
+				if found := t.follow(name); found.root != nil {
 					return trace{found.root, found.distance + 1}
 				}
 			}
