@@ -63,7 +63,9 @@ func (s *scope) alter(builtin string, args []string) {
 }
 
 // knowsArgs reports whether the first n arguments are known. One that is not may be any number of words.
-func (s *scope) knowsArgs(n int) bool { return Known(strings.Join(s.args[:min(n, len(s.args))], "")) }
+func (s *scope) knowsArgs(n int) bool {
+	return !slices.ContainsFunc(s.args[:min(n, len(s.args))], func(arg string) bool { return !Known(arg) })
+}
 
 // words expands words into arguments, splitting unquoted variables.
 func (s *scope) words(words []*syntax.Word) []string {
