@@ -73,6 +73,7 @@ func TestAHoldOfFiveMinutes(t *testing.T) {
 	if logs := m.Sh("ls /var/log/pods/*_short-*/main | wc -l"); logs != "0" && logs != "1" {
 		t.Fatalf("the refused attempts have left %s logs", logs)
 	}
+	wantText(t, m.Sh("cat /var/log/pods/*_kube-scheduler-*/kube-scheduler/before-hold"), "Starting Kubernetes Scheduler")
 	if timeouts := events(t, m, "short", gate.WaitTimedOut); len(timeouts) != 1 {
 		t.Fatalf("want one timeout for all the attempts, got %+v", timeouts)
 	}
@@ -100,7 +101,9 @@ func testBackOff(t *testing.T, m *kubeadm.Master) {
 	m.Sh("echo >/run/crashed")
 	m.AddPod("crashed")
 	m.Await(kubeadm.Running("pause crashed")...)
-	m.Must("rm", "/run/crashed")
+	// Now and then kubelet sees a refused container and drops the crashed one, which ends the back-off.
+	// It cannot, if it fails to delete something that is named like that one's log.
+	m.Sh("cd /var/log/pods/*_crashed-*/main; mkdir -p 0.log.keep/it; rm /run/crashed")
 	m.Crash("pause crashed")
 	time.Sleep(160 * time.Second) // the attempt that comes then is the last for 140 s
 	awaitText(t, m, kubeadm.API("/api/v1/namespaces/default/pods/crashed-"+m.Name), "back-off 5m0s")
