@@ -21,3 +21,15 @@ func TestBashAgreesOnTheFates(t *testing.T) {
 		}
 	}
 }
+
+func TestBashAgreesOnTheSplits(t *testing.T) {
+	dir := fixture.Dir(t)
+	fixture.WriteFile(t, filepath.Join(dir, "p"), "#!/bin/sh\nIFS='|'; printf %s \"$*\"\n", 0o755)
+	for script, want := range splits() {
+		bash := exec.Command(fixture.Tool(t, "bash"), "-c", script)
+		bash.Env = []string{"PATH=" + dir + ":/usr/bin:/bin"}
+		if out, err := bash.CombinedOutput(); err != nil || Known(want) && string(out) != want {
+			t.Errorf("%s: bash gives %v, %q, want %q", script, err, out, want)
+		}
+	}
+}

@@ -87,6 +87,7 @@ type scope struct {
 // newScope starts a shell with a command line, and returns what set does of that.
 func newScope(env map[string]string, argv []string) (s *scope, options string, rest []string) {
 	s = &scope{vars: maps.Collect(maps.All(env)), funcs: map[string]*syntax.Stmt{}}
+	s.vars["IFS"] = blanks // a shell inherits none
 	options, rest = s.set(argv[slices.IndexFunc(argv, isShell)+1:])
 	return s, options, rest
 }

@@ -158,6 +158,34 @@ func TestArgumentsThatAScriptChanges(t *testing.T) {
 	}
 }
 
+// splits has the arguments that p gets, or Unknown for those that are not worked out.
+func splits() map[string]string {
+	return map[string]string{
+		`A="-a  -b"; E=; p $A $E`:                      "-a|-b",
+		`IFS=$'\n\t'; A="/a b"; E=; p $A -d=$A $E`:     "/a b|-d=/a b",
+		`IFS=$'\n\t'; A=$'-a\n-b'; p $A`:               "-a|-b",
+		`IFS=; A="-a -b"; p $A`:                        "-a -b",
+		`IFS=,; A="/a b"; E=; p $A $E`:                 "/a b",
+		`IFS=,; A=-a,-b; p $A`:                         Unknown,
+		`IFS=,; A=1,-b; p -a=$A`:                       Unknown,
+		`IFS=,; A=1,2; p "-a=$A" -b=1,2`:               "-a=1,2|-b=1,2",
+		`IFS=$(echo ,); A=-a,-b; p $A`:                 Unknown,
+		`OLD=$IFS; IFS=,; IFS=$OLD; A="-a -b,c"; p $A`: "-a|-b,c",
+		`IFS=,; unset IFS; A="-a -b,c"; p $A`:          "-a|-b,c",
+		`IFS=, bash -c 'A="-a -b,c"; p $A'`:            "-a|-b,c",
+		`p $'\e'`:                                      Unknown,
+	}
+}
+
+func TestWhereAVariableIsSplit(t *testing.T) {
+	for script, want := range splits() {
+		commands := Reader{}.Argv([]string{"bash", "-c", script}, nil)
+		if got := strings.Join(commands[len(commands)-1].Argv[1:], "|"); got != want {
+			t.Errorf("%s: got %q, want %q", script, got, want)
+		}
+	}
+}
+
 func TestWhoRunsItAndHowSurely(t *testing.T) {
 	reader := Reader{Dir: "/srv", ReadFile: func(path string) ([]byte, error) {
 		if path == "/srv/vars" {

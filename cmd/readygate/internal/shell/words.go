@@ -17,6 +17,9 @@ const Unknown = "\x00"
 // maxWord keeps variables that are built from each other from filling memory.
 const maxWord = 16 << 10
 
+// blanks are what IFS is until a script sets it.
+const blanks = " \t\n"
+
 // Known reports whether a word is free of command substitutions and of
 // variables whose values are not known.
 func Known(word string) bool { return !strings.Contains(word, Unknown) }
@@ -77,8 +80,8 @@ func (s *scope) words(words []*syntax.Word) []string {
 		switch _, bare := word.Parts[0].(*syntax.ParamExp); {
 		case isAllArgs(word.Parts):
 			argv = append(argv, s.args...)
-		case bare && len(word.Parts) == 1:
-			argv = append(argv, strings.Fields(s.text(word))...)
+		case bare && len(word.Parts) == 1 && (strings.Trim(s.ifs(), blanks) == "" || !s.maySplit(word.Parts[0])):
+			argv = append(argv, strings.FieldsFunc(s.text(word), func(r rune) bool { return strings.ContainsRune(s.ifs(), r) })...)
 		case slices.ContainsFunc(word.Parts, s.maySplit):
 			argv = append(argv, Unknown)
 		default:
@@ -88,10 +91,18 @@ func (s *scope) words(words []*syntax.Word) []string {
 	return argv
 }
 
-// maySplit reports whether a part is an unquoted variable with a blank, at which the shell may end the word.
+// ifs returns the characters at which the shell splits an unquoted variable.
+func (s *scope) ifs() string {
+	if ifs, set := s.vars["IFS"]; set {
+		return ifs
+	}
+	return blanks
+}
+
+// maySplit reports whether a part is an unquoted variable in which the shell may end the word.
 func (s *scope) maySplit(part syntax.WordPart) bool {
 	variable, ok := part.(*syntax.ParamExp)
-	return ok && strings.ContainsAny(s.param(variable), " \t\n")
+	return ok && (!Known(s.ifs()) || strings.ContainsAny(s.param(variable), s.ifs()))
 }
 
 func isAllArgs(parts []syntax.WordPart) bool {
@@ -118,7 +129,7 @@ func (s *scope) parts(parts []syntax.WordPart, quoted bool) string {
 		case *syntax.Lit:
 			b.WriteString(unescape(part.Value, quoted))
 		case *syntax.SglQuoted:
-			b.WriteString(part.Value)
+			b.WriteString(singleQuoted(part))
 		case *syntax.DblQuoted:
 			b.WriteString(s.parts(part.Parts, true))
 		case *syntax.ParamExp:
@@ -159,6 +170,17 @@ func (s *scope) param(p *syntax.ParamExp) string {
 		return Unknown
 	}
 	return value
+}
+
+// singleQuoted knows those escapes of $'…' that Go has too.
+func singleQuoted(part *syntax.SglQuoted) string {
+	if !part.Dollar {
+		return part.Value
+	}
+	if text, err := strconv.Unquote(`"` + part.Value + `"`); err == nil {
+		return text
+	}
+	return Unknown
 }
 
 func unescape(text string, quoted bool) string {
