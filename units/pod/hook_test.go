@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -21,7 +20,6 @@ import (
 
 	"readygate/gate"
 	"readygate/gate/sys"
-	"readygate/test/fixture"
 	"readygate/units/cri"
 )
 
@@ -38,8 +36,6 @@ type rig struct {
 	noWaiter                  error
 	dropsLogs                 bool
 	restOfRound               time.Duration
-	logDir                    string
-	restarts                  uint32
 
 	mu         sync.Mutex
 	listener   *pipes
@@ -58,10 +54,7 @@ func (r *rig) add(name string, state api.ContainerState, ran bool) *api.Containe
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.made++
-	c := &api.ContainerStatus{Id: fmt.Sprint(r.made), Metadata: &api.ContainerMetadata{Name: name, Attempt: r.restarts}, State: state, CreatedAt: time.Now().UnixNano()}
-	if r.logDir != "" {
-		c.LogPath = fmt.Sprintf("%s/%d.log", r.logDir, r.restarts)
-	}
+	c := &api.ContainerStatus{Id: fmt.Sprint(r.made), Metadata: &api.ContainerMetadata{Name: name}, State: state, CreatedAt: time.Now().UnixNano()}
 	if ran {
 		c.StartedAt = c.GetCreatedAt()
 	}
@@ -178,7 +171,7 @@ func (r *rig) ContainerStatus(_ context.Context, req *api.ContainerStatusRequest
 	defer r.mu.Unlock()
 	for _, c := range r.containers {
 		if c.GetId() == req.GetContainerId() {
-			return &api.ContainerStatusResponse{Status: &api.ContainerStatus{Metadata: c.GetMetadata(), State: c.GetState(), StartedAt: c.GetStartedAt(), LogPath: c.GetLogPath()}}, nil
+			return &api.ContainerStatusResponse{Status: &api.ContainerStatus{State: c.GetState(), StartedAt: c.GetStartedAt(), LogPath: c.GetLogPath()}}, nil
 		}
 	}
 	return nil, cri.ErrNotFound
@@ -248,32 +241,6 @@ func TestOneWaitSpansTheAttemptsAndWakesKubelet(t *testing.T) {
 		r.want(t, 1, 1, "init")
 		r.wantAttempt(t, 0, "")
 		r.want(t, 1, 0, "init", "main")
-	})
-}
-
-// The real kubelet deletes the log only if it happens to look while a refused container is there.
-func TestTheLastRunsLogOutlastsKubeletsDeletion(t *testing.T) {
-	withRig(t, func(t *testing.T, r *rig) {
-		r.logDir = t.TempDir()
-		for _, run := range []struct{ log, kept string }{
-			{"the first crash", "the first crash"},
-			{"the second crash", "the second crash"},
-			{"", "the second crash"}, // a refused container that was left
-		} {
-			log := fmt.Sprintf("%s/%d.log", r.logDir, r.restarts)
-			fixture.Must(t, os.WriteFile(log, []byte(run.log), 0o600))
-			r.restarts++
-			for range 2 {
-				if r.attempt() == nil {
-					t.Fatal("it was not held")
-				}
-				time.Sleep(time.Second)
-				fixture.Must(t, os.RemoveAll(log))
-			}
-			if kept, err := os.ReadFile(filepath.Join(r.logDir, "before-hold")); string(kept) != run.kept {
-				t.Fatalf("got %q (%v), want %q", kept, err, run.kept)
-			}
-		}
 	})
 }
 

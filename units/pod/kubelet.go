@@ -27,8 +27,6 @@ const (
 	// The marker must name a log, though it writes none. When kubelet removes a container, it
 	// deletes all that matches the log's path and "*": with no path, all the links and files in /.
 	markerLogDir, markerLog = "/var/log/pods", markerName + ".log"
-	// keptLog is a name that kubelet neither deletes, nor counts as a restart.
-	keptLog = "before-hold"
 	// runtimePatience bounds what is asked of a containerd that may be busy or restarting.
 	runtimePatience = 10 * time.Second
 	removalPoll     = 20 * time.Millisecond
@@ -64,27 +62,15 @@ func (k *kubelet) removeRefused(ctx context.Context, id string) {
 	defer cancel()
 	for pause := removalPoll; gate.Sleep(ctx, pause); pause += removalPoll / 2 {
 		status, err := k.status(ctx, id)
-		if errors.Is(err, cri.ErrNotFound) || status.GetStartedAt() > 0 {
+		switch {
+		case errors.Is(err, cri.ErrNotFound), status.GetStartedAt() > 0:
 			return
-		}
-		keepLogBefore(status)
-		if status.GetState() == exited && k.remove(ctx, id) == nil {
+		case status.GetState() == exited && k.remove(ctx, id) == nil:
 			if log, err := os.Stat(status.GetLogPath()); err == nil && log.Size() == 0 {
 				_ = os.Remove(status.GetLogPath()) // kubelet would count it as a restart
 			}
 			return
 		}
-	}
-}
-
-// keepLogBefore links to the log of the run before a refused container.
-// kubelet sometimes sees that container before it is removed, and then deletes the run and its log.
-func keepLogBefore(refused *api.ContainerStatus) {
-	dir := path.Dir(refused.GetLogPath())
-	log, kept := fmt.Sprintf("%s/%d.log", dir, int(refused.GetMetadata().GetAttempt())-1), path.Join(dir, keptLog)
-	if info := statUnder("", log); info != nil && info.Size() > 0 && !os.SameFile(info, statUnder("", kept)) {
-		_ = os.Remove(kept) // that of an earlier hold
-		_ = os.Link(log, kept)
 	}
 }
 

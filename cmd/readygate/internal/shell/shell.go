@@ -313,10 +313,12 @@ func (w *walker) call(call *syntax.CallExpr, s *scope, o outcome) {
 		w.unsure = true
 		_ = w.script(strings.Join(argv[1:], " "), s, body, line) // what cannot be read stays unsure
 	case s.funcs[name] != nil:
-		outer := s.args
+		outer, ifs := s.args, s.ifs()
 		w.unsure, s.args = true, argv[1:]
 		_ = w.descend([]*syntax.Stmt{s.funcs[name]}, s, body) // likewise
-		s.args = outer
+		if s.args = outer; s.ifs() != ifs {                   // the function may have made it local
+			s.vars["IFS"] = Unknown
+		}
 	default:
 		c := Command{Argv: argv, Env: maps.Clone(s.vars), Dir: s.dir, User: s.user, Line: line, Fate: body.status}
 		if s.assign(call.Assigns, c.Env); name == "exec" {

@@ -173,7 +173,8 @@ func splits() map[string]string {
 		`OLD=$IFS; IFS=,; IFS=$OLD; A="-a -b,c"; p $A`: "-a|-b,c",
 		`IFS=,; unset IFS; A="-a -b,c"; p $A`:          "-a|-b,c",
 		`IFS=, bash -c 'A="-a -b,c"; p $A'`:            "-a|-b,c",
-		`p $'\e'`:                                      Unknown,
+		`f() { local IFS=,; }; f; A="-a -b"; p $A`:     Unknown,
+		`p $'\e'`: Unknown,
 	}
 }
 
