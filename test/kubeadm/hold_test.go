@@ -73,7 +73,7 @@ func TestAHoldOfFiveMinutes(t *testing.T) {
 	if logs := m.Sh("ls /var/log/pods/*_short-*/main | wc -l"); logs != "0" && logs != "1" {
 		t.Fatalf("the refused attempts have left %s logs", logs)
 	}
-	wantText(t, m.Sh("cat /var/log/pods/*_kube-scheduler-*/kube-scheduler/before-hold"), "Starting Kubernetes Scheduler")
+	wantText(t, m.Sh("cat /var/log/pods/*_kube-scheduler-*/kube-scheduler/previous"), "Starting Kubernetes Scheduler")
 	if timeouts := events(t, m, "short", gate.WaitTimedOut); len(timeouts) != 1 {
 		t.Fatalf("want one timeout for all the attempts, got %+v", timeouts)
 	}
@@ -101,9 +101,10 @@ func testBackOff(t *testing.T, m *kubeadm.Master) {
 	m.Sh("echo >/run/crashed")
 	m.AddPod("crashed")
 	m.Await(kubeadm.Running("pause crashed")...)
-	// Now and then kubelet sees a refused container and drops the crashed one, which ends the back-off.
+	// Now and then kubelet sees a held or refused container and drops the crashed one, which ends the back-off.
 	// It cannot, if it fails to delete something that is named like that one's log.
-	m.Sh("cd /var/log/pods/*_crashed-*/main; mkdir -p 0.log.keep/it; rm /run/crashed")
+	m.Must("mkdir", "-p", newestLog(m, "crashed")+".keep/it")
+	m.Must("rm", "/run/crashed")
 	m.Crash("pause crashed")
 	time.Sleep(160 * time.Second) // the attempt that comes then is the last for 140 s
 	awaitText(t, m, kubeadm.API("/api/v1/namespaces/default/pods/crashed-"+m.Name), "back-off 5m0s")
@@ -115,6 +116,11 @@ func testBackOff(t *testing.T, m *kubeadm.Master) {
 	if t.Logf("the pod was seen running %v after its gate opened", took); took > 45*time.Second {
 		t.Fatal("it has sat out the back-off")
 	}
+}
+
+// newestLog is not always 0.log, since kubelet may count a refused attempt as a restart.
+func newestLog(m *kubeadm.Master, pod string) string {
+	return m.Await("sh", "-c", "ls -v /var/log/pods/*_"+pod+"-*/main/*.log | tail -n 1 | grep .")
 }
 
 func testBypass(t *testing.T, m *kubeadm.Master) {
@@ -174,11 +180,12 @@ func testProvider(t *testing.T, m *kubeadm.Master) {
 	awaitText(t, m, status, "pod/provider", `held by gate "provider"`)
 	m.Sh("echo >/run/provider")
 	awaitText(t, m, status, "pod/provider is running")
+	firstLog := newestLog(m, "provider")
 	for range 2 {
 		m.Crash("pause provider")
 	}
 	// No one asks until kubelet has dropped the first run.
-	m.Await("sh", "-c", "test ! -e /var/log/pods/*_provider-*/main/0.log")
+	m.Await("test", "!", "-e", firstLog)
 	awaitText(t, m, status, "pod/provider was released, and has failed 2 times")
 }
 

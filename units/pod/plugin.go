@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"slices"
+	"strconv"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -156,10 +157,25 @@ func (p *plugin) CreateContainer(_ context.Context, sandbox *nri.PodSandbox, con
 	if pod == "" || !isStatic(sandbox.GetAnnotations()) || isMarker || hooked { // by the other plugin
 		return nil, nil, nil
 	}
+	go keepPreviousLog(sandbox, container)
 	args := append([]string{"sh", "-c", hookScript, h.missedMark(container.GetId())}, h.argv("hook", pod)...)
 	adjustment := &nri.ContainerAdjustment{}
 	adjustment.AddHooks(&nri.Hooks{CreateRuntime: []*nri.Hook{{Path: "/bin/sh", Args: args, Env: hookEnv}}})
 	return adjustment, nil, nil
+}
+
+// keepPreviousLog gives the log of the run before a new container a name that kubelet does not delete.
+// kubelet keeps one container that is not running, so a held or refused one may displace the one that crashed.
+func keepPreviousLog(sandbox *nri.PodSandbox, container *nri.Container) {
+	logs := sandbox.GetAnnotations()["io.kubernetes.cri.sandbox-log-directory"] // containerd's
+	restarts, _ := strconv.Atoi(container.GetAnnotations()["io.kubernetes.container.restartCount"])
+	dir := filepath.Join(logs, container.GetName())
+	log, kept := fmt.Sprintf("%s/%d.log", dir, restarts-1), dir+"/previous"
+	// An empty log may be a refused container's.
+	if info, err := os.Stat(log); logs != "" && err == nil && info.Size() > 0 && !os.SameFile(info, statUnder("", kept)) {
+		_ = os.Remove(kept) // there may be none
+		_ = os.Link(log, kept)
+	}
 }
 
 func isHook(args []string) bool {

@@ -2,12 +2,14 @@ package pod
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	nri "github.com/containerd/nri/pkg/api"
@@ -44,6 +46,33 @@ func TestOnlyHeldStaticPodsGetOneHook(t *testing.T) {
 			t.Errorf("%s: two plugins' hooks ran %q, want %q", c.sandbox, got, c.want)
 		}
 	}
+}
+
+// The real kubelet deletes the log only if it happens to look while a held container is there.
+func TestThePreviousLogOutlastsKubeletsDeletion(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var p plugin
+		p.holds.Store(&Holds{Pods: []gate.Unit{etcd}, Command: []string{"readygate"}})
+		logs := t.TempDir()
+		fixture.Must(t, os.Mkdir(logs+"/main", 0o755))
+		sandbox := &nri.PodSandbox{Name: "etcd-a", Annotations: map[string]string{sourceKey: "file", "io.kubernetes.cri.sandbox-log-directory": logs}}
+		for i, run := range []struct{ log, kept string }{
+			{"the first crash", "the first crash"},
+			{"the second crash", "the second crash"},
+			{"", "the second crash"}, // a refused container
+		} {
+			log := fixture.WriteFile(t, fmt.Sprintf("%s/main/%d.log", logs, i), run.log, 0o600)
+			next := &nri.Container{Name: "main", Annotations: map[string]string{"io.kubernetes.container.restartCount": fmt.Sprint(i + 1)}}
+			for range 2 {
+				_, _, err := p.CreateContainer(t.Context(), sandbox, next)
+				synctest.Wait()
+				fixture.Must(t, errors.Join(err, os.RemoveAll(log)))
+			}
+			if kept, err := os.ReadFile(logs + "/main/previous"); string(kept) != run.kept {
+				t.Fatalf("got %q (%v), want %q", kept, err, run.kept)
+			}
+		}
+	})
 }
 
 func TestAHookThatCannotRunLetsItsContainerGoAndLeavesAMark(t *testing.T) {
